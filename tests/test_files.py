@@ -1,0 +1,329 @@
+"""Reading delimited files as people save them, and writing results."""
+
+import errno
+import gzip
+import io
+import os
+import re
+import stat
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from symfeat._data.files import read_file
+from symfeat._data.output import atomic_write, write_csv
+from symfeat._data.table import Labels
+from symfeat._errors import DataError, SymfeatError
+
+SHARED = Path(__file__).parents[2] / "shared" / "data"
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared/data is absent")
+needs_posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files")
+
+CLEAN = "x,y,name\n1.5,10,ann\n-2,20,#bo\n3.25,30,ann\n"
+CLEAN_COLUMNS = {"x": [1.5, -2, 3.25], "y": [10, 20, 30], "name": ["ann", "#bo", "ann"]}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="data.csv"):
+        path = tmp_path / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_file(path)
+
+    return read
+
+
+def values(table, name):
+    column = table.column(name)
+    if isinstance(column, Labels):
+        return [column.levels[code] if code >= 0 else None for code in column.codes]
+    assert column.dtype == np.float64
+    return [None if np.isnan(value) else value for value in column]
+
+
+def columns(table):
+    return {name: values(table, name) for name in table.names}
+
+
+SAME_AS_CLEAN = {
+    "clean": CLEAN,
+    "semicolons": CLEAN.replace(",", ";"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "pipes": CLEAN.replace(",", "|"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "quoted decimal commas": CLEAN.replace("1.5", '"1,5"').replace("3.25", '"3,25"'),
+    "byte-order mark": "\ufeff" + CLEAN.replace("x", '"x"'),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "mixed line ends": CLEAN.replace("\n", "\r\n", 2),
+    "no last line end": CLEAN.strip(),
+    "title": "Results, 2024\n\n" + CLEAN,
+    "title with a loose quote": '"Best" results\n' + CLEAN,
+    "padded title": "Results,,\nExported,2024-01-31,\n,,\n" + CLEAN,
+    "empty rows": "\n" + CLEAN.replace("\n", "\n,,\n\n  \n"),
+    "empty rows among the data": CLEAN.replace("ann\n", "ann\n,,\n\n"),
+    "tabs in an empty row": CLEAN + "\t,\t,\n",
+    "empty last columns": CLEAN.replace("\n", ",,\n"),
+    "empty first column": "".join(f",{line}\n" for line in CLEAN.splitlines()),
+    "empty inner columns": CLEAN.replace(",", ",,"),
+    "spaces": CLEAN.replace(",", " , ").replace("\n", " \n"),
+    "all quoted": re.sub(r"[^,\n]+", r'"\g<0>"', CLEAN),
+    "no-break spaces": CLEAN.replace("\n", "\xa0\n"),
+    "typographic minus": CLEAN.replace("-", "−"),
+}
+
+
+@pytest.mark.parametrize("content", SAME_AS_CLEAN.values(), ids=SAME_AS_CLEAN)
+def test_a_file_saved_another_way_reads_the_same(read, content):
+    table = read(content)
+    assert (table.rows, table.positional) == (3, False)
+    assert table.kinds == {"x": "number", "y": "number", "name": "text"}
+    assert columns(table) == CLEAN_COLUMNS
+
+
+def test_gzip_is_read_only_when_whole(read):
+    assert columns(read(gzip.compress(CLEAN.encode()), "data.csv.gz")) == CLEAN_COLUMNS
+    long = gzip.compress("".join(f"{i}\n" for i in range(20_000)).encode())
+    with pytest.raises(DataError, match="not a whole gzip file"):
+        read(long[:-100], "cut.csv.gz")
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("1.5,2\n3,4\n", {"x1": [1.5, 3], "x2": [2, 4]}),
+        ("1,5;2\n3,5;4\n", {"x1": [1.5, 3.5], "x2": [2, 4]}),
+        ("a,1\nb,2\n", {"x1": ["a", "b"], "x2": [1, 2]}),
+        ("1,a\n1,b\n", {"x1": [1, 1], "x2": ["a", "b"]}),
+        ("?,a\n1,b\n", {"x1": [None, 1], "x2": ["a", "b"]}),
+        ("1,\n2,\n3,4\n", {"x1": [1, 2, 3], "x2": [None, None, 4]}),
+        ("1,2\nNA,NA\n", {"x1": [1, None], "x2": [2, None]}),
+        ("# made by savetxt\n1,2,\n3,4,\n", {"x1": [1, 3], "x2": [2, 4]}),
+        ("7", {"x1": [7]}),
+    ],
+)
+def test_without_a_header_columns_are_numbered_and_the_first_row_is_kept(read, content, expected):
+    table = read(content)
+    assert table.positional
+    assert columns(table) == expected
+
+
+def test_a_quoted_first_cell_after_a_byte_order_mark(read):
+    assert columns(read('\ufeff"mass\n(kg)",y\n1,2\n')) == {"mass\n(kg)": [1], "y": [2]}
+    assert columns(read('\ufeff"a,b",1\nc,2\n')) == {"x1": ["a,b", "c"], "x2": [1, 2]}
+    assert columns(read('\ufeff"a",1\nc,2\n')) == {"x1": ["a", "c"], "x2": [1, 2]}
+
+
+def test_missing_values(read):
+    spellings = ["NA", "n/a", "NaN", "NULL", " ? ", "", '""']
+    table = read("i,x,g\n0,1,a\n" + "".join(f"1,{word},{word}\n" for word in spellings))
+    assert values(table, "x") == [1] + [None] * 7
+    assert values(table, "g") == ["a"] + [None] * 7
+
+
+def test_kinds(read):
+    table = read(",ok,day,empty,Na\n0,TRUE,2024-01-31,,inf\n1,false,31 Jan 2024,,1e-3\n2,,1/31/2024 10:30,,+4\n")
+    assert table.kinds == {"column1": "category", "ok": "number", "day": "other", "empty": "other", "Na": "number"}
+    assert values(table, "ok") == [1, 0, None]
+    assert values(table, "Na") == [np.inf, 0.001, 4]
+    assert values(table, "empty") == [None] * 3
+    with pytest.raises(DataError, match=r"'day'.*dates.*turn them into numbers"):
+        table.column("day")
+
+
+def test_a_column_that_starts_late_gets_its_kind_from_its_values(read):
+    table = read("i,x,g,c\n1,oops,,\n" + "1,,,\n" * 600 + '1,2,a,"1,5"\n1,3,b,2\n')
+    assert table.kinds == {"i": "number", "x": "number", "g": "text", "c": "number"}
+    assert values(table, "c")[-3:] == [None, 1.5, 2]
+
+
+@pytest.mark.parametrize("header", ["x,y\n", ""])
+@pytest.mark.parametrize("row", [0, 1, 29_999])
+def test_a_stray_word_is_reported_with_its_line_only_when_its_column_is_used(read, header, row):
+    lines = [f"{i},{'oops' if i == row else 0.5}\n" for i in range(30_000)]
+    table = read(header + "".join(lines))
+    good, bad = table.names
+    assert table.kinds[bad] == "number"
+    np.testing.assert_array_equal(table.column(good), np.arange(30_000))
+    with pytest.raises(DataError, match=f"'oops' on line {row + 1 + bool(header)} "):
+        table.column(bad)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ('Title\n\nx,note\n1,"two\nlines"\n\nbad,b\n', "'bad' on line 7 "),
+        ("x,y\nkg,m\n1,2\n3,4\n", "'kg' on line 2 "),
+        ("x,y\n1,2\n# a remark,2\n", "'# a remark' on line 3 "),
+        ("x,y\n1,2\n1_2,3\n", "'1_2' on line 3 "),
+        ("x,y\ntrue,2\nmaybe,3\n", "'maybe' on line 3 .* neither true nor false"),
+        ("x;y\n1,234;1\n999;2\n", "'1,234' on line 2 .* could mean 1234 or 1.234"),
+        ("x;y\n1.234;1,5\n999;2\n", "'1.234' on line 2 .* could mean 1234 or 1.234"),
+        ("x;y\n1,5;1\n2,5;1\n3.5;2\n", "'3.5' on line 4 .* one kind of decimal mark"),
+        ('x,y\n"1,234.5",1\n$3,2\n', "'1,234.5' on line 2 .* no thousands separators"),
+    ],
+)
+def test_a_cell_that_is_not_plainly_a_number_is_refused(read, content, message):
+    table = read(content)
+    assert table.kinds["x"] == "number"
+    with pytest.raises(DataError, match=message):
+        table.column("x")
+
+
+def test_other_numbers_settle_what_a_comma_means(read):
+    assert columns(read("x;y\n1,234;0,5\n")) == {"x": [1.234], "y": [0.5]}
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ("\n ,\n", "is empty"),
+        ("x,y\n", "header but no rows"),
+        ("x,y\n1,2\n3\n4,5\n", "Line 3 .* has 1 cell but line 1 has 2"),
+        ("x,y\n1,2,3\n4,5,6\n", "Line 2 .* has 3 cells but line 1 has 2"),
+        ("x,y,z\n1,2\n4,5\n", "Line 2 .* has 2 cells but line 1 has 3"),
+        ("1,2\n3,4,5\n6,7,8\n", "Line 2 .* has 3 cells but line 1 has 2"),
+        ("x\n1,5\n2,5\n", "Line 2 .* has 2 cells but line 1 has 1"),
+        pytest.param("x,y\n" + "1,2\n" * 5000 + "1,2,,3\n", "Line 5002 .* has 4 cells", id="late extra cell"),
+        ('x,y\n1,a\n2,"b\n3,c\n', "Line 3 .* quotes do not close"),
+        ("x,y, x\n1,2,3\n", "2 columns named 'x'"),
+        ("0,1,2\n0.5,0.1,0.2\n", "could be a header or data"),
+        ("x    y\n1.0  2\n3.5  4\n", "aligned with spaces"),
+        (b"PK\x03\x04\x14\x00\x00\x00", "binary"),
+        ("x,g\n1,é\n".encode("utf-16"), "not UTF-8"),
+        pytest.param(("x,g\n" + "1,a\n" * 5000 + "1,é\n").encode("latin-1"), "not UTF-8", id="late latin-1"),
+    ],
+)
+def test_a_faulty_file_is_refused_in_one_sentence(read, content, message):
+    with pytest.raises(DataError, match=message) as caught:
+        read(content)
+    assert "\n" not in str(caught.value)
+
+
+def test_a_path_that_is_not_a_file(tmp_path):
+    with pytest.raises(DataError, match="is a directory"):
+        read_file(tmp_path)
+    with pytest.raises(DataError, match="There is no file"):
+        read_file(tmp_path / "*.csv")
+
+
+@needs_posix
+@pytest.mark.parametrize("name", ["a[1].csv", "a*.csv", "a?.csv", "it's.csv", "a\\[1].csv", "c0=5/a.csv", "~/a.csv"])
+def test_a_path_means_that_file_only(read, tmp_path, monkeypatch, name):
+    read("x\n9\n", "a1.csv")
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text("x\n1\n")
+    monkeypatch.chdir(tmp_path)
+    assert columns(read_file(name)) == {"x": [1]}
+
+
+def test_names_stay_text(read):
+    assert columns(read('a,A,"b""); --",it\'s\n1,2,3,4\n')) == {"a": [1], "A": [2], 'b"); --': [3], "it's": [4]}
+
+
+@needs_shared
+@pytest.mark.parametrize(
+    ("file", "rows", "width", "name", "first", "missing"),
+    [
+        ("cars/auto-mpg.csv", 398, 9, "horsepower", 130, 6),
+        ("wage/Wage.csv", 3000, 11, "education", "1. < HS Grad", 0),
+        ("microchip/ex2data2.txt", 118, 3, "x1", 0.051267, 0),
+        ("wild/AirQualityUCI.csv", 9357, 15, "CO(GT)", 2.6, 0),
+        ("wild/winequality-red.csv", 1599, 12, "fixed acidity", 7.4, 0),
+        ("wild/Concrete_Data.csv", 1030, 9, "Age (day)", 28, 0),
+    ],
+)
+def test_public_files(file, rows, width, name, first, missing):
+    table = read_file(SHARED / file)
+    assert (table.rows, len(table.names)) == (rows, width)
+    assert (values(table, name)[0], values(table, name).count(None)) == (first, missing)
+    assert all(len(table.column(other)) == rows for other, kind in table.kinds.items() if kind != "other")
+
+
+def csv_text(header, *blocks):
+    handle = io.StringIO()
+    write_csv(handle, header, [np.asarray(block, dtype=float) for block in blocks])
+    return handle.getvalue()
+
+
+def test_written_numbers_read_back_exactly(read):
+    random = np.random.default_rng(0)
+    data = np.asfortranarray(random.normal(size=(40_000, 2)) * 10.0 ** random.integers(-300, 300, (40_000, 2)))
+    data[:3, 0] = np.nan, np.inf, 5e-324
+    table = read(csv_text(["-x1**2", "max(a, b)"], data[:5], data[5:5], data[5:]))
+    assert table.names == ("-x1**2", "max(a, b)")
+    np.testing.assert_array_equal(np.column_stack([table.column(name) for name in table.names]), data)
+
+
+def test_nan_is_an_empty_cell_and_never_an_empty_line(read):
+    assert csv_text(["nan", "b"], [[np.nan, 0.1]]) == "nan,b\n,0.1\n"
+    one_column = csv_text(["y"], [[np.nan], [1], [np.nan]])
+    assert one_column == 'y\n""\n1.0\n""\n'
+    assert values(read(one_column + "\n"), "y") == [None, 1, None]
+
+
+def test_the_constant_term_reads_back_as_a_name(read):
+    assert columns(read(csv_text(["1", "x"], [[1, 2], [1, 3]]))) == {"1": [1, 1], "x": [2, 3]}
+
+
+def test_a_header_is_not_a_spreadsheet_formula():
+    assert csv_text(["=1+1", "-x1**2", "+a", "@b", "a-b"]) == "'=1+1,'-x1**2,'+a,'@b,a-b\n"
+
+
+def write(path, text, then=None):
+    with atomic_write(path) as handle:
+        handle.write(text)
+        handle.flush()
+        if then:
+            raise then
+
+
+@pytest.mark.parametrize(
+    ("failure", "raised", "message"),
+    [
+        (KeyboardInterrupt(), KeyboardInterrupt, None),
+        (OSError(errno.ENOSPC, "No space left on device"), SymfeatError, "No space left.*disk has room"),
+    ],
+)
+def test_a_failed_write_leaves_things_as_they_were(tmp_path, failure, raised, message):
+    old = tmp_path / "old.csv"
+    old.write_text("old")
+    for path in old, tmp_path / "new.csv":
+        with pytest.raises(raised, match=message):
+            write(path, "half", then=failure)
+    assert list(tmp_path.iterdir()) == [old]
+    assert old.read_text() == "old"
+
+
+def test_a_path_that_cannot_be_written(tmp_path):
+    with pytest.raises(SymfeatError, match="create its folder"):
+        write(tmp_path / "absent" / "out.csv", "")
+    with pytest.raises(SymfeatError, match="Cannot write"):
+        write(tmp_path, "")
+
+
+@needs_posix
+def test_permissions_and_links_are_those_of_an_ordinary_write(tmp_path):
+    plain, written, link = tmp_path / "plain", tmp_path / "written", tmp_path / "link"
+    plain.touch()
+    write(written, "first")
+    assert written.stat().st_mode == plain.stat().st_mode
+    written.chmod(0o600)
+    link.symlink_to(written)
+    write(link, "é\n")
+    assert link.is_symlink()
+    assert written.read_bytes() == "é\n".encode()
+    assert stat.S_IMODE(written.stat().st_mode) == 0o600
+
+
+@needs_posix
+def test_streams_are_written_in_place(tmp_path, capfd):
+    write("/dev/stdout", "one ")
+    write("/dev/stdout", "two")
+    assert capfd.readouterr().out == "one two"
+    os.mkfifo(tmp_path / "pipe")
+    with open(os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK)) as reader:
+        write(tmp_path / "pipe", "three")
+        assert reader.read() == "three"

@@ -1,0 +1,1 @@
+"""Numbers in, weights out. Solvers know nothing of terms, tables or files."""

@@ -1,0 +1,160 @@
+"""The penalised solver against mpmath at high precision, and against scikit-learn where that is accurate."""
+
+import itertools
+import math
+from fractions import Fraction
+
+import mpmath
+import numpy as np
+import pytest
+from sklearn.linear_model import ElasticNet, Ridge
+
+from symfeat._solvers.penalised import solve_penalised
+from symfeat._solvers.problem import Triangle
+
+
+def reduce(basis, target):
+    orthonormal, factor = np.linalg.qr(basis)
+    projection = target @ orthonormal
+    return Triangle(factor, projection, float(np.sum((target - orthonormal @ projection) ** 2)))
+
+
+def identity(size):
+    return [{term: 1} for term in range(size)]
+
+
+def polynomial(inputs, degree):
+    """Powers of the centred and scaled inputs, and the raw monomials' exact expansion in them."""
+    centres, scales = inputs.mean(axis=0), 2.0 ** np.ceil(np.log2(inputs.std(axis=0)))
+    count = inputs.shape[1]
+    powers = [
+        tuple(factors.count(column) for column in range(count))
+        for total in range(degree + 1)
+        for factors in itertools.combinations_with_replacement(range(count), total)
+    ]
+    place = {power: position for position, power in enumerate(powers)}
+    basis = np.column_stack([np.prod(((inputs - centres) / scales) ** power, axis=1) for power in powers])
+    expansion = [
+        {
+            place[lower]: math.prod(
+                math.comb(n, k) * Fraction(centre) ** (n - k) * Fraction(scale) ** k
+                for n, k, centre, scale in zip(power, lower, centres, scales, strict=True)
+            )
+            for lower in itertools.product(*(range(n + 1) for n in power))
+        }
+        for power in powers
+    ]
+    return basis, expansion
+
+
+def make_problem(name, seed=0):
+    rng = np.random.default_rng(seed)
+    inputs, degree = {
+        "plain": (rng.normal(size=(80, 3)), 2),
+        "positive": (rng.uniform(1, 3, (80, 2)), 4),
+        "years 4": (rng.uniform(2000, 2020, (80, 1)), 4),
+        "years 10": (rng.uniform(2000, 2020, (80, 1)), 10),
+        "mixed sizes": (rng.uniform(1, 3, (80, 3)) * [1e7, 1e-6, 1], 3),
+        "years and sizes": (rng.uniform([2000, 1e7], [2020, 3e7], (80, 2)), 4),
+        "wide": (rng.normal(size=(9, 3)), 3),
+        "wide mixed sizes": (rng.uniform(1, 3, (9, 3)) * [1e7, 1e-6, 1], 3),
+    }[name]
+    basis, expansion = polynomial(inputs, degree)
+    return reduce(basis, basis @ rng.normal(size=len(expansion)) + rng.normal(size=len(basis))), expansion
+
+
+def penalty(size, value):
+    return np.array([0.0] + [value] * (size - 1))
+
+
+def precise(value):
+    return mpmath.mpf(value.numerator) / value.denominator
+
+
+def assert_optimal(triangle, expansion, l1, l2, solution):
+    """Solve again for the solution's signs, and check that this meets the conditions for a minimum."""
+    assert solution.converged
+    size = len(expansion)
+    active = [term for term in range(size) if solution.weights[term] or not l1[term]]
+    with mpmath.workdps(250):
+        terms = mpmath.matrix([[precise(row.get(column, 0)) for row in expansion] for column in range(size)])
+        chosen = mpmath.matrix([[terms[column, term] for term in active] for column in range(size)])
+        factor, target = mpmath.matrix(triangle.factor.tolist()), mpmath.matrix(triangle.projection.tolist())
+        columns = factor * chosen
+        inverse = (columns.T * columns + mpmath.diag(l2[active].tolist())) ** -1
+        pull = mpmath.matrix([l1[term] * (1 if solution.weights[term] > 0 else -1) for term in active])
+        expected = inverse * (columns.T * target - pull)
+        descent = terms.T * (factor.T * (target - columns * expected))
+        actual = mpmath.matrix([precise(solution.weights[term]) for term in active])
+
+        assert all(abs(descent[term]) <= l1[term] * (1 + 1e-9) for term in range(size) if term not in active)
+        assert max(abs(got / wanted - 1) for got, wanted in zip(actual, expected, strict=True)) < 1e-9
+        assert mpmath.norm(chosen * (actual - expected)) < 1e-10 * mpmath.norm(chosen * expected)
+        covariance = np.array((chosen * inverse * chosen.T).tolist(), dtype=float)
+    spread = np.sqrt(np.diag(covariance))
+    error = solution.inverse_factor @ solution.inverse_factor.T - covariance
+    assert (abs(error) <= 1e-8 * np.outer(spread, spread)).all()
+
+
+PROBLEMS = ["plain", "positive", "years 4", "years 10", "mixed sizes", "years and sizes", "wide", "wide mixed sizes"]
+
+
+@pytest.mark.parametrize("name", PROBLEMS)
+@pytest.mark.parametrize(("l1", "l2"), [(0, 1), (0, 1e-12), (1, 0), (1e-7, 0), (0.3, 2)])
+def test_finds_the_minimiser(name, l1, l2):
+    triangle, expansion = make_problem(name)
+    l1, l2 = penalty(len(expansion), l1), penalty(len(expansion), l2)
+    assert_optimal(triangle, expansion, l1, l2, solve_penalised(triangle, expansion, l1, l2))
+
+
+@pytest.mark.parametrize("name", ["positive", "years 10", "wide"])
+def test_any_start_leads_to_the_minimiser(name):
+    triangle, expansion = make_problem(name, seed=1)
+    l2, start = np.zeros(len(expansion)), [1] * len(expansion)
+    for strength in (10, 0.1, 1):
+        l1 = np.full(len(expansion), float(strength))
+        solution = solve_penalised(triangle, expansion, l1, l2, start=start)
+        assert_optimal(triangle, expansion, l1, l2, solution)
+        start = solution.weights
+
+
+@pytest.mark.parametrize(("rows", "size"), [(200, 40), (30, 60)])
+@pytest.mark.parametrize(("l1", "l2"), [(0, 3), (8, 0), (8, 3)])
+def test_agrees_with_scikit_learn(rows, size, l1, l2):
+    rng = np.random.default_rng(2)
+    inputs = rng.normal(size=(rows, size))
+    target = 4 + inputs[:, :6] @ rng.normal(size=6) + rng.normal(size=rows)
+    peer = ElasticNet((l1 + l2) / rows, l1_ratio=l1 / (l1 + l2), tol=1e-14, max_iter=100_000) if l1 else Ridge(l2)
+    peer.fit(inputs, target)
+    triangle = reduce(np.column_stack([np.ones(rows), inputs]), target)
+    weights = solve_penalised(triangle, identity(size + 1), penalty(size + 1, l1), penalty(size + 1, l2)).weights
+    np.testing.assert_allclose(np.array(weights, dtype=float), [peer.intercept_, *peer.coef_], rtol=1e-7)
+
+
+@pytest.mark.parametrize("scale", [1, 1e7])
+def test_redundant_terms(scale):
+    rng = np.random.default_rng(3)
+    x, noise = rng.normal(size=(2, 50))
+    target = 1 + 2 * x + noise
+    triangle = reduce(np.column_stack([np.ones(50), scale * x, 3 * scale * x, np.zeros(50), np.full(50, 7)]), target)
+    centred = scale * (x - x.mean())
+    moment, square = centred @ target, centred @ centred
+
+    def solve(l1, l2):
+        solution = solve_penalised(triangle, identity(5), np.array([0, l1, l1, l1, 0]), np.array([0, l2, l2, l2, 0]))
+        assert solution.converged
+        return np.array(solution.weights[1:], dtype=float)
+
+    np.testing.assert_allclose(solve(0, 0), [moment / square, 0, 0, 0], rtol=1e-9)
+    np.testing.assert_allclose(solve(0, 1), np.array([1, 3, 0, 0]) * moment / (10 * square + 1), rtol=1e-9)
+    np.testing.assert_allclose(solve(1, 0), [0, (3 * moment - 1) / (9 * square), 0, 0], rtol=1e-9)
+
+
+def test_a_large_penalty_or_a_zero_target_gives_exact_zeros():
+    triangle, expansion = make_problem("positive")
+    size = len(expansion)
+    solution = solve_penalised(triangle, expansion, np.full(size, 1e300), np.zeros(size))
+    assert solution.weights == [0] * size
+    assert solution.inverse_factor.shape == (size, 0)
+    nothing = Triangle(triangle.factor, np.zeros(size), 0.0)
+    assert solve_penalised(nothing, expansion, penalty(size, 1), penalty(size, 1)).weights == [0] * size

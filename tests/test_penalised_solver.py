@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from sklearn.linear_model import ElasticNet, Ridge
 
+from symfeat._errors import SymfeatError
 from symfeat._solvers.penalised import solve_penalised
 from symfeat._solvers.problem import Triangle
 
@@ -76,7 +77,7 @@ def assert_optimal(triangle, expansion, l1, l2, solution):
     assert solution.converged
     size = len(expansion)
     active = [term for term in range(size) if solution.weights[term] or not l1[term]]
-    with mpmath.workdps(250):
+    with mpmath.workdps(600):
         terms = mpmath.matrix([[precise(row.get(column, 0)) for row in expansion] for column in range(size)])
         chosen = mpmath.matrix([[terms[column, term] for term in active] for column in range(size)])
         factor, target = mpmath.matrix(triangle.factor.tolist()), mpmath.matrix(triangle.projection.tolist())
@@ -158,3 +159,10 @@ def test_a_large_penalty_or_a_zero_target_gives_exact_zeros():
     assert solution.inverse_factor.shape == (size, 0)
     nothing = Triangle(triangle.factor, np.zeros(size), 0.0)
     assert solve_penalised(nothing, expansion, penalty(size, 1), penalty(size, 1)).weights == [0] * size
+
+
+def test_refuses_a_problem_too_large_for_decimals(monkeypatch):
+    monkeypatch.setattr("symfeat._solvers.penalised._MOST_DECIMAL_TERMS", 5)
+    triangle, expansion = make_problem("years 10")
+    with pytest.raises(SymfeatError, match="11 terms are too nearly dependent"):
+        solve_penalised(triangle, expansion, penalty(11, 0), penalty(11, 1))

@@ -54,7 +54,8 @@ def select_terms(
         leftover=(math.sqrt(max(triangle.leftover, 0.0)) / basis.target_scale) ** 2 + basis.dropped,
         target_norm=max(target_norm / basis.target_scale, 0.5),
     )
-    search = _Search(problem, freedom, most, term_cost=math.log(rows) + 2 * math.log(len(usable)))
+    # The best of p useless terms gains about 2*log(p) by chance, so a term must gain clearly more than that.
+    search = _Search(problem, freedom, most, term_cost=math.log(rows) + 2.5 * math.log(len(usable)))
     search.run()
     chosen = search.simplest_of_best([complexity[term] for term in usable])
     return sorted(kept + [usable[position] for position in chosen])

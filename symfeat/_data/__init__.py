@@ -1,0 +1,1 @@
+"""The user's data as columns, and work over its rows."""

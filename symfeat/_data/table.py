@@ -54,11 +54,13 @@ class Block:
 
     columns: Mapping[str, Column]
     rows: int
+    start: int = 0  # the number of the first row in the whole data
 
     def slice(self, start: int, stop: int) -> "Block":
         if start == 0 and stop >= self.rows:
             return self
-        return Block({name: column[start:stop] for name, column in self.columns.items()}, min(stop, self.rows) - start)
+        columns = {name: column[start:stop] for name, column in self.columns.items()}
+        return Block(columns, min(stop, self.rows) - start, self.start + start)
 
     def take(self, rows: NDArray[np.intp]) -> "Block":
         return Block({name: column[rows] for name, column in self.columns.items()}, len(rows))
@@ -89,6 +91,10 @@ class Table:
 
     def block(self, names: Iterable[str]) -> Block:
         return Block({name: self.column(name) for name in names}, self.rows)
+
+    def with_column(self, name: str, kind: Kind, column: Column) -> "Table":
+        kinds = {**self.kinds, name: kind}
+        return Table(kinds, self.rows, lambda wanted: column if wanted == name else self.load(wanted))
 
     def renamed(self, names: Sequence[str]) -> "Table":
         """The same columns in the same order, under other names."""

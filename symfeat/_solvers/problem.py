@@ -1,6 +1,6 @@
 """A least-squares problem reduced to a triangle, and how its well-conditioned basis relates to the user's terms."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import TypeAlias
@@ -22,3 +22,30 @@ class Triangle:
     factor: Floats  # the R of the basis columns' QR: upper triangular, and wider than tall if rows are few
     projection: Floats
     leftover: float
+
+    @classmethod
+    def from_qr(cls, augmented: Floats) -> "Triangle":
+        """From the R of [basis columns, target]."""
+        columns = augmented.shape[1] - 1
+        leftover = float(augmented[columns, columns]) if len(augmented) > columns else 0.0
+        return cls(augmented[:columns, :columns], augmented[:columns, columns], leftover * leftover)
+
+    def residual(self, coefficients: Floats) -> float:
+        return float(np.sum((self.factor @ coefficients - self.projection) ** 2)) + self.leftover
+
+
+def to_float(value: Exact) -> float:
+    try:
+        return float(value)
+    except OverflowError:
+        return np.inf if value > 0 else -np.inf
+
+
+def to_floats(values: Iterable[Exact]) -> Floats:
+    return np.array([to_float(value) for value in values], np.float64)
+
+
+def terms_in(factor: Floats, expansion: Expansion) -> Floats:
+    """The terms themselves in the factor's coordinates, a column each."""
+    with np.errstate(all="ignore"):
+        return np.column_stack([factor[:, list(shares)] @ to_floats(shares.values()) for shares in expansion])

@@ -1,0 +1,3 @@
+from symfeat._cli import main
+
+main()

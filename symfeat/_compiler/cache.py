@@ -1,0 +1,81 @@
+"""The kernel's machine code: compiled once, kept on disk, and loaded without importing numba.
+
+numba's own cache can be corrupted by two processes, and runs whatever it finds. Here a file is written in one step
+and carries a checksum, so anything wrong with it costs one more compile.
+"""
+
+import contextlib
+import ctypes
+import hashlib
+import os
+import tempfile
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+_ENTRY = "symfeat_kernel"
+_SOURCES = ("kernel.py", "lanes.py", "vectormath.py", "bytecode.py", "program.py", "../_language/functions.py")
+
+_lock = threading.Lock()
+_loaded: list[Any] = []  # the kernel, then the engine that owns its memory
+if hasattr(os, "register_at_fork"):
+    # A fork in the middle of a compile would leave the child with LLVM's and numba's locks held for ever.
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+
+
+def kernel() -> Callable[..., None]:
+    with _lock:
+        if not _loaded:
+            _loaded.extend(_load())
+    function: Callable[..., None] = _loaded[0]
+    return function
+
+
+def _load() -> tuple[Any, Any]:
+    import llvmlite.binding as llvm
+    import platformdirs
+
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    triple, cpu, features = llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+    machine = llvm.Target.from_triple(triple).create_target_machine(cpu, features, opt=3, jit=True)
+
+    key = hashlib.sha256(f"{triple} {cpu} {features} {llvm.llvm_version_info}".encode())
+    for source in _SOURCES:
+        key.update((Path(__file__).parent / source).read_bytes())
+    folder = Path(os.environ.get("SYMFEAT_CACHE_DIR") or platformdirs.user_cache_dir("symfeat"))
+    path = folder / f"kernel-{key.hexdigest()[:24]}.bin"
+
+    machine_code = _read(path)
+    if machine_code is None:
+        from symfeat._compiler.kernel import compile_kernel
+
+        machine_code = machine.emit_object(llvm.parse_assembly(compile_kernel(_ENTRY)))
+        _write(path, machine_code)
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
+    engine.add_object_file(llvm.ObjectFileRef.from_data(machine_code))
+    engine.finalize_object()
+    # Every argument is an address or a count. ctypes releases the GIL for the call.
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 12)(engine.get_function_address(_ENTRY)), engine
+
+
+def _checksum(path: Path, machine_code: bytes) -> bytes:
+    return hashlib.sha256(path.name.encode() + machine_code).digest()
+
+
+def _read(path: Path) -> bytes | None:
+    try:
+        content = path.read_bytes()
+    except OSError:
+        return None
+    return content[32:] if content[:32] == _checksum(path, content[32:]) else None
+
+
+def _write(path: Path, machine_code: bytes) -> None:
+    with contextlib.suppress(OSError):
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+            draft = Path(folder, path.name)
+            draft.write_bytes(_checksum(path, machine_code) + machine_code)
+            draft.replace(path)

@@ -1,0 +1,72 @@
+"""Finding a map's inputs in the data that it is given."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from symfeat._data.table import Block, Column, Labels, Table
+from symfeat._errors import DataError, counted, listing
+from symfeat._language.learned import Level
+
+_NUMBERED = re.compile(r"x([0-9]+)")
+
+
+def is_position(name: str) -> bool:
+    return _NUMBERED.fullmatch(name) is not None and name[1] != "0"
+
+
+def natural_order(names: Sequence[str]) -> tuple[str, ...]:
+    """As given, but with x1, x2, ... in numeric order among themselves."""
+    numbered = iter(sorted(filter(_NUMBERED.fullmatch, names), key=lambda name: int(name[1:])))
+    return tuple(next(numbered) if _NUMBERED.fullmatch(name) else name for name in names)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    names: tuple[str, ...]
+    width: int | None = None  # the columns that an array must have, where the map was made from all of them
+    levels: Mapping[str, tuple[Level, ...]] = field(default_factory=dict)
+
+    def view(self, table: Table) -> Table:
+        """The table with its columns under the map's names."""
+        if not table.positional:
+            return table
+        count = len(table.kinds)
+        by_number = all(map(is_position, self.names))
+        wanted = self.width if by_number else len(self.names)
+        if wanted is not None and count != wanted:
+            remedy = " Give one row as [[a, b, ...]]." if (count, table.rows) == (1, wanted) else ""
+            raise DataError(
+                f"The array has {counted(count, 'column')}, but the map expects {wanted}: it reads "
+                f"{listing(self.names)}. Pass just those columns, or a table with names.{remedy}"
+            )
+        if not by_number:
+            return table.renamed(self.names)
+        if beyond := [name for name in self.names if name not in table.kinds]:
+            raise DataError(f"There is no {beyond[0]}: the array has only the columns {listing(table.names)}.")
+        return table
+
+    def block(self, table: Table, used: Iterable[str]) -> Block:
+        block = self.view(table).block(used)
+        self.check_levels(block)
+        return block
+
+    def check_levels(self, block: Block) -> None:
+        for name, known in self.levels.items():
+            if name in block.columns and len(rows := _unknown_rows(block.columns[name], known)):
+                column, row = block.columns[name], rows[0]
+                level = column.levels[column.codes[row]] if isinstance(column, Labels) else column[row].item()
+                raise DataError(
+                    f"The column {name!r} has the level {level!r} in row {block.start + row} (counting from 0), which "
+                    f"training never saw. The known levels are {listing([repr(level) for level in known])}. "
+                    "Remove such rows, or fit on data that has the level."
+                )
+
+
+def _unknown_rows(column: Column, known: tuple[Level, ...]) -> np.ndarray:
+    if isinstance(column, Labels):
+        return np.flatnonzero(column.encode([level for level in known if isinstance(level, str)]) < 0)
+    numbers = [level for level in known if not isinstance(level, str)]
+    return np.flatnonzero(~(np.isin(column, numbers) | np.isnan(column)))

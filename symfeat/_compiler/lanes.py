@@ -1,0 +1,125 @@
+"""A few doubles at once, with Python's operators writing LLVM vector instructions.
+
+Code written on `Lanes` is vector code by construction: it does not depend on the optimiser choosing to vectorise a
+loop, and LLVM maps it to whatever vector width the machine has. No fast-math flag is set.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+from llvmlite import ir
+from numba.core import cgutils
+
+DOUBLE, INTEGER = ir.DoubleType(), ir.IntType(64)
+
+Operand: TypeAlias = "Lanes | float"
+
+
+def _binary(on_doubles: str, on_integers: str, reflected: bool = False) -> Callable[["Lanes", Operand], "Lanes"]:
+    def operator(self: "Lanes", other: Operand) -> "Lanes":
+        emit = getattr(self.builder, on_doubles if self.value.type.element == DOUBLE else on_integers)
+        operands = (self.value, self.like(other).value)
+        return Lanes(self.builder, emit(*(operands[::-1] if reflected else operands)))
+
+    return operator
+
+
+class Lanes:
+    def __init__(self, builder: Any, value: Any) -> None:
+        self.builder, self.value = builder, value
+
+    @classmethod
+    def load(cls, builder: Any, pointer: Any, offset: Any, count: int) -> "Lanes":
+        address = builder.bitcast(builder.gep(pointer, [offset]), ir.VectorType(DOUBLE, count).as_pointer())
+        return cls(builder, builder.load(address, align=8))
+
+    @classmethod
+    def spread(cls, builder: Any, scalar: Any, count: int) -> "Lanes":
+        blank = ir.Constant(ir.VectorType(DOUBLE, count), ir.Undefined)
+        first = builder.insert_element(blank, scalar, INTEGER(0))
+        return cls(builder, builder.shuffle_vector(first, blank, ir.VectorType(ir.IntType(32), count)(None)))
+
+    def store(self, pointer: Any, offset: Any, align: int = 8) -> Any:
+        address = self.builder.bitcast(self.builder.gep(pointer, [offset]), self.value.type.as_pointer())
+        return self.builder.store(self.value, address, align=align)
+
+    def like(self, other: Operand) -> "Lanes":
+        if isinstance(other, Lanes):
+            return other
+        kind = self.value.type
+        return Lanes(self.builder, kind([kind.element(float(other) if kind.element == DOUBLE else other)] * kind.count))
+
+    __add__, __radd__ = _binary("fadd", "add"), _binary("fadd", "add", True)
+    __sub__, __rsub__ = _binary("fsub", "sub"), _binary("fsub", "sub", True)
+    __mul__, __rmul__ = _binary("fmul", "mul"), _binary("fmul", "mul", True)
+    __truediv__, __rtruediv__ = _binary("fdiv", ""), _binary("fdiv", "", True)
+    __and__, __or__, __xor__ = _binary("", "and_"), _binary("", "or_"), _binary("", "xor")
+    __lshift__, __rshift__ = _binary("", "shl"), _binary("", "lshr")
+
+    def __neg__(self) -> "Lanes":
+        return Lanes(self.builder, self.builder.fneg(self.value))
+
+    def __abs__(self) -> "Lanes":
+        return self.intrinsic("fabs")
+
+    def __lt__(self, other: Operand) -> "Lanes":
+        return self.compare("<", other)
+
+    def __gt__(self, other: Operand) -> "Lanes":
+        return self.compare(">", other)
+
+    def compare(self, op: str, other: Operand) -> "Lanes":
+        """A mask. It is false wherever a double is NaN, even for !=."""
+        emit = self.builder.fcmp_ordered if self.value.type.element == DOUBLE else self.builder.icmp_signed
+        return Lanes(self.builder, emit(op, self.value, self.like(other).value))
+
+    def is_nan(self) -> "Lanes":
+        return Lanes(self.builder, self.builder.fcmp_unordered("uno", self.value, self.value))
+
+    def choose(self, yes: Operand, no: Operand) -> "Lanes":
+        """Of a mask: doubles from `yes` where it is true, and from `no` elsewhere."""
+        doubles = Lanes(self.builder, ir.VectorType(DOUBLE, self.value.type.count)(None))
+        return Lanes(self.builder, self.builder.select(self.value, doubles.like(yes).value, doubles.like(no).value))
+
+    def bits(self) -> "Lanes":
+        return Lanes(self.builder, self.builder.bitcast(self.value, ir.VectorType(INTEGER, self.value.type.count)))
+
+    def doubles(self) -> "Lanes":
+        return Lanes(self.builder, self.builder.bitcast(self.value, ir.VectorType(DOUBLE, self.value.type.count)))
+
+    def fma(self, factor: Operand, addend: Operand) -> "Lanes":
+        """self*factor + addend, rounded once."""
+        return self.intrinsic("fma", factor, addend)
+
+    def intrinsic(self, name: str, *others: Operand) -> "Lanes":
+        kind = self.value.type
+        signature = ir.FunctionType(kind, [kind] * (1 + len(others)))
+        function = cgutils.get_or_insert_function(self.builder.module, signature, f"llvm.{name}.v{kind.count}f64")
+        return Lanes(self.builder, self.builder.call(function, [self.value, *(self.like(x).value for x in others)]))
+
+    def libm(self, name: str, *others: "Lanes") -> "Lanes":
+        """The C library's function, one lane at a time."""
+        builder, operands = self.builder, [self, *others]
+        function = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(DOUBLE, [DOUBLE] * len(operands)), name
+        )
+        slots = [builder.bitcast(cgutils.alloca_once(builder, x.value.type), DOUBLE.as_pointer()) for x in operands]
+        for operand, slot in zip(operands, slots, strict=True):
+            operand.store(slot, INTEGER(0))
+        with cgutils.for_range(builder, INTEGER(self.value.type.count)) as loop:
+            places = [builder.gep(slot, [loop.index]) for slot in slots]
+            builder.store(builder.call(function, [builder.load(place) for place in places]), places[0])
+        return Lanes.load(builder, slots[0], INTEGER(0), self.value.type.count)
+
+    def rarely(self, usual: Sequence["Lanes"], rare: Callable[[], Sequence["Lanes"]]) -> list["Lanes"]:
+        """Of a mask that is seldom true: `rare()` where it is, at no cost where no lane needs it."""
+        builder, before = self.builder, self.builder.block
+        packed = builder.bitcast(self.value, ir.IntType(self.value.type.count))
+        with builder.if_then(builder.icmp_unsigned("!=", packed, packed.type(0)), likely=False):
+            mended = [self.choose(new, old) for new, old in zip(rare(), usual, strict=True)]
+            after = builder.block
+        results = [builder.phi(old.value.type) for old in usual]
+        for result, old, new in zip(results, usual, mended, strict=True):
+            result.add_incoming(old.value, before)
+            result.add_incoming(new.value, after)
+        return [Lanes(builder, result) for result in results]

@@ -1,0 +1,75 @@
+"""Lowering: terms to a straight-line `Program`, from which the kernel's code and all source code are made."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from symfeat._language import nodes
+from symfeat._language.nodes import ONE, ZERO, Node, apply
+from symfeat._language.polynomials import ORTHOGONAL, recurrence
+
+# Multiplying is many times faster than pow, and loses at most half a unit in the last place for each factor.
+_HIGHEST_MULTIPLIED_POWER = 64
+
+# Functions that lowering writes in terms of others.
+DERIVED = ("clip", "relu", *ORTHOGONAL)
+
+
+class Instruction(NamedTuple):
+    op: str  # as in a Node, but a "number" may be negative, and there is no "constant" and none of DERIVED
+    args: tuple[int, ...]  # places of earlier instructions
+    value: Any
+
+
+@dataclass(frozen=True)
+class Program:
+    instructions: tuple[Instruction, ...]
+    outputs: tuple[int, ...]
+
+
+def lower(terms: Sequence[Node]) -> Program:
+    instructions: list[Instruction] = []
+    simpler = functools.cache(_simpler)
+
+    def parts(node: Node) -> Sequence[Node]:
+        if node.constant is not None:
+            return ()
+        other = simpler(node)
+        return node.args if other is None else (other,)
+
+    def visit(node: Node, places: list[int]) -> int:
+        if node.constant is not None:
+            instructions.append(Instruction("number", (), node.constant))
+        elif simpler(node) is None:
+            instructions.append(Instruction(node.op, tuple(places), node.value))
+        else:
+            return places[0]
+        return len(instructions) - 1
+
+    outputs = nodes.fold(terms, visit, parts)
+    return Program(tuple(instructions), tuple(outputs))
+
+
+def _simpler(node: Node) -> Node | None:
+    """The same value in operations nearer the machine, if there is such a form."""
+    match node.op, node.args:
+        case "**", (base, exponent):
+            return apply("sqrt", base) if exponent.constant == 0.5 else _multiplied(base, nodes.whole_exponent(node))
+        case "clip", (x, low, high):
+            return apply("min", apply("max", x, low), high)
+        case "relu", (x,):
+            return apply("max", x, ZERO)
+        case (("min" | "max"), (_, _, _, *_)):
+            return functools.reduce(functools.partial(apply, node.op), node.args)
+    return recurrence(node) if node.op in ORTHOGONAL else None
+
+
+def _multiplied(base: Node, exponent: int | None) -> Node | None:
+    if exponent is None or abs(exponent) > _HIGHEST_MULTIPLIED_POWER:
+        return None
+    if exponent < 0:
+        return apply("/", ONE, nodes.power(base, -exponent))
+    if exponent < 2:
+        return nodes.power(base, exponent)
+    return apply("*", nodes.power(base, exponent - exponent // 2), nodes.power(base, exponent // 2))

@@ -1,0 +1,196 @@
+"""Arrays, dicts, data frames and paths, as a `Table`."""
+
+import functools
+import numbers
+import os
+import sys
+from collections import Counter
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from symfeat._data.table import Column, Kind, Labels, Table, position_names
+from symfeat._errors import DataError, listing
+
+_ACCEPTED = "an array, a dict of columns, a pandas, Polars or Arrow table, or the path of a CSV file"
+_FRAME_LIBRARIES = ("pandas", "polars", "pyarrow")
+
+
+def as_table(data: Any) -> Table:
+    if isinstance(data, Table):
+        return data
+    if isinstance(data, str | os.PathLike):
+        from symfeat._data.files import read_file
+
+        return read_file(data)
+    if isinstance(data, Mapping):
+        return _from_columns(list(data), [data[key] for key in data])
+    if _is_foreign(data):
+        import narwhals as nw
+
+        _check_distinct(_native_names(data))
+        frame = nw.from_native(data, pass_through=True)
+        if isinstance(frame, nw.LazyFrame):
+            frame = frame.collect()
+        if isinstance(frame, nw.DataFrame):
+            return _from_frame(frame)
+        kind, column = as_column(data, "The data")
+        return Table({"x1": kind}, len(column), lambda _: column, positional=True)
+    return _from_array(_array(data, "The data"))
+
+
+def as_column(values: Any, what: str) -> tuple[Kind, Column]:
+    """One column of any library. `what` names it in errors."""
+    if _is_foreign(values):
+        import narwhals as nw
+
+        if type(values).__module__.startswith("pyarrow") and not hasattr(values, "num_columns"):
+            values = sys.modules["pyarrow"].chunked_array(getattr(values, "chunks", [values]), values.type)
+        series = nw.from_native(values, allow_series=True, pass_through=True)
+        if isinstance(series, nw.DataFrame) and series.shape[1] == 1:
+            series = series.get_column(series.columns[0])
+        if isinstance(series, nw.Series):
+            return _series_kind(series), _series_values(series, what)
+    array = np.atleast_1d(_array(values, what))
+    if array.ndim > 1 and array.shape[1:] != (1,):
+        raise DataError(f"{what} must be one column of values, but it has the shape {array.shape}.")
+    column = _array_values(array.reshape(-1), what)
+    return "text" if isinstance(column, Labels) else "number", column
+
+
+def _is_foreign(data: Any) -> bool:
+    return not isinstance(data, np.ndarray) and any(
+        base.__module__.partition(".")[0] in _FRAME_LIBRARIES for base in type(data).__mro__
+    )
+
+
+def _native_names(data: Any) -> list[str]:
+    """The column names of the libraries that let two columns share one."""
+    names = getattr(data, "column_names", None)
+    if names is None and type(data).__module__.startswith("pandas"):
+        names = getattr(data, "columns", None)
+    return [] if names is None else [str(name) for name in names]
+
+
+def _check_distinct(names: list[str]) -> None:
+    if repeated := [repr(name) for name, count in Counter(names).items() if count > 1]:
+        raise DataError(f"Several columns are named {listing(repeated)}. Give each column a name of its own.")
+
+
+def _array(values: Any, what: str) -> np.ndarray:
+    if isinstance(values, np.ma.MaskedArray):
+        numeric = values.dtype.kind in "biuf"
+        return np.where(np.ma.getmaskarray(values), np.nan if numeric else np.array(None), values.data)
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise DataError(f"{what} has rows of different lengths. Give every row the same number of values.") from None
+    # NumPy turns a list that mixes text with numbers or NaN into text throughout.
+    return np.array(values, dtype=object) if array.dtype.kind == "U" and array is not values else array
+
+
+def _from_array(array: np.ndarray) -> Table:
+    if array.dtype.names:
+        return _from_columns(list(array.dtype.names), [array[name] for name in array.dtype.names])
+    if array.ndim == 0:
+        raise DataError(f"The data must be {_ACCEPTED}, not {type(array.item()).__name__}.")
+    if array.ndim > 2:
+        raise DataError(f"The data must have rows and columns, but it has the shape {array.shape}. Reshape it.")
+    matrix = array[:, None] if array.ndim == 1 else array
+    names = position_names(matrix.shape[1])
+    if matrix.dtype.kind in "biuf":
+        return Table(dict.fromkeys(names, "number"), len(matrix), lambda name: matrix[:, int(name[1:]) - 1], True)
+    columns = {name: _array_values(matrix[:, i], f"Column {name}") for i, name in enumerate(names)}
+    kinds: dict[str, Kind] = {name: "text" if isinstance(c, Labels) else "number" for name, c in columns.items()}
+    return Table(kinds, len(matrix), columns.__getitem__, positional=True)
+
+
+def _from_columns(keys: list[Any], values: list[Any]) -> Table:
+    names = [str(key) for key in keys]
+    _check_distinct(names)
+    kinds: dict[str, Kind] = {}
+    columns: dict[str, Column | DataError] = {}
+    for name, column in zip(names, values, strict=True):
+        try:
+            kinds[name], columns[name] = as_column(column, f"Column {name!r}")
+        except DataError as error:
+            kinds[name], columns[name] = "other", error
+    lengths = {name: len(column) for name, column in columns.items() if not isinstance(column, DataError)}
+    if len(set(lengths.values())) > 1:
+        sizes = listing([f"{name!r} has {length:,}" for name, length in lengths.items()])
+        raise DataError(f"The columns differ in length: {sizes}. Give each the same number of rows.")
+
+    def load(name: str) -> Column:
+        if isinstance(column := columns[name], DataError):
+            raise column
+        return column
+
+    return Table(kinds, max(lengths.values(), default=0), load)
+
+
+def _from_frame(frame: Any) -> Table:
+    # pandas numbers the columns of a frame that was made from an array.
+    positional = frame.columns == list(range(frame.shape[1]))
+    names = position_names(frame.shape[1]) if positional else [str(key) for key in frame.columns]
+    series = {name: frame.get_column(key) for name, key in zip(names, frame.columns, strict=True)}
+    load = functools.cache(lambda name: _series_values(series[name], f"Column {name!r}"))
+    return Table({name: _series_kind(column) for name, column in series.items()}, len(frame), load, positional)
+
+
+def _series_kind(series: Any) -> Kind:
+    import narwhals as nw
+
+    dtype = series.dtype
+    if dtype.is_numeric() or dtype == nw.Boolean:
+        return "number"
+    if dtype.is_temporal() or dtype.is_nested():
+        return "other"
+    first = series.drop_nulls().head(1).to_list()
+    if first and isinstance(first[0], str):
+        return "text"
+    return "category" if dtype in (nw.Categorical, nw.Enum) else "number" if all(map(_is_number, first)) else "other"
+
+
+def _series_values(series: Any, what: str) -> Column:
+    import narwhals as nw
+
+    if series.dtype.is_temporal():
+        raise _dates_error(what)
+    if series.dtype.is_numeric() or series.dtype == nw.Boolean:
+        plain = series.dtype in (nw.Float64, nw.Float32, nw.Int64, nw.Int32)
+        return _array_values((series if plain else series.cast(nw.Float64)).to_numpy(), what)
+    values = np.fromiter(series.to_list(), object, len(series))
+    values[series.is_null().to_numpy()] = None
+    return _array_values(values, what)
+
+
+def _array_values(array: np.ndarray, what: str) -> Column:
+    if array.dtype.kind in "biuf":
+        return array
+    if array.dtype.kind in "mM":
+        raise _dates_error(what)
+    values = [None if _is_missing(value) else value for value in array.tolist()]
+    types = {type(value): value for value in values if value is not None}
+    if all(_is_number(value) for value in types.values()):
+        return np.array([np.nan if value is None else value for value in values], dtype=np.float64)
+    if all(isinstance(value, str) for value in types.values()):
+        return Labels.of(values)
+    row, odd = next((i, value) for i, value in enumerate(values) if not (value is None or _is_number(value)))
+    raise DataError(
+        f"{what} must hold real numbers alone or text alone, but row {row} (counting from 0) is {odd!r}. "
+        "Convert it, or write None or NaN for a missing value."
+    )
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, numbers.Real | Decimal | np.bool_)
+
+
+def _is_missing(value: object) -> bool:
+    return value is None or (isinstance(value, float) and value != value) or type(value).__name__ == "NAType"
+
+
+def _dates_error(what: str) -> DataError:
+    return DataError(f"{what} holds dates or times. Convert it to a number, such as days since a start.")

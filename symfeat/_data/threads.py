@@ -1,0 +1,93 @@
+"""The one place that puts work on threads.
+
+Work is divided without regard to the number of threads, and results come back in order, so that number never
+changes a result.
+"""
+
+import contextlib
+import functools
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import Any, TypeVar
+
+from symfeat._errors import SymfeatError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def thread_count() -> int:
+    setting = os.environ.get("SYMFEAT_THREADS")
+    if not setting:
+        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if not setting.isdecimal() or int(setting) < 1:
+        raise SymfeatError(f"SYMFEAT_THREADS must be a whole number, 1 or more, not {setting!r}.")
+    return int(setting)
+
+
+class _State:
+    """What a forked child must not inherit: the pool's threads do not exist there, and a lock may be held."""
+
+    def __init__(self) -> None:
+        self.pools: dict[int, ThreadPoolExecutor] = {}
+        self.worker = threading.local()
+        self.lock = threading.Lock()
+        self.blas_users = 0
+        self.blas_limit: Any = None
+
+
+_state = _State()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _State.__init__(_state))
+
+
+def _mark_worker() -> None:
+    _state.worker.active = True
+
+
+def in_order(work: Callable[[T], R], tasks: Sequence[T]) -> Iterator[R]:
+    """`map(work, tasks)` on all cores, holding only a few unread results at a time."""
+    threads = thread_count() if len(tasks) > 1 else 1
+    if threads == 1 or getattr(_state.worker, "active", False):
+        yield from map(work, tasks)
+        return
+    with _state.lock:
+        if threads not in _state.pools:
+            _state.pools[threads] = ThreadPoolExecutor(threads, "symfeat", _mark_worker)
+        pool = _state.pools[threads]
+    running: deque[Future[R]] = deque()
+    try:
+        for task in tasks:
+            if len(running) > 2 * threads:
+                yield running.popleft().result()
+            running.append(pool.submit(work, task))
+        while running:
+            yield running.popleft().result()
+    finally:
+        wait([future for future in running if not future.cancel()])
+
+
+@functools.cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextlib.contextmanager
+def serial_blas() -> Iterator[None]:
+    """Keep BLAS to one thread while ours fill the cores. The setting is global, so overlapping users are counted."""
+    with _state.lock:
+        if _state.blas_users == 0:
+            _state.blas_limit = _blas().limit(limits=1)
+        _state.blas_users += 1
+    try:
+        yield
+    finally:
+        with _state.lock:
+            _state.blas_users -= 1
+            if _state.blas_users == 0:
+                _state.blas_limit.restore_original_limits()

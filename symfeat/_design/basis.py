@@ -1,0 +1,165 @@
+"""A well-conditioned basis with the span of the user's terms, and exact conversion between the two."""
+
+import functools
+import heapq
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+from symfeat._data.table import Floats
+from symfeat._design.points import Shift, Spread, survey
+from symfeat._design.sample import Sample
+from symfeat._design.span import Span, analyse
+from symfeat._language import nodes
+from symfeat._language.learned import Level
+from symfeat._language.nodes import Node
+from symfeat._language.polynomials import Monomial, Polynomial, add_into, multiply, power_product
+from symfeat._solvers.problem import Exact, Expansion, to_float
+
+Factor = tuple[int, Shift]  # an atom, and how it is shifted
+
+_EPSILON = 2.0**-52
+
+
+@dataclass(frozen=True)
+class Basis:
+    """Each column is a product of factors (atom - point)*2**exponent, so it is computed with no cancellation."""
+
+    span: Span
+    spreads: tuple[Spread, ...]
+
+    @classmethod
+    def of(cls, terms: tuple[Node, ...], levels: Mapping[str, Sequence[Level]], sample: Sample) -> "Basis":
+        span = analyse(terms, levels)
+        return cls(span, tuple(survey(sample, span, terms)))
+
+    def __len__(self) -> int:
+        return len(self.span.pivots)
+
+    def centred(self) -> "Basis":
+        """The same span in plain powers of (atom - centre), which read better. An atom near 0 is left as it is."""
+        spreads = []
+        for spread in self.spreads:
+            helps = len(spread.shifts) > 1 or abs(spread.centre) > 3 * (spread.high - spread.low)
+            shifts = (Shift(spread.centre if helps else 0.0, 0),) * len(spread.shifts)
+            spreads.append(Spread(spread.low, spread.high, spread.centre, shifts))
+        return Basis(self.span, tuple(spreads))
+
+    @functools.cached_property
+    def factors(self) -> tuple[tuple[Factor, ...], ...]:
+        return tuple(
+            tuple(
+                (atom, shift)
+                for (atom, exponent), count in zip(pivot.monomial, pivot.shifts, strict=True)
+                for shift in (self.spreads[atom].unshifted,) * (exponent - count) + self.spreads[atom].shifts[:count]
+            )
+            for pivot in self.span.pivots
+        )
+
+    @functools.cached_property
+    def columns(self) -> tuple[Node, ...]:
+        @functools.cache
+        def scaled(factor: Factor) -> Node:
+            atom, (point, exponent) = factor
+            return nodes.product([nodes.shifted(self.span.atoms[atom], point), nodes.number(2.0**exponent)])
+
+        return tuple(nodes.product(map(scaled, factors)) for factors in self.factors)
+
+    @functools.cached_property
+    def unscaled(self) -> tuple[tuple[Node, ...], tuple[Fraction, ...]]:
+        """The columns without their powers of two, and those powers."""
+        terms = []
+        for factors in self.factors:
+            runs = itertools.groupby(nodes.shifted(self.span.atoms[atom], shift.point) for atom, shift in factors)
+            terms.append(power_product([(base, len(list(run))) for base, run in runs]))
+        return tuple(terms), tuple(Fraction(2) ** sum(s.exponent for _, s in factors) for factors in self.factors)
+
+    @functools.cached_property
+    def noise(self) -> Floats:
+        """How uncertain each column is, relative to its size, from the rounding of the values that it is made of."""
+        by_atom = []
+        for atom, spread in zip(self.span.atoms, self.spreads, strict=True):
+            ratio = spread.size / (spread.high - spread.low) if spread.high > spread.low else 1.0
+            # An input far from 0, such as a time stamp, may well be exact.
+            by_atom.append(min(ratio, 1e8) if atom.op == "input" else ratio)
+        return _EPSILON * np.array([1 + sum(by_atom[a] if s.point else 1 for a, s in f) for f in self.factors])
+
+    @functools.cached_property
+    def _polynomials(self) -> list[Polynomial]:
+        products: dict[tuple[Factor, ...], Polynomial] = {(): {(): 1}}
+        for factors in self.factors:
+            done = next(n for n in range(len(factors), -1, -1) if factors[:n] in products)
+            for n in range(done, len(factors)):
+                atom, (point, exponent) = factors[n]
+                scale = Fraction(2) ** exponent
+                linear: Polynomial = {((atom, 1),): scale, (): -scale * Fraction(point)}
+                products[factors[: n + 1]] = multiply(products[factors[:n]], linear)
+        return [products[factors] for factors in self.factors]
+
+    @functools.cached_property
+    def _terms(self) -> list[Polynomial]:
+        return [self.span.polynomials[pivot.term] for pivot in self.span.pivots]
+
+    @functools.cached_property
+    def _places(self) -> dict[Monomial, int]:
+        return {pivot.monomial: i for i, pivot in enumerate(self.span.pivots)}
+
+    def _in(self, family: Sequence[Polynomial], polynomial: Polynomial) -> dict[int, Exact]:
+        """Coordinates in a triangular family, found by taking off the leading monomial again and again."""
+        rest, coordinates = dict(polynomial), {}
+        waiting = [-self._places[monomial] for monomial in rest]
+        heapq.heapify(waiting)
+        while rest:
+            place = -heapq.heappop(waiting)
+            leading, member = self.span.pivots[place].monomial, family[place]
+            if leading in rest:
+                coordinates[place] = share = Fraction(rest[leading]) / member[leading]
+                for monomial in member.keys() - rest.keys():
+                    heapq.heappush(waiting, -self._places[monomial])
+                add_into(rest, member, -share)
+        return dict(coordinates)
+
+    def to_terms(self, coefficients: Sequence[Exact]) -> list[Exact]:
+        weights: list[Exact] = [0] * len(self)
+        for place, weight in self._in(self._terms, _combined(self._polynomials, coefficients)).items():
+            weights[self.span.pivots[place].term] = weight
+        return weights
+
+    def from_terms(self, weights: Sequence[Exact]) -> list[Exact]:
+        coordinates = self._in(self._polynomials, _combined(self.span.polynomials, weights))
+        return [coordinates.get(place, 0) for place in range(len(self))]
+
+    @functools.cached_property
+    def expansion(self) -> Expansion:
+        """Each term in the columns."""
+        return [self._in(self._polynomials, polynomial) for polynomial in self.span.polynomials]
+
+    def expansion_of(self, other: "Basis") -> Expansion:
+        """Each column of another basis of this span, in the columns of this one."""
+        return [self._in(self._polynomials, polynomial) for polynomial in other._polynomials]
+
+    def rows_to_terms(self, matrix: Floats, *, absolute: bool = False) -> Floats:
+        """`to_terms` on each column of a matrix, in doubles. With `absolute`, a bound that allows no cancelling."""
+        result = np.zeros_like(matrix)
+        with np.errstate(all="ignore"):
+            for row, shares in zip(matrix, self._columns_in_terms, strict=True):
+                if row.any():
+                    terms, values = shares
+                    result[terms] += np.outer(np.abs(values) if absolute else values, row)
+        return result
+
+    @functools.cached_property
+    def _columns_in_terms(self) -> list[tuple[list[int], Floats]]:
+        found = [self._in(self._terms, polynomial) for polynomial in self._polynomials]
+        return [([self.span.pivots[i].term for i in f], np.array([to_float(c) for c in f.values()])) for f in found]
+
+
+def _combined(polynomials: Sequence[Polynomial], weights: Sequence[Exact]) -> Polynomial:
+    result: Polynomial = {}
+    for polynomial, weight in zip(polynomials, weights, strict=True):
+        if weight:
+            add_into(result, polynomial, weight)
+    return result

@@ -1,0 +1,175 @@
+"""The training rows, and the one way to pass over them: summarise each batch, then merge the summaries."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from symfeat._compiler.evaluator import Backend, choose_backend, evaluator
+from symfeat._data.table import Block, Floats, Labels, Table, missing_rows
+from symfeat._data.threads import in_order, serial_blas
+from symfeat._errors import DataError, counted, listing
+from symfeat._language import nodes
+from symfeat._language.nodes import Node
+from symfeat._language.printing import text
+
+R = TypeVar("R")
+
+# Columns for a target or weights that came as arrays. No table of a user's has these names.
+TARGET, WEIGHT = "\0target", "\0weight"
+
+_VALUES_PER_BATCH = 1 << 19
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Complete rows of positive weight."""
+
+    block: Block
+    numbers: NDArray[np.intp]  # each row's place in the user's data
+    weight: Floats | None
+    backend: Backend
+
+    def evaluate(self, terms: tuple[Node, ...], spare: int = 0) -> Floats:
+        """A column for each term, then `spare` empty ones."""
+        out = np.empty((self.block.rows, len(terms) + spare), order="F")
+        if terms:
+            evaluator(terms, self.backend).fill(self.block, out)
+        return out
+
+    def values(self, term: Node) -> Floats:
+        if term.op == "input" and not isinstance(column := self.block.columns[term.value], Labels):
+            return np.asarray(column, np.float64)
+        return self.evaluate((term,))[:, 0]
+
+    def check_finite(self, terms: Sequence[Node], values: Floats, role: str = "term") -> None:
+        if np.isfinite(values).all():
+            return
+        row, place = np.argwhere(~np.isfinite(values.reshape(self.block.rows, -1)))[0]
+        names = [name for name in nodes.input_names([terms[place]]) if name != TARGET]
+        columns = {name: self.block.columns[name] for name in names}
+        shown = [f"{name} = {column[row]:g}" for name, column in columns.items() if not isinstance(column, Labels)]
+        raise DataError(
+            f"The {role}{f' {text(terms[place])}' if names else ''} is {values.reshape(self.block.rows, -1)[row, place]} "
+            f"in row {self.numbers[row]} (counting from 0){f', where {listing(shown)}' if shown else ''}. "
+            f"Remove such rows, or change the {role}."
+        )
+
+
+@dataclass(frozen=True)
+class Census:
+    rows: int
+    dropped: int
+    weight: float
+    log_weight: float
+    ranges: Mapping[str, tuple[float, float]]
+
+    def merge(self, other: "Census") -> "Census":
+        ranges = dict(self.ranges)
+        for name, (low, high) in other.ranges.items():
+            least, most = ranges.get(name, (low, high))
+            ranges[name] = min(low, least), max(high, most)
+        sums = (self.weight + other.weight, self.log_weight + other.log_weight)
+        return Census(self.rows + other.rows, self.dropped + other.dropped, *sums, ranges)
+
+
+@dataclass(frozen=True)
+class Sample:
+    table: Table
+    names: tuple[str, ...]  # the columns in use: a row that lacks any of them is dropped
+    weight: str | None = None
+    drop_missing: bool = True
+    terms: int = 1  # the size of the map, which has a say in the back end
+
+    @property
+    def backend(self) -> Backend:
+        return choose_backend(self.table.rows, self.terms)
+
+    @functools.cached_property
+    def _whole(self) -> Block:
+        return self.table.block(self.names)
+
+    @functools.cached_property
+    def census(self) -> Census:
+        if self.table.rows == 0:
+            raise DataError("The data has no rows.")
+        census = self.scan(self._count, Census.merge, len(self.names))
+        if census.rows == 0:
+            empty = [describe(name) for name in self.names if missing_rows(self._whole.columns[name]).all()]
+            cause = f"nothing is given for {listing(empty)}" if empty else "each lacks a value or has the weight 0"
+            raise DataError(f"None of the {counted(self.table.rows, 'row')} can be used: {cause}.")
+        return census
+
+    def for_terms(self, count: int) -> "Sample":
+        sample = dataclasses.replace(self, terms=count)
+        sample.__dict__.update({key: value for key, value in self.__dict__.items() if key in ("_whole", "census")})
+        return sample
+
+    def reduce(self, summarise: Callable[[Batch], R], merge: Callable[[R, R], R], width: int = 1) -> R:
+        """Batches are small enough that `width` values for each row stay in cache. None is empty."""
+        complete = self.census.dropped == 0
+
+        def work(block: Block) -> Any:
+            batch, _ = self._batch(block, complete)
+            return summarise(batch) if batch.block.rows else None
+
+        result: R = self.scan(work, lambda a, b: b if a is None else a if b is None else merge(a, b), width)
+        return result
+
+    def scan(self, work: Callable[[Block], R], merge: Callable[[R, R], R], width: int = 1) -> R:
+        """A pass over the rows as they are, with none left out."""
+        size = min(max(_VALUES_PER_BATCH // max(width, 1), 2048), 1 << 16)
+        if self.table.rows <= size:
+            return work(self._whole)
+        with serial_blas():
+            return functools.reduce(merge, in_order(work, list(self._whole.pieces(size))))
+
+    def _batch(self, block: Block, complete: bool) -> tuple[Batch, int]:
+        numbers = np.arange(block.start, block.start + block.rows)
+        keep = np.ones(block.rows, bool)
+        for name in () if complete else self.names:
+            missing = missing_rows(block.columns[name])
+            if not self.drop_missing and missing.any():
+                raise DataError(
+                    f"A value is missing for {describe(name)} in row {numbers[missing.argmax()]} (counting from 0). "
+                    'Fill it in, or pass missing="drop".'
+                )
+            keep &= ~missing
+        dropped = block.rows - int(np.count_nonzero(keep))
+        weight = None
+        if self.weight is not None:
+            weight = _checked_weights(block.columns[self.weight], numbers)
+            keep &= weight > 0
+        if not keep.all():
+            rows = np.flatnonzero(keep)
+            block, numbers, weight = block.take(rows), numbers[rows], None if weight is None else weight[rows]
+        return Batch(block, numbers, weight, self.backend), dropped
+
+    def _count(self, block: Block) -> Census:
+        batch, dropped = self._batch(block, complete=False)
+        rows, weight = batch.block.rows, batch.weight
+        numeric = {name: column for name, column in batch.block.columns.items() if not isinstance(column, Labels)}
+        ranges = {name: (float(column.min()), float(column.max())) for name, column in numeric.items() if rows}
+        if weight is None:
+            return Census(rows, dropped, rows, 0.0, ranges)
+        return Census(rows, dropped, float(weight.sum()), float(np.log(weight).sum()), ranges)
+
+
+def describe(name: str) -> str:
+    return {TARGET: "the target", WEIGHT: "sample_weight"}.get(name, f"the column {name!r}")
+
+
+def _checked_weights(column: Any, numbers: NDArray[np.intp]) -> Floats:
+    if isinstance(column, Labels):
+        raise DataError("sample_weight holds text. Give a number for each row.")
+    weight = np.asarray(column, np.float64)
+    if len(bad := np.flatnonzero((weight < 0) | np.isinf(weight))):
+        raise DataError(
+            f"sample_weight is {weight[bad[0]]:g} in row {numbers[bad[0]]} (counting from 0). "
+            "Weights must be finite and not negative."
+        )
+    return weight

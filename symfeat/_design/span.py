@@ -1,0 +1,165 @@
+"""Which changes of basis leave the span of the terms as it is.
+
+Each term is read as a polynomial in atoms, such as x, log(x) or 1/x. A term that adds exactly one new monomial to
+those before it can be swapped for any polynomial with that leading monomial and known lower ones. So x**3 may become
+(x - a)*(x - b)*(x - c) where 1, x and x**2 are there too, and a lone x**3 stays as it is.
+"""
+
+import functools
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from symfeat._errors import FeatureError
+from symfeat._language import nodes
+from symfeat._language.functions import COMPARISONS
+from symfeat._language.learned import Level, indicator
+from symfeat._language.nodes import ONE, Node
+from symfeat._language.polynomials import ORTHOGONAL, Monomial, Polynomial, Ring
+
+
+@dataclass(frozen=True)
+class Pivot:
+    """One column of the basis."""
+
+    term: int
+    monomial: Monomial
+    shifts: tuple[int, ...]  # for each atom of the monomial, how many of its factors may be shifted
+
+
+@dataclass(frozen=True)
+class Span:
+    atoms: tuple[Node, ...]
+    polynomials: tuple[Polynomial, ...]  # one for each term
+    pivots: tuple[Pivot, ...]  # lower degrees first, so that each rests only on those before it
+
+    @property
+    def constant(self) -> int | None:
+        """The column that is 1, if the terms span it."""
+        return next((i for i, pivot in enumerate(self.pivots) if not pivot.monomial), None)
+
+    @functools.cached_property
+    def degree(self) -> int:
+        return max(sum(n for _, n in pivot.monomial) for pivot in self.pivots)
+
+    def shift_counts(self) -> list[int]:
+        counts = [0] * len(self.atoms)
+        for pivot in self.pivots:
+            for (atom, _), shifts in zip(pivot.monomial, pivot.shifts, strict=True):
+                counts[atom] = max(counts[atom], shifts)
+        return counts
+
+
+def analyse(terms: Sequence[Node], levels: Mapping[str, Sequence[Level]]) -> Span:
+    atoms, polynomials = _in_common_powers(*_expanded(terms, levels))
+    is_indicator = [atom.op in COMPARISONS for atom in atoms]
+
+    def degree(term: int) -> int:
+        return max((sum(n for atom, n in m if not is_indicator[atom]) for m in polynomials[term]), default=0)
+
+    pivots: list[Pivot] = []
+    known: dict[Monomial, bool] = {}  # whether all of a monomial's lower ones are known too
+
+    def add(term: int, monomial: Monomial) -> None:
+        free = [0 if is_indicator[atom] else n for atom, n in monomial]
+        closed = all(known.get(_lowered(monomial, {i: 1})) for i, n in enumerate(free) if n)
+        pivots.append(Pivot(term, monomial, tuple(free) if closed else _largest_box(monomial, free, known)))
+        known[monomial] = closed
+
+    order = sorted(range(len(terms)), key=lambda term: (degree(term), terms[term].constant is None))
+    for pending in [list(group) for _, group in itertools.groupby(order, degree)]:
+        while pending:
+            stuck = []
+            for term in pending:
+                new = [monomial for monomial in polynomials[term] if monomial not in known]
+                if len(new) == 1:
+                    add(term, new[0])
+                else:
+                    stuck.append(term)
+            if len(stuck) == len(pending):
+                break
+            pending = stuck
+        for term in pending:
+            atoms.append(terms[term])
+            is_indicator.append(False)
+            polynomials[term] = {((len(atoms) - 1, 1),): 1}
+            add(term, ((len(atoms) - 1, 1),))
+    return _without_idle_atoms(atoms, polynomials, pivots)
+
+
+def _lowered(monomial: Monomial, steps: Mapping[int, int]) -> Monomial:
+    return tuple((atom, n - steps.get(i, 0)) for i, (atom, n) in enumerate(monomial) if n > steps.get(i, 0))
+
+
+def _largest_box(monomial: Monomial, free: Sequence[int], known: Mapping[Monomial, bool]) -> tuple[int, ...]:
+    """How far each power can be lowered, all at once, without leaving the known monomials."""
+    shifts = [0] * len(monomial)
+    for i, most in enumerate(free):
+        while shifts[i] < most:
+            ranges = [[n + 1] if j == i else range(n + 1) for j, n in enumerate(shifts)]
+            if not all(_lowered(monomial, dict(enumerate(steps))) in known for steps in itertools.product(*ranges)):
+                break
+            shifts[i] += 1
+    return tuple(shifts)
+
+
+def _expanded(terms: Sequence[Node], levels: Mapping[str, Sequence[Level]]) -> tuple[list[Node], list[Polynomial]]:
+    graph = list(nodes.postorder(terms))
+    shapes = _shapes(graph)
+    whole = {node for node in graph if node.op in ("+", "-") and shapes[node][0] is None}
+    # poly(a*b, 3) and poly(x**2 + x, 3) are polynomials in the whole of their base.
+    bases = [node.args[0] for node in graph if (nodes.whole_exponent(node) or 0) > 1]
+    whole.update(base for base in bases if shapes[base][0] is None or shapes[base][1] > 1)
+    # A first level is 1 less the others. That shows the lower terms of its group, which onehot leaves out.
+    replace = {
+        indicator(name, first): nodes.total([ONE, *(nodes.negate(indicator(name, level)) for level in others)])
+        for name, (first, *others) in levels.items()
+    }
+    try:
+        ring = Ring(whole.__contains__, replace)
+        return ring.atoms, ring.expand(terms)
+    except FeatureError:
+        ring = Ring()
+        return ring.atoms, [{(): 1} if term is ONE else ring.atom(term) for term in terms]
+
+
+def _shapes(graph: Sequence[Node]) -> dict[Node, tuple[Node | None, int]]:
+    """For each node, the one atom that it is a polynomial in (None if several), and its degree."""
+    shapes: dict[Node, tuple[Node | None, int]] = {}
+    for node in graph:
+        parts = [shapes[arg] for arg in node.args if arg.constant is None]
+        exponent = int(node.args[0].value) if node.op in ORTHOGONAL else nodes.whole_exponent(node) or 0
+        if node.constant is not None:
+            shapes[node] = node, 0
+        elif node.op in ("+", "-", "*", "neg") or (node.op == "/" and node.args[1].constant):
+            atom = parts[0][0] if parts[0][0] is parts[-1][0] else None
+            shapes[node] = atom, (sum if node.op == "*" else max)([degree for _, degree in parts])
+        elif exponent > 0:
+            shapes[node] = parts[0][0], parts[0][1] * exponent
+        else:
+            shapes[node] = node, 1
+    return shapes
+
+
+def _in_common_powers(atoms: list[Node], polynomials: list[Polynomial]) -> tuple[list[Node], list[Polynomial]]:
+    """1, x**2, x**4 is a full polynomial in x**2."""
+    common = [0] * len(atoms)
+    for atom, exponent in (pair for polynomial in polynomials for monomial in polynomial for pair in monomial):
+        common[atom] = math.gcd(common[atom], exponent)
+    reduced = [{tuple((a, n // common[a]) for a, n in m): c for m, c in p.items()} for p in polynomials]
+    return [nodes.power(atom, n or 1) for atom, n in zip(atoms, common, strict=True)], reduced
+
+
+def _without_idle_atoms(atoms: list[Node], polynomials: list[Polynomial], pivots: list[Pivot]) -> Span:
+    used = sorted({atom for pivot in pivots for atom, _ in pivot.monomial})
+    place = {atom: i for i, atom in enumerate(used)}
+
+    def renumbered(monomial: Monomial) -> Monomial:
+        return tuple((place[atom], n) for atom, n in monomial)
+
+    return Span(
+        tuple(atoms[atom] for atom in used),
+        tuple({renumbered(m): c for m, c in polynomial.items()} for polynomial in polynomials),
+        tuple(Pivot(pivot.term, renumbered(pivot.monomial), pivot.shifts) for pivot in pivots),
+    )

@@ -1,0 +1,102 @@
+"""The passes over the rows that least squares needs: one to make the triangle, and some to refine its solution."""
+
+import operator
+from dataclasses import dataclass
+
+import numpy as np
+
+from symfeat._data.table import Floats
+from symfeat._design.basis import Basis, Factor
+from symfeat._design.sample import Batch, Sample
+from symfeat._language.nodes import Node
+from symfeat._solvers import doubled
+from symfeat._solvers.doubled import Doubled
+from symfeat._solvers.least_squares import triangle_from_products
+from symfeat._solvers.problem import Triangle
+
+_CHEAP_QR = 2e7  # rows times columns squared
+_DOUBLED_VALUES = 1 << 15  # in one piece, so that the many temporary arrays stay in cache
+
+
+@dataclass(frozen=True)
+class Squares:
+    """Fitting target - offset on the basis."""
+
+    sample: Sample
+    basis: Basis
+    target: Node
+    offset: float
+
+    def _matrix(self, batch: Batch) -> Floats:
+        matrix = batch.evaluate(self.basis.columns, spare=1)
+        matrix[:, -1] = batch.values(self.target) - self.offset
+        if batch.weight is not None:
+            matrix *= np.sqrt(batch.weight)[:, None]
+        return matrix
+
+    def triangle(self) -> tuple[Triangle, float]:
+        """Also how many roundings its solution may be off by through cross-products; 0 if it came from QR."""
+        rows, width = self.sample.census.rows, len(self.basis) + 1
+        if rows * width**2 > _CHEAP_QR and rows > 2 * width:
+            found = triangle_from_products(self.sample.reduce(self._products, operator.iadd, width))
+            if found is not None:
+                return found
+        return Triangle.from_qr(self.sample.reduce(self._qr, merged_qr, width)), 0.0
+
+    def _products(self, batch: Batch) -> Floats:
+        matrix = self._matrix(batch)
+        with np.errstate(over="ignore", invalid="ignore"):
+            return matrix.T @ matrix
+
+    def _qr(self, batch: Batch) -> Floats:
+        return np.linalg.qr(self._matrix(batch), mode="r")
+
+    def gradient(self, coefficients: Doubled) -> Floats:
+        """Columns times residuals, then the residual sum of squares."""
+
+        def summarise(batch: Batch) -> Floats:
+            matrix = self._matrix(batch)
+            residual = matrix @ np.append(-coefficients[0], 1.0)
+            return np.append(residual @ matrix[:, :-1], residual @ residual)
+
+        return self.sample.reduce(summarise, operator.add, len(self.basis) + 1)
+
+    def doubled_gradient(self, coefficients: Doubled) -> Floats:
+        """The same with the columns, the residuals and the sums all in double-double."""
+
+        def summarise(batch: Batch) -> Doubled:
+            atoms, target = batch.evaluate(self.basis.span.atoms), batch.values(self.target)
+            size = max(256, _DOUBLED_VALUES // len(self.basis))
+            sums: Doubled = (0.0, 0.0)
+            for rows in (slice(start, start + size) for start in range(0, len(target), size)):
+                columns = self._doubled_columns(atoms[rows])
+                fitted = doubled.multiply(columns, (-coefficients[0][:, None], -coefficients[1][:, None]))
+                residual = doubled.add(doubled.two_sum(target[rows], -self.offset), doubled.total(fitted))
+                pull = residual if batch.weight is None else doubled.multiply(residual, (batch.weight[rows], 0.0))
+                high, low = doubled.multiply(columns, pull)
+                gradient = doubled.total((high.T, low.T))
+                sums = doubled.add(sums, (np.append(gradient[0], pull[0] @ residual[0]), np.append(gradient[1], 0)))
+            return sums
+
+        with np.errstate(all="ignore"):
+            gradient: Floats = self.sample.reduce(summarise, doubled.add, len(self.basis.span.atoms))[0]
+        return gradient
+
+    def _doubled_columns(self, atoms: Floats) -> Doubled:
+        products: dict[tuple[Factor, ...], Doubled] = {(): (1.0, 0.0)}
+        high, low = np.empty((2, len(self.basis), len(atoms)))
+        for i, factors in enumerate(self.basis.factors):
+            done = next(n for n in range(len(factors), -1, -1) if factors[:n] in products)
+            for n in range(done, len(factors)):
+                atom, (point, exponent) = factors[n]
+                if factors[n : n + 1] not in products:
+                    parts = doubled.two_sum(atoms[:, atom], -point)
+                    products[factors[n : n + 1]] = parts[0] * 2.0**exponent, parts[1] * 2.0**exponent
+                if n:
+                    products[factors[: n + 1]] = doubled.multiply(products[factors[:n]], products[factors[n : n + 1]])
+            high[i], low[i] = products[factors]
+        return high, low
+
+
+def merged_qr(first: Floats, second: Floats) -> Floats:
+    return np.linalg.qr(np.vstack([first, second]), mode="r")

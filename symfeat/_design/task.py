@@ -1,0 +1,116 @@
+"""Features, data and a target as the user gives them, checked and put together."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from symfeat._compiler.inputs import Inputs
+from symfeat._data.adapters import as_column
+from symfeat._data.table import Labels, Table
+from symfeat._design.binding import Bound, Draft, Written
+from symfeat._design.sample import TARGET, WEIGHT, Sample
+from symfeat._errors import DataError, FeatureError, counted
+from symfeat._language import nodes
+from symfeat._language.nodes import Node
+from symfeat._language.resolve import Scope, read_terms
+
+
+@dataclass(frozen=True)
+class Target:
+    node: Node  # to compute it
+    shown: Node  # to print it
+    reserved: tuple[str, ...]  # columns that generators must leave alone
+    values: Any = None  # if it came as an array
+
+    @classmethod
+    def of(cls, target: Any, table: Table) -> "Target":
+        if target is None:
+            raise DataError("There is no target. Give a column's name, an expression or an array.")
+        if isinstance(target, str | Node) or hasattr(target, "free_symbols"):
+            reading = read_terms(Written.of([target]).items, Scope(table.names, positional=table.positional))
+            if len(reading.terms) != 1 or reading.needs or not reading.inputs:
+                raise FeatureError(
+                    f'The target must be one column or one expression, such as "log(y)", not {target!r}.'
+                )
+            return cls(reading.terms[0], reading.terms[0], reading.inputs)
+        values = _as_rows(target, "The target", table)
+        name = getattr(target, "name", None)
+        name = name if isinstance(name, str) and name else None
+        if name in table.kinds and _same(table.column(name), values[1]):
+            return cls(nodes.column(name), nodes.column(name), (name,))
+        # A series keeps its name through log() and the like, so a name that is also a different column would mislead.
+        free = next(n for n in (name, "y", "z", "target", "the target") if n and n not in table.kinds)
+        return cls(nodes.column(TARGET), nodes.column(free), (name,) if name in table.kinds else (), values)
+
+
+def _same(first: Any, second: Any) -> bool:
+    if isinstance(first, Labels) and isinstance(second, Labels):
+        return first.levels == second.levels and np.array_equal(first.codes, second.codes)
+    return not isinstance(first, Labels) and not isinstance(second, Labels) and np.array_equal(first, second, True)
+
+
+def _as_rows(values: Any, what: str, table: Table) -> Any:
+    kind, column = as_column(values, what)
+    if len(column) != table.rows:
+        raise DataError(f"{what} has {counted(len(column), 'value')}, but the data has {counted(table.rows, 'row')}.")
+    return kind, column
+
+
+def gather(table: Table, inputs: Inputs, used: tuple[str, ...], target: Target, weight: Any, missing: str) -> Sample:
+    """The rows that have every input in `used`, the target and a weight."""
+    source, table = table, inputs.view(table)
+    extra = [*nodes.input_names([target.node]), *([weight] if isinstance(weight, str) else [])]
+    for name in extra:
+        if name not in table.kinds and name in source.kinds:
+            table = table.with_column(name, source.kinds[name], source.column(name))
+    if target.values is not None:
+        table = table.with_column(TARGET, *target.values)
+    if weight is not None and not isinstance(weight, str):
+        table, weight = table.with_column(WEIGHT, *_as_rows(weight, "sample_weight", table)), WEIGHT
+        extra.append(WEIGHT)
+    sample = Sample(table, tuple(dict.fromkeys([*used, *extra])), weight, missing == "drop")
+    if inputs.levels:
+        sample.scan(inputs.check_levels, lambda *_: None)
+    return sample
+
+
+@dataclass(frozen=True)
+class Task:
+    bound: Bound
+    sample: Sample
+    target: Target
+
+    @classmethod
+    def of(cls, draft: Draft, sample: Sample, target: Target) -> "Task":
+        bound = draft.learn(sample)
+        return cls(bound, sample.for_terms(len(bound.terms)), target)
+
+    def keeping(self, terms: list[int]) -> "Task":
+        bound = Bound(tuple(self.bound.terms[i] for i in terms), self.bound.inputs)
+        return dataclasses.replace(self, bound=bound)
+
+    @property
+    def ranges(self) -> dict[str, tuple[float, float]]:
+        used, ranges = nodes.input_names(self.bound.terms), self.sample.census.ranges
+        return {name: ranges[name] for name in used if name in ranges and name not in self.bound.inputs.levels}
+
+
+def numeric_range(sample: Sample, target: Target) -> tuple[float, float]:
+    """The least and greatest target, once it is known to be a finite number on every row."""
+    if target.node.op == "input" and sample.table.kinds[target.node.value] == "text":
+        raise DataError(
+            'The target holds text, and least squares needs numbers. Compare it, as in origin == "Japan", '
+            "or convert it, with NaN for a missing value."
+        )
+    low, high = sample.census.ranges.get(target.node.value, (-np.inf, np.inf))
+    if np.isfinite([low, high]).all():
+        return low, high
+
+    def extremes(batch: Any) -> tuple[float, float]:
+        values = batch.values(target.node)
+        batch.check_finite([target.node], values, "target")
+        return float(values.min()), float(values.max())
+
+    return sample.reduce(extremes, lambda a, b: (min(a[0], b[0]), max(a[1], b[1])))

@@ -1,0 +1,137 @@
+"""The `FeatureMap` that users build."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from symfeat._compiler.evaluator import choose_backend, evaluator
+from symfeat._compiler.python_source import python_function
+from symfeat._data.adapters import as_table
+from symfeat._data.table import Floats, Table
+from symfeat._design.binding import Bound, Written
+from symfeat._design.sample import Sample
+from symfeat._errors import DataError, counted, listing
+from symfeat._formula.formula import MOST_TERMS_RENDERED, Formula
+from symfeat._formula.sums import Score, Sum
+from symfeat._language import nodes
+from symfeat._language.latex import Latex
+from symfeat._language.polynomials import multiplied_out
+from symfeat._language.printing import texts
+
+
+class FeatureMap:
+    """A list of terms, such as `FeatureMap("poly(3)", inputs=2)` or `FeatureMap(["x1**2", "sin(x1)"])`.
+
+    `terms` is a string, or a list of strings or SymPy expressions. `inputs` is a count or a list of names. Without it
+    the inputs are the columns that the terms use, and a generator such as poly(3) waits for data to count them.
+    """
+
+    def __init__(self, terms: Any, *, inputs: int | Sequence[str] | None = None) -> None:
+        self._written: Written = written(terms, inputs)
+        self._draft = self._written.alone()
+
+    @property
+    def names(self) -> list[str]:
+        """Each term as text, which reads back as the same term."""
+        return list(self._names)
+
+    @functools.cached_property
+    def _names(self) -> list[str]:
+        return texts(self._draft.final().terms)
+
+    @property
+    def inputs(self) -> list[str]:
+        """The columns that the map reads, in the order in which it reads an array."""
+        unknown = self._draft.reading.takes_all and self._written.declared is None
+        return list((self._draft.final() if unknown else self._draft).inputs.names)
+
+    def __len__(self) -> int:
+        return len(self._draft.final().terms)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def transform(self, data: Any, *, backend: str | None = None) -> Floats:
+        """A matrix with a row for each row of the data and a column for each term.
+
+        `backend` forces "numpy" (the lambdify reference) or "numba"; by default the size of the work decides.
+        """
+        table = as_table(data)
+        bound = self._written.against(table).final()
+        run = evaluator(bound.terms, choose_backend(table.rows, len(bound.terms), backend))
+        return run(bound.inputs.block(table, run.signature.inputs))
+
+    def bind(self, data: Any) -> "FeatureMap":
+        """The map with its inputs fixed, and with what it learns from the data's complete rows written into it."""
+        return from_bound(bind(self._written, as_table(data)))
+
+    def expand(self) -> "FeatureMap":
+        """The same map with each term multiplied out."""
+        bound = self._draft.final()
+        return from_bound(Bound(tuple(multiplied_out(bound.terms)), bound.inputs))
+
+    def latex(self) -> str:
+        """The map as Φ(inputs) = (terms), for maths mode with amsmath."""
+        return Latex().vector(self.inputs, self._draft.final().terms)
+
+    def source(self) -> str:
+        """The source of a Python function `features`, which takes an array for each input and needs only NumPy."""
+        return python_function("features", self.inputs, self._draft.final().terms, stack=True)
+
+    def formula(self, weights: Any, *, target: str = "y") -> Formula:
+        """A weight for each term, from any library, as a formula. With no data to judge by, it prints every digit."""
+        bound = self._draft.final()
+        try:
+            values = np.atleast_1d(np.squeeze(np.asarray(weights, dtype=np.float64)))
+        except (TypeError, ValueError):
+            raise DataError("The weights must be a list or an array of numbers.") from None
+        if values.shape != (len(self),):
+            raise DataError(
+                f"The map has {counted(len(self), 'term')}, but the weights have the shape {values.shape}. "
+                "Give one weight for each term; a separate intercept needs the term 1."
+            )
+        if not np.isfinite(values).all():
+            raise DataError(f"The weight of {self._names[np.isfinite(values).argmin()]} is not a finite number.")
+        total = Sum(bound.terms, tuple(values.tolist()))
+        return Formula(Score(total, total, total), nodes.column(target), bound.inputs)
+
+    def _identity(self) -> Any:
+        return self._written.items if self._draft.needs else self._draft.final().terms, self._draft.inputs.names
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, FeatureMap) and self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return hash(self._identity())
+
+    def __repr__(self) -> str:
+        if not self._draft.needs:
+            return f"FeatureMap([{listing([repr(name) for name in self._names], 30)}], inputs={self.inputs})"
+        items = [item if isinstance(item, str) else texts([item])[0] for item in self._written.items]
+        return f"FeatureMap({items}{f', inputs={self.inputs}' if self._written.declared else ''})"
+
+    def _repr_latex_(self) -> str | None:
+        return None if self._draft.needs or len(self) > MOST_TERMS_RENDERED else f"$\\displaystyle {self.latex()}$"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FeatureMap, (self._written,)
+
+
+def written(features: Any, inputs: Any = None) -> Written:
+    """Whatever may stand for features: text, a list, SymPy expressions or a map."""
+    if isinstance(features, FeatureMap):
+        features = features._written
+    if isinstance(features, Written):
+        return features if inputs is None else Written.of(features.items, inputs)
+    return Written.of(features, inputs)
+
+
+def from_bound(bound: Bound) -> FeatureMap:
+    return FeatureMap(Written(bound.terms, bound.inputs))
+
+
+def bind(features: Written, table: Table) -> Bound:
+    draft = features.against(table)
+    return draft.learn(Sample(draft.inputs.view(table), draft.reading.inputs))

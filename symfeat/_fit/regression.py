@@ -1,0 +1,234 @@
+"""Least squares from start to finish: plain, penalised or sparse."""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+from symfeat._compiler.horner import nested_sum
+from symfeat._data.table import Floats
+from symfeat._design.basis import Basis
+from symfeat._design.scoring import residuals
+from symfeat._design.squares import Squares
+from symfeat._design.task import Task, numeric_range
+from symfeat._errors import counted, warn
+from symfeat._fit.forms import Forms, stable_sum
+from symfeat._fit.shared import basis_for, checked_weights, penalties, term_factor, warn_redundant
+from symfeat._formula.sums import Tolerance
+from symfeat._language.nodes import ONE
+from symfeat._model.fitted import Fitted, Uncertainty
+from symfeat._model.report import Report, explained, gaussian_nll
+from symfeat._solvers.least_squares import Solution, refine, solve
+from symfeat._solvers.methods import LeastSquares, Method, Sparse
+from symfeat._solvers.penalised import solve_penalised
+from symfeat._solvers.problem import Exact, Triangle, to_floats
+from symfeat._solvers.sparse import select_terms
+
+# Rows times terms: below the first, double-double refinement costs nothing; above the second, too much.
+_ALWAYS_DOUBLED, _NEVER_DOUBLED = 2e5, 2e7
+
+
+@dataclass(frozen=True)
+class Reduced:
+    """A task after its passes over the rows."""
+
+    task: Task
+    squares: Squares
+    triangle: Triangle
+    products_condition: float
+    signs: bool  # whether the targets lie in -1..1 and reach both, so that they may be labels
+
+    @classmethod
+    def of(cls, task: Task, *, centre: bool = True) -> "Reduced":
+        low, high = numeric_range(task.sample, task.target)
+        basis = basis_for(task)
+        offset = low / 2 + high / 2 if centre and ONE in task.bound.terms else 0.0
+        squares = Squares(task.sample, basis, task.target.node, offset)
+        return cls(task, squares, *squares.triangle(), (low, high) == (-1, 1))
+
+    @property
+    def basis(self) -> Basis:
+        return self.squares.basis
+
+    def with_offset(self, weights: list[Exact]) -> list[Exact]:
+        """The weights for the target itself, from those for the target less its offset."""
+        offset, terms = Fraction(self.squares.offset), self.task.bound.terms
+        return [weight + offset if term is ONE else weight for weight, term in zip(weights, terms, strict=True)]
+
+    @property
+    def total(self) -> float:
+        """The target's sum of squares: about its mean if the terms span the constant, and else about 0."""
+        rest = self.triangle.projection
+        if self.basis.span.constant is not None:
+            ones = self.triangle.factor[:, self.basis.span.constant]
+            rest = rest - ones * (ones @ rest) / (ones @ ones)
+        return float(rest @ rest) + self.triangle.leftover
+
+
+@dataclass(frozen=True)
+class Estimate:
+    weights: list[Exact]
+    factor: Floats  # of the basis coefficients' covariance, at unit noise
+    squares: float
+    parameters: float
+    estimated: list[bool]
+    notes: tuple[str, ...] = ()
+
+
+def fit_least_squares(task: Task, method: LeastSquares) -> Fitted:
+    if method.penalised:
+        reduced = Reduced.of(task, centre=not method.penalize_constant)
+        return _fitted(reduced, penalised(reduced, method), method)
+    reduced = Reduced.of(task)
+    estimate = _ordinary(reduced)
+    warn_redundant(task, reduced.basis, estimate.estimated)
+    return _fitted(reduced, estimate, method)
+
+
+def fit_sparse(task: Task, method: Sparse) -> Fitted:
+    chosen = sparse_terms(Reduced.of(task), method)
+    reduced = Reduced.of(task.keeping(chosen))
+    note = (
+        f"Sparse kept {len(chosen):,} of {counted(len(task.bound.terms), 'term')}. The same rows chose them, so the "
+        "standard errors and p-values are optimistic."
+    )
+    return _fitted(reduced, dataclasses.replace(_ordinary(reduced), notes=(note,)), method)
+
+
+def sparse_terms(reduced: Reduced, method: Sparse) -> list[int]:
+    terms, census = reduced.task.bound.terms, reduced.task.sample.census
+    size = math.sqrt(reduced.triangle.residual(np.zeros(len(terms)))) + abs(reduced.squares.offset) * census.weight**0.5
+    chosen = select_terms(
+        reduced.triangle,
+        reduced.basis.expansion,
+        rows=census.rows,
+        keep=[i for i, term in enumerate(terms) if term is ONE],
+        max_terms=method.max_terms,
+        complexity=[term.size for term in terms],
+        target_norm=size,
+    )
+    if not chosen:
+        warn("No term explains the target. Sparse kept the first, as a model needs one; try intercept=True.")
+    return chosen or [0]
+
+
+def _ordinary(reduced: Reduced) -> Estimate:
+    basis = reduced.basis
+    solution = _refined(reduced, solve(reduced.triangle, basis.noise))
+    high, low = (part.tolist() for part in solution.coefficients)
+    weights = reduced.with_offset(basis.to_terms([Fraction(a) + Fraction(b) for a, b in zip(high, low, strict=True)]))
+    # What is left of a true zero after double-double refinement is given as zero.
+    limits = basis.rows_to_terms(np.full((len(basis), 1), 1e-28 * max(map(abs, high))), absolute=True)[:, 0]
+    weights = [
+        0 if size <= limit else w for w, size, limit in zip(weights, abs(to_floats(weights)), limits, strict=True)
+    ]
+    kept = {basis.span.pivots[column].term for column in solution.independent}
+    estimated = [term in kept for term in range(len(basis))]
+    if any(weight for weight, is_kept in zip(weights, estimated, strict=True) if not is_kept):
+        return _refitted_without_redundant(reduced, estimated)
+    return Estimate(weights, solution.inverse_factor, solution.residual, len(kept), estimated)
+
+
+def _refitted_without_redundant(reduced: Reduced, estimated: list[bool]) -> Estimate:
+    """A column that was kept has a redundant term inside it, so that term's weight is not 0 in this basis."""
+    kept = np.flatnonzero(estimated).tolist()
+    smaller = Reduced.of(reduced.task.keeping(kept), centre=bool(reduced.squares.offset))
+    estimate = _ordinary(smaller)
+    weights: list[Exact] = [0] * len(estimated)
+    estimated = [False] * len(estimated)
+    for i, term in enumerate(kept):
+        weights[term], estimated[term] = estimate.weights[i], estimate.estimated[i]
+    moved = np.zeros((len(weights), len(kept)))
+    for column in range(len(kept)):
+        shares = dict(zip(kept, smaller.basis.to_terms([int(i == column) for i in range(len(kept))]), strict=True))
+        moved[:, column] = to_floats(reduced.basis.from_terms([shares.get(i, 0) for i in range(len(weights))]))
+    return Estimate(weights, moved @ estimate.factor, estimate.squares, estimate.parameters, estimated)
+
+
+def _refined(reduced: Reduced, solution: Solution) -> Solution:
+    """As much refinement as can matter. On noisy, well-conditioned large data that is none."""
+    values = reduced.task.sample.census.rows * len(reduced.basis)
+    size = reduced.triangle.residual(np.zeros(len(reduced.basis)))
+    delicate = solution.residual < 1e-12 * size or solution.condition > 1e4
+    if values <= _ALWAYS_DOUBLED or (delicate and values <= _NEVER_DOUBLED):
+        return refine(solution, reduced.squares.doubled_gradient, 8, 1e-26 * math.sqrt(size))
+    if reduced.products_condition and (reduced.products_condition > 1e4 or solution.residual < 1e-5 * size):
+        return refine(solution, reduced.squares.gradient, 1, 0.0)
+    return solution
+
+
+def penalised(reduced: Reduced, method: LeastSquares) -> Estimate:
+    basis, triangle = reduced.basis, reduced.triangle
+    l1, l2 = penalties(method, reduced.task, basis, triangle.factor)
+    solution = solve_penalised(triangle, basis.expansion, l1, l2)
+    if not solution.converged:
+        warn("The penalised fit has not converged, so its weights are approximate. Try standardize=True.")
+    shrunk = triangle.factor @ solution.inverse_factor
+    return Estimate(
+        reduced.with_offset(solution.weights),
+        solution.inverse_factor @ shrunk.T,
+        triangle.residual(to_floats(basis.from_terms(solution.weights))),
+        float(np.sum(shrunk**2)),
+        [bool(weight or not amount) for weight, amount in zip(solution.weights, l1, strict=True)],
+        ("The penalty shrinks the weights. Standard errors give their scatter, and leave out that bias.",),
+    )
+
+
+def _fitted(reduced: Reduced, estimate: Estimate, method: Method) -> Fitted:
+    task, basis, census = reduced.task, reduced.basis, reduced.task.sample.census
+    weights = estimate.weights
+    coefficients = basis.from_terms(weights)
+    stable = stable_sum(basis, coefficients)
+    report = regression_report(
+        task, estimate.squares, reduced.total, estimate.parameters, basis.span.constant is not None
+    )
+    if reduced.signs:
+        sums = residuals(task.sample, nested_sum(stable.terms, stable.weights), task.target.node, 0.0)
+        report = dataclasses.replace(report, error_rate=sums.error_rate)
+    effects = reduced.triangle.factor / math.sqrt(census.weight)
+    factor = estimate.factor * (report.sigma or 0.0)
+    return Fitted(
+        method=method,
+        bound=task.bound,
+        target=task.target.shown,
+        named_target=task.target.values is None,
+        weights=checked_weights(task, weights, stable),
+        stable=stable,
+        forms=Forms(task.bound.terms, basis, weights, effects, _tolerance(reduced, estimate, to_floats(coefficients))),
+        uncertainty=Uncertainty(basis.columns, factor, term_factor(basis, factor, estimate.estimated)),
+        report=report,
+        ranges=task.ranges,
+        variance=estimate.squares / census.rows,
+        notes=estimate.notes,
+    )
+
+
+def regression_report(task: Task, squares: float, total: float, parameters: float, has_constant: bool) -> Report:
+    census = task.sample.census
+    freedom = census.rows - parameters
+    variance = squares / freedom if freedom > 1e-9 else math.nan
+    nll = gaussian_nll(squares, census.rows, squares / census.rows, census.log_weight)
+    return Report(
+        rows=census.rows,
+        dropped=census.dropped,
+        nll=nll,
+        r2=explained(squares, total),
+        adjusted_r2=explained(variance * (census.rows - has_constant), total),
+        rmse=math.sqrt(squares / census.weight),
+        sigma=math.sqrt(variance),
+        aic=2 * nll + 2 * parameters,
+        bic=2 * nll + math.log(census.rows) * parameters,
+        parameters=parameters,
+    )
+
+
+def _tolerance(reduced: Reduced, estimate: Estimate, coefficients: Floats) -> Tolerance:
+    """5% of the residual RMS; or 1e-9 of the target's spread, or the rounding floor, if that is more."""
+    sample, factor = reduced.task.sample, reduced.triangle.factor
+    spread = math.sqrt(reduced.total) * (1 if reduced.basis.span.constant is not None else 0.01)
+    floor = max(1e-9 * spread, 1e-14 * float(np.linalg.norm(factor, axis=0) @ np.abs(coefficients)) / 2)
+    # Rows of small weight count for little here, but the formula should serve them too.
+    margin = (0.98 if sample.weight is None else 0.25) / math.sqrt(sample.census.weight)
+    return Tolerance(margin * max(0.05 * math.sqrt(estimate.squares), floor), 0.25 * margin * floor, 2)

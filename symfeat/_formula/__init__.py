@@ -1,0 +1,1 @@
+"""Weights and terms as a formula to read, typeset or ship."""

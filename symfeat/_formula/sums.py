@@ -1,0 +1,110 @@
+"""Weighted sums of terms, and how few digits each can be printed with and still be the fitted model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from symfeat._data.table import Floats
+from symfeat._language import nodes
+from symfeat._language.nodes import ONE, Node
+
+ALL_DIGITS = 17
+FORMS = ("plain", "centred", "factored")
+
+_SHORT = 5  # digits that nobody minds reading
+
+
+@dataclass(frozen=True)
+class Sum:
+    terms: tuple[Node, ...]
+    weights: tuple[float, ...]
+    # At 1, 2, ... 17 digits: how far the printed sum is from the fit, as a multiple of what is allowed.
+    # Empty if there is no fit to compare with.
+    errors: tuple[float, ...] = ()
+
+    def keeps_fit(self, digits: int) -> bool:
+        return not self.errors or self.errors[digits - 1] <= 1
+
+    @property
+    def digits(self) -> int:
+        """The fewest that keep the fit."""
+        enough = (digits for digits, error in enumerate(self.errors, 1) if error <= 1)
+        return next(enough, ALL_DIGITS)
+
+    def node(self, digits: int = ALL_DIGITS) -> Node:
+        pairs = [(w, term) for w, term in zip(rounded(self.weights, digits), self.terms, strict=True) if w]
+        if len(pairs) > 1 and pairs[0][1] is ONE and pairs[0][0] < 0 < pairs[1][0]:
+            pairs.append(pairs.pop(0))  # 3*x - 2 rather than -2 + 3*x
+        return nodes.total(nodes.weighted(weight, term) for weight, term in pairs)
+
+
+@dataclass(frozen=True)
+class Score:
+    """One function of the inputs, written in each of the forms. "factored" is the one that predictions use."""
+
+    plain: Sum
+    centred: Sum
+    factored: Sum
+
+    def shortest(self, digits: int | None = None) -> Sum:
+        """Plain powers unless another form is clearly shorter, or alone keeps the fit."""
+        forms = [self.plain, self.centred, self.factored]
+        best, *others = [form for form in forms if form.keeps_fit(digits or form.digits)] or [
+            min(forms, key=lambda form: form.errors[(digits or ALL_DIGITS) - 1])
+        ]
+        for other in () if digits else others:
+            # Centring brings back the lower terms that a penalty has removed.
+            sparser = np.count_nonzero(best.weights) < np.count_nonzero(other.weights)
+            saving = 2 if other is self.centred else 6
+            if best.digits > _SHORT and best.digits - other.digits >= saving and not sparser:
+                best = other
+        return best
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """How far a printed formula may be from the fit, as a norm of the given order."""
+
+    allowed: float
+    negligible: float  # below this a term is rounding noise, and is not printed at all
+    order: int
+
+
+def rounded(weights: Sequence[float], digits: int) -> list[float]:
+    return [float(f"{weight:.{digits - 1}e}") for weight in weights]
+
+
+def measured(
+    terms: Sequence[Node], weights: Floats, effects: Floats, ranking: Sequence[int], tolerance: Tolerance
+) -> Sum:
+    """A change d in the weights moves the fit by the norm of effects @ d. `ranking` puts lower degrees first."""
+    with np.errstate(all="ignore"):
+        sizes = np.linalg.norm(effects, tolerance.order, axis=0)
+        if not np.isfinite(sizes @ weights):
+            return Sum(tuple(terms), tuple(np.nan_to_num(weights).tolist()), (np.finfo(float).max,) * ALL_DIGITS)
+        shown = _without_noise(weights, effects, ranking, tolerance.negligible)
+        # Whoever evaluates the formula rounds each term once or twice.
+        evaluation = 2.0**-52 * (sizes @ np.abs(shown))
+        changes = np.array([rounded(shown.tolist(), digits) for digits in range(1, ALL_DIGITS + 1)]) - weights
+        distances = np.linalg.norm(effects @ changes.T, tolerance.order, axis=0) + evaluation
+        return Sum(tuple(terms), tuple(shown.tolist()), tuple(np.nan_to_num(distances / tolerance.allowed).tolist()))
+
+
+def _without_noise(weights: Floats, effects: Floats, ranking: Sequence[int], allowance: float) -> Floats:
+    """Drop what is only rounding. Noise in a high power is cancelled by noise in lower ones, so those make up for it."""
+    live = [term for term in ranking if weights[term]]
+    if not 0 < len(live) <= len(effects):
+        return weights
+    triangle = np.linalg.qr(effects[:, live], mode="r")
+    change = np.zeros(len(live))
+    for i in reversed(range(len(live))):
+        pull = triangle[i, i + 1 :] @ change[i + 1 :]
+        cost = abs(pull - triangle[i, i] * weights[live[i]])
+        if cost <= allowance / np.sqrt(len(live)):
+            change[i] = -weights[live[i]]
+        elif pull:
+            change[i] = -pull / triangle[i, i]
+    shown = weights.copy()
+    shown[live] += change
+    return shown if np.linalg.norm(effects @ (shown - weights)) <= 2 * allowance else weights

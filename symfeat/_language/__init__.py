@@ -1,0 +1,1 @@
+"""Text to terms, and terms back to text."""

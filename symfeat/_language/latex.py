@@ -1,0 +1,201 @@
+"""Terms as LaTeX that needs only amsmath, and that notebooks render too."""
+
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+
+from symfeat._language import nodes
+from symfeat._language.functions import COMPARISONS, FUNCTIONS
+from symfeat._language.nodes import Node
+from symfeat._language.printing import ATOM, POWER, PRODUCT, SUM, Piece, Style, number_parts
+
+_LINE_WIDTH = 62  # in characters as set, which fills a line of an article
+
+_GREEK = [
+    "alpha",
+    "beta",
+    "gamma",
+    "delta",
+    "epsilon",
+    "zeta",
+    "eta",
+    "theta",
+    "iota",
+    "kappa",
+    "lambda",
+    "mu",
+    "nu",
+    "xi",
+    "pi",
+    "rho",
+    "sigma",
+    "tau",
+    "upsilon",
+    "phi",
+    "chi",
+    "psi",
+    "omega",
+    "Gamma",
+    "Delta",
+    "Theta",
+    "Lambda",
+    "Xi",
+    "Pi",
+    "Sigma",
+    "Upsilon",
+    "Phi",
+    "Psi",
+    "Omega",
+]
+_LETTERS = {
+    unicodedata.lookup(f"GREEK {'SMALL' if name.islower() else 'CAPITAL'} LETTER {name.replace('mbda', 'mda')}"): name
+    for name in _GREEK
+} | {"µ": "mu", "Ω": "Omega"}
+_ESCAPES = (
+    {character: "\\" + character for character in "#$%&_{} "}
+    | {character: f"{{{character}}}" for character in "+*=<>,;:|"}
+    | {letter: f"{{\\{name}}}" for letter, name in _LETTERS.items()}
+    | {digit: f"{{}}_{{{i}}}" for i, digit in enumerate("₀₁₂₃₄₅₆₇₈₉")}
+    | {digit: f"{{}}^{{{i}}}" for i, digit in enumerate("⁰¹²³⁴⁵⁶⁷⁸⁹")}
+    | {"\\": r"{\backslash}", "^": r"{}^{\wedge}", "~": r"{\sim}", "°": r"{}^{\circ}", "⁻": "{}^{-}"}
+    | {"-": r"\text{-}", "'": r"\text{'}", '"': r"\text{''}", "`": r"\text{`}", "≤": r"{\le}", "≥": r"{\ge}"}
+)
+_SYMBOL = re.compile(rf"({'|'.join(_GREEK)}|[A-Za-z{''.join(_LETTERS)}])(?:_?([0-9]+|(?<=_)[A-Za-z])|([₀-₉]+))?")
+_TRIGONOMETRIC = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
+
+
+def upright(text: str) -> str:
+    """Any text, set upright in maths mode, with nothing in it left to act as a command."""
+    characters = (c if c.isprintable() else " " for c in text)
+    return r"\mathrm{" + "".join(_ESCAPES.get(c, c if c.isascii() else rf"\text{{{c}}}") for c in characters) + "}"
+
+
+class Latex(Style):
+    def __init__(self, symbols: Mapping[str, str] | None = None) -> None:
+        self._symbols = symbols or {}
+
+    def number(self, value: float) -> Piece:
+        digits, exponent = number_parts(value)
+        if not exponent:
+            return Piece(digits, ATOM)
+        return Piece(f"10^{{{exponent}}}" if digits == "1" else rf"{digits} \times 10^{{{exponent}}}", POWER)
+
+    def name(self, name: str) -> str:
+        if name in self._symbols:
+            return f"{{{self._symbols[name]}}}"
+        match = _SYMBOL.fullmatch(name)
+        if match is None:
+            return upright(name)
+        letter = _LETTERS.get(match[1], match[1])
+        letter = "\\" + letter if letter in _GREEK else letter
+        subscript = match[2] or unicodedata.normalize("NFKC", match[3] or "")
+        return f"{letter}_{{{subscript}}}" if subscript else letter
+
+    def constant(self, name: str) -> str:
+        return "e" if name == "e" else r"\pi"
+
+    def label(self, text: str) -> str:
+        return upright(text)
+
+    def bracket(self, text: str) -> str:
+        return rf"\left({text}\right)" if _is_tall(text) else f"({text})"
+
+    def product(self, ops: Sequence[str], parts: Sequence[Piece]) -> Piece:
+        above = [part for op, part in zip(ops, parts, strict=True) if op == "*"]
+        below = [part for op, part in zip(ops, parts, strict=True) if op == "/"]
+        if not below:
+            return Piece(self._side_by_side(above), PRODUCT)
+        weight = [above.pop(0)] if len(above) > 1 and _is_decimal(above[0].text) else []
+        top, bottom = (side[0].text if len(side) == 1 else self._side_by_side(side) for side in (above, below))
+        return Piece(self._side_by_side([*weight, Piece(rf"\frac{{{top}}}{{{bottom}}}", ATOM)]), PRODUCT)
+
+    def _side_by_side(self, factors: Sequence[Piece]) -> str:
+        texts = [self.within(factor, POWER) for factor in factors]
+        joined = texts[0]
+        for left, right in zip(texts, texts[1:], strict=False):
+            words = left.startswith(r"\mathrm") and right.startswith(r"\mathrm")
+            joined += (r" \cdot " if words or right[0].isdigit() else r"\,") + right
+        return joined
+
+    def power(self, node: Node, base: Piece, exponent: Piece) -> Piece:
+        function = node.args[0].op
+        if function in _TRIGONOMETRIC and (nodes.whole_exponent(node) or 0) > 0:
+            command = FUNCTIONS[function].latex
+            return Piece(f"{command}^{{{exponent.text}}}{base.text.removeprefix(command)}", POWER)
+        raised = re.sub(r"^\\frac\{(\d+)\}\{(\d+)\}$", r"\1/\2", exponent.text)
+        return Piece(f"{self.within(base, ATOM)}^{{{raised}}}", POWER)
+
+    def comparison(self, op: str, left: Piece, right: Piece) -> Piece:
+        return Piece(rf"\mathbf{{1}}\!\left[{left.text} {COMPARISONS[op].latex} {right.text}\right]", ATOM)
+
+    def call(self, node: Node, args: Sequence[Piece]) -> Piece:
+        texts = [arg.text for arg in args]
+        if node.op == "exp" and _width(texts[0]) <= 12 and not re.search(r"\\frac|\\begin|\\times", texts[0]):
+            return Piece(f"e^{{{texts[0]}}}", POWER)
+        if node.op == "log1p":
+            return Piece(r"\ln" + self._arguments("1 + " + self.within(args[0], PRODUCT)), POWER)
+        if node.op == "where":
+            test = texts[0].removeprefix(r"\mathbf{1}\!\left[").removesuffix(r"\right]")
+            test = test if node.args[0].op in COMPARISONS else rf"{texts[0]} \ne 0"
+            cases = rf"{texts[1]} & \text{{if }} {test} \\ {texts[2]} & \text{{otherwise}}"
+            return Piece(rf"\begin{{cases}} {cases} \end{{cases}}", SUM)
+        template = FUNCTIONS[node.op].latex or rf"\operatorname{{{node.op}}}"
+        if "#" in template:
+            return Piece(re.sub(r"#(\d)", lambda match: texts[int(match[1]) - 1], template), ATOM)
+        # A power of ln(x) gets brackets, as ln(x)^2 could be read as the logarithm of x^2.
+        return Piece(template + self._arguments(", ".join(texts)), POWER)
+
+    def _arguments(self, text: str) -> str:
+        return r"\!" * _is_tall(text) + self.bracket(text)
+
+    def equation(self, left: str, right: Node) -> str:
+        """left = right, broken over aligned lines if it is long."""
+        signs, parts = zip(*nodes.chain(right, ("+", "-")), strict=True)
+        pieces = self.pieces(parts)
+        summands = [pieces[0].text] if len(pieces) == 1 else self.summands(signs, pieces)
+        lines = _wrapped(summands, _LINE_WIDTH - min(_width(left), _LINE_WIDTH // 2))
+        if len(lines) == 1:
+            return f"{left} = {lines[0]}"
+        return _aligned([f"{left} &= {lines[0]}", *(rf"&\quad {line}" for line in lines[1:])])
+
+    def vector(self, inputs: Sequence[str], terms: Sequence[Node]) -> str:
+        """A feature map, as Φ(inputs) = (terms)."""
+        names = [self.name(name) for name in inputs]
+        shown = names if len(names) <= 4 else [names[0], r"\ldots", names[-1]]
+        left = rf"\Phi({', '.join(shown)})" if names else r"\Phi"
+        *rest, last = (piece.text for piece in self.pieces(terms))
+        lines = _wrapped([*(term + r",\;" for term in rest), last], _LINE_WIDTH - min(_width(left), _LINE_WIDTH // 2))
+        if len(lines) == 1:
+            return rf"{left} = \left({lines[0]}\right)"
+        lines[-1] += r"\bigr)"
+        return _aligned([rf"{left} &= \bigl({lines[0]}", *(rf"&\qquad {line}" for line in lines[1:])])
+
+
+def _is_tall(text: str) -> bool:
+    return any(mark in text for mark in (r"\frac", r"\begin", r"\left", r"\sqrt", "^"))
+
+
+def _is_decimal(text: str) -> bool:
+    return re.fullmatch(r"\d+\.\d+|([\d.]+ \\times )?10\^\{-?\d+\}", text) is not None
+
+
+def _width(text: str) -> int:
+    """Roughly how many characters wide some LaTeX is when set."""
+    text = re.sub(r"\\(left|right|mathrm|mathbf|operatorname|text|frac|begin|end|[,;!])|[{}^_]", "", text)
+    return len(re.sub(r"\\(times|cdot|le|ge|ne|pi)\b", "x", text).replace("\\", ""))
+
+
+def _wrapped(parts: Sequence[str], width: int) -> list[str]:
+    lines: list[list[str]] = [[]]
+    used = 0
+    for part in parts:
+        if lines[-1] and used + _width(part) > width:
+            lines.append([])
+            used = 0
+        lines[-1].append(part)
+        used += _width(part) + 1
+    return [" ".join(line) for line in lines]
+
+
+def _aligned(lines: Sequence[str]) -> str:
+    return "\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}"

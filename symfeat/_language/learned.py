@@ -1,0 +1,110 @@
+"""Generators that learn constants from data, and write them into ordinary terms."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import Protocol
+
+from symfeat._errors import DataError
+from symfeat._language import nodes
+from symfeat._language.limits import check_term_count
+from symfeat._language.nodes import Node, apply, number
+from symfeat._language.printing import text
+
+Level = str | float
+
+
+class Learner(Protocol):
+    """Statistics of the training rows. None depends on the order of the rows or on how they are divided."""
+
+    def moments(self, term: Node) -> tuple[float, float]:
+        """The mean and the population standard deviation."""
+
+    def quantiles(self, term: Node, shares: Sequence[float]) -> list[float]:
+        """For each share, the least value with at least that share of the rows at or below it."""
+
+    def distinct(self, term: Node, most: int) -> list[float]:
+        """The `most` least distinct values."""
+
+    def levels(self, name: str) -> list[Level]:
+        """A column's values, sorted."""
+
+    def clusters(self, terms: Sequence[Node], count: int) -> list[list[float]]:
+        """The centres of `count` clusters of rows, or of fewer if there are too few distinct rows."""
+
+
+def _standardised(term: Node, centre: float, spread: float) -> Node:
+    return apply("/", nodes.shifted(term, centre), number(spread))
+
+
+def _moments(term: Node, learner: Learner) -> tuple[float, float]:
+    mean, deviation = learner.moments(term)
+    if deviation == 0:
+        raise DataError(f"{text(term)} is {mean:g} on every row, so it cannot be scaled. Leave it out.")
+    return mean, deviation
+
+
+def scale(term: Node, learner: Learner) -> Node:
+    return _standardised(term, *_moments(term, learner))
+
+
+def indicator(name: str, level: Level) -> Node:
+    return apply("==", nodes.column(name), nodes.label(level) if isinstance(level, str) else number(level))
+
+
+def _rounded(value: float, step: float) -> float:
+    """`value` to the first decimal place that is finer than `step`, so that it is short to read."""
+    return round(value, -math.floor(math.log10(step))) + 0.0
+
+
+def spline(x: Node, columns: int, learner: Learner) -> list[Node]:
+    """A natural cubic spline, as x and smooth ramps: each is 0 before three knots and has slope 1 after them."""
+    check_term_count(columns)
+    knots = _knots(x, columns + 1, learner)
+    terms = [x]
+    for first, middle, last in zip(knots, knots[1:], knots[2:], strict=False):
+        a, b, c = (Fraction(repr(knot)) for knot in (first, middle, last))
+        rising, levelling = (
+            apply("/", nodes.power(nodes.shifted(apply("clip", x, number(start), number(last)), start), 3), number(by))
+            for start, by in ((first, float(3 * (b - a) * (c - a))), (middle, float(3 * (b - a) * (c - b))))
+        )
+        terms.append(apply("+", apply("-", rising, levelling), apply("relu", nodes.shifted(x, last))))
+    return terms
+
+
+def _knots(x: Node, count: int, learner: Learner) -> list[float]:
+    knots = sorted(set(learner.quantiles(x, [i / (count - 1) for i in range(count)])))
+    if len(knots) < count:
+        # Ties have merged some quantiles. Look at finer ones, then at any values at all.
+        values = set(learner.quantiles(x, [i / 256 for i in range(257)])) | set(knots)
+        values = values if len(values) >= count else values | set(learner.distinct(x, count))
+        if len(values) < count:
+            raise DataError(
+                f"A spline with {count - 1} columns needs {count} distinct values, but {text(x)} has {len(values)}. "
+                "Ask for fewer columns."
+            )
+        ordered = sorted(values)
+        knots = [ordered[round(i * (len(ordered) - 1) / (count - 1))] for i in range(count)]
+    gaps = [high - low for low, high in itertools.pairwise(knots)]
+    inner = (_rounded(knot, min(pair) / 20) for knot, pair in zip(knots[1:], itertools.pairwise(gaps), strict=False))
+    return [knots[0], *inner, knots[-1]]
+
+
+def rbf(variables: Sequence[Node], count: int, learner: Learner) -> list[Node]:
+    """Gaussians of the scaled variables, on the centres of clusters and as wide as the gaps between those."""
+    moments = [_moments(variable, learner) for variable in variables]
+    scaled = [_standardised(variable, *pair) for variable, pair in zip(variables, moments, strict=True)]
+    centres = learner.clusters(scaled, count)
+    if len(centres) < count:
+        raise DataError(f"rbf({count}) needs {count} distinct rows, but there are {len(centres)}. Ask for fewer.")
+    gaps = [min(math.dist(a, b) for b in centres if b is not a) for a in centres] if count > 1 else [1.0]
+    width = math.sqrt(2) * math.fsum(gaps) / count
+    terms = []
+    for centre, gap in zip(centres, gaps, strict=True):
+        squares = []
+        for variable, (mean, deviation), at in zip(variables, moments, centre, strict=True):
+            place = _rounded(mean + at * deviation, gap * deviation / 50)
+            squares.append(nodes.power(_standardised(variable, place, float(f"{width * deviation:.3g}")), 2))
+        terms.append(apply("exp", nodes.total(map(nodes.negate, squares))))
+    return terms

@@ -1,0 +1,26 @@
+"""How much the language accepts. Each limit is checked before the work that it guards."""
+
+from symfeat._errors import FeatureError
+
+MAX_TERMS = 100_000
+MAX_NESTING = 150
+MAX_DEGREE = 1_000
+MAX_CHARACTERS = 5_000_000
+MAX_OPERATIONS = 5_000_000  # in all terms together, as written out
+MAX_EXPANSION_STEPS = 1_000_000
+MAX_LEVELS = 10_000
+
+
+def check_term_count(count: int) -> None:
+    if count > MAX_TERMS:
+        shown = f"{count:,}" if count < 10**15 else "over 1e15"
+        raise FeatureError(
+            f"This makes {shown} terms, and the limit is {MAX_TERMS:,}. Lower the degree or use fewer inputs."
+        )
+
+
+def check_operation_count(count: int) -> None:
+    if count > MAX_OPERATIONS:
+        raise FeatureError(
+            f"Written out, the terms pass the limit of {MAX_OPERATIONS:,} operations. Use fewer or shorter terms."
+        )

@@ -1,0 +1,179 @@
+"""Exact polynomial arithmetic over any expressions, which are called atoms."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from fractions import Fraction
+from typing import TypeAlias
+
+from symfeat._errors import FeatureError
+from symfeat._language import nodes
+from symfeat._language.functions import COMPARISONS
+from symfeat._language.limits import MAX_DEGREE, MAX_EXPANSION_STEPS
+from symfeat._language.nodes import ONE, Node, apply, number
+
+# (atom's index, power) pairs in order of index; the constant monomial is ().
+Monomial: TypeAlias = tuple[tuple[int, int], ...]
+Coefficient: TypeAlias = Fraction | int
+Polynomial: TypeAlias = dict[Monomial, Coefficient]
+
+ORTHOGONAL = ("chebyshevt", "legendrep")
+
+
+def recurrence(node: Node) -> Node:
+    """An orthogonal polynomial in terms of the two before it."""
+    degree, x = int(node.args[0].value), node.args[1]
+    if degree < 2:
+        return nodes.power(x, degree)
+    last, before = (apply(node.op, number(degree - back), x) for back in (1, 2))
+    if node.op == "chebyshevt":
+        return apply("-", nodes.product([number(2), x, last]), before)
+    raised = nodes.product([number(2 * degree - 1), x, last])
+    return apply("/", apply("-", raised, nodes.product([number(degree - 1), before])), number(degree))
+
+
+def add_into(target: Polynomial, other: Polynomial, factor: Coefficient = 1) -> None:
+    for monomial, coefficient in other.items():
+        value = target.get(monomial, 0) + factor * coefficient
+        if value:
+            target[monomial] = value
+        else:
+            target.pop(monomial, None)
+
+
+def multiply(left: Polynomial, right: Polynomial) -> Polynomial:
+    result: Polynomial = {}
+    for first, a in left.items():
+        for second, b in right.items():
+            powers = dict(first)
+            for atom, exponent in second:
+                powers[atom] = powers.get(atom, 0) + exponent
+            monomial = tuple(sorted(powers.items()))
+            result[monomial] = result.get(monomial, 0) + a * b
+    return {monomial: coefficient for monomial, coefficient in result.items() if coefficient}
+
+
+class Ring:
+    """Multiplies expressions out. What it cannot open, or is told to keep whole, becomes an atom."""
+
+    def __init__(
+        self, keep_whole: Callable[[Node], bool] = lambda node: False, replace: Mapping[Node, Node] | None = None
+    ) -> None:
+        self.atoms: list[Node] = []
+        self._indices: dict[Node, int] = {}
+        self._keep_whole = keep_whole
+        self._replace = replace or {}
+        self._steps = 0
+
+    def atom(self, node: Node) -> Polynomial:
+        if node not in self._indices:
+            self._indices[node] = len(self.atoms)
+            self.atoms.append(node)
+        return {((self._indices[node], 1),): 1}
+
+    def expand(self, roots: Sequence[Node]) -> list[Polynomial]:
+        return nodes.fold(roots, self._visit, self._parts)
+
+    def term(self, monomial: Monomial) -> Node:
+        return power_product([(self.atoms[atom], exponent) for atom, exponent in monomial])
+
+    def expression(self, polynomial: Polynomial) -> Node:
+        return nodes.total(nodes.weighted(_float(polynomial[m]), self.term(m)) for m in descending(polynomial))
+
+    def _parts(self, node: Node) -> Sequence[Node]:
+        """What the node's polynomial is made from; nothing for a number or an atom."""
+        if node in self._replace:
+            return [self._replace[node]]
+        if node.constant is not None or self._keep_whole(node):
+            return []
+        if node.op in ("+", "-"):
+            return [part for _, part in nodes.chain(node, ("+", "-"))]
+        if node.op in ("*", "neg"):
+            return node.args
+        if node.op in ORTHOGONAL:
+            return [recurrence(node)]
+        if node.op == "/" and node.args[1].constant:
+            return node.args if math.isfinite(node.args[1].constant) else []
+        if node.op == "/":
+            above, below = node.args
+            divisors = nodes.factor_powers(below)
+            if above is ONE and list(divisors.values()) == [1]:
+                return []
+            return [above, *(nodes.power(apply("/", ONE, base), n) for base, n in divisors.items())]
+        exponent = nodes.whole_exponent(node)
+        if exponent and abs(exponent) <= MAX_DEGREE:
+            return [node.args[0] if exponent > 0 else apply("/", ONE, node.args[0])]
+        return []
+
+    def _visit(self, node: Node, parts: list[Polynomial]) -> Polynomial:
+        if not parts:
+            if node.constant is None or not math.isfinite(node.constant):
+                return self.atom(node)
+            return (
+                {(): int(node.constant) if node.constant.is_integer() else Fraction(node.constant)}
+                if node.constant
+                else {}
+            )
+        if node.op in ("+", "-"):
+            result: Polynomial = {}
+            for (op, _), part in zip(nodes.chain(node, ("+", "-")), parts, strict=True):
+                self._spend(len(part))
+                add_into(result, part, 1 if op == "+" else -1)
+            return result
+        if node.op == "neg":
+            return {monomial: -coefficient for monomial, coefficient in parts[0].items()}
+        if node.op == "/" and node.args[1].constant:
+            parts = [parts[0], {(): 1 / Fraction(node.args[1].constant)}]
+        elif node.op == "**":
+            return self._power(parts[0], abs(nodes.whole_exponent(node) or 1))
+        return self._product(parts)
+
+    def _power(self, base: Polynomial, exponent: int) -> Polynomial:
+        if len(base) > 1:
+            return self._product([base] * exponent)
+        self._spend(sum(exponent * (c.numerator.bit_length() + c.denominator.bit_length()) // 8 for c in base.values()))
+        return {tuple((atom, n * exponent) for atom, n in monomial): c**exponent for monomial, c in base.items()}
+
+    def _product(self, factors: list[Polynomial]) -> Polynomial:
+        result = factors[0]
+        for factor in factors[1:]:
+            self._spend(len(result) * len(factor))
+            result = multiply(result, factor)
+        return result
+
+    def _spend(self, steps: int) -> None:
+        self._steps += steps
+        if self._steps > MAX_EXPANSION_STEPS:
+            raise FeatureError(
+                f"Multiplying this out passes the limit of {MAX_EXPANSION_STEPS:,} steps. Lower the power, or use poly."
+            )
+
+
+def descending(polynomial: Polynomial) -> list[Monomial]:
+    """The monomials with the highest degree first, and within a degree in the order of poly."""
+    return sorted(polynomial, key=lambda m: (-sum(n for _, n in m), [(atom, -n) for atom, n in m]))
+
+
+def power_product(powers: Sequence[tuple[Node, int]]) -> Node:
+    """The product as a person writes it, with reciprocals as divisors and comparisons last."""
+    above = sorted((pair for pair in powers if not _is_reciprocal(pair[0])), key=lambda pair: pair[0].op in COMPARISONS)
+    result = nodes.product(nodes.power(base, exponent) for base, exponent in above)
+    for base, exponent in powers:
+        if _is_reciprocal(base):
+            result = apply("/", result, nodes.power(base.args[1], exponent))
+    return result
+
+
+def _is_reciprocal(node: Node) -> bool:
+    return node.op == "/" and node.args[0] is ONE
+
+
+def _float(coefficient: Coefficient) -> float:
+    try:
+        return float(coefficient)
+    except OverflowError:
+        raise FeatureError("Multiplied out, a coefficient passes the limit of 1.8e308. Lower the power.") from None
+
+
+def multiplied_out(terms: Sequence[Node]) -> list[Node]:
+    ring = Ring()
+    return [ring.expression(polynomial) for polynomial in ring.expand(terms)]

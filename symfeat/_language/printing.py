@@ -1,0 +1,106 @@
+"""The one walker that prints terms. A `Style` supplies the pieces; plain text is the first."""
+
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import NamedTuple
+
+from symfeat._language import nodes
+from symfeat._language.functions import COMPARISONS
+from symfeat._language.nodes import Node
+from symfeat._language.tokens import is_plain_name
+
+COMPARISON, SUM, SIGNED, PRODUCT, POWER, ATOM = range(6)
+
+
+class Piece(NamedTuple):
+    text: str
+    binding: int  # how tightly it holds together
+
+
+def number_parts(value: float) -> tuple[str, int]:
+    """The shortest decimal that reads back as `value`, and its power of ten: 0 where plain digits read better."""
+    exact = Decimal(repr(value)).normalize()
+    exponent, plain = exact.adjusted(), format(exact, "f")
+    zeros = len(plain) - len(plain.rstrip("0"))
+    if value == 0 or (-4 <= exponent < 16 and zeros < 5):
+        return plain, 0
+    return format(exact.scaleb(-exponent), "f"), exponent
+
+
+class Style:
+    """Text in the language itself: what it prints reads back as the same term."""
+
+    def number(self, value: float) -> Piece:
+        digits, exponent = number_parts(value)
+        return Piece(f"{digits}e{exponent}" if exponent else digits, ATOM)
+
+    def name(self, name: str) -> str:
+        return name if is_plain_name(name) else "`" + name.replace("`", "``") + "`"
+
+    def constant(self, name: str) -> str:
+        return name
+
+    def label(self, text: str) -> str:
+        return '"' + text.replace('"', '""') + '"'
+
+    def bracket(self, text: str) -> str:
+        return f"({text})"
+
+    def within(self, piece: Piece, binding: int) -> str:
+        return piece.text if piece.binding >= binding else self.bracket(piece.text)
+
+    def summands(self, signs: Sequence[str], parts: Sequence[Piece]) -> list[str]:
+        rest = (f"{sign} {self.within(part, PRODUCT)}" for sign, part in zip(signs[1:], parts[1:], strict=True))
+        return [self.within(parts[0], SUM), *rest]
+
+    def product(self, ops: Sequence[str], parts: Sequence[Piece]) -> Piece:
+        return Piece("".join(op + self.within(part, POWER) for op, part in zip(ops, parts, strict=True))[1:], PRODUCT)
+
+    def power(self, node: Node, base: Piece, exponent: Piece) -> Piece:
+        negative_number = node.args[1].op == "neg" and node.args[1].args[0].op == "number"
+        return Piece(f"{self.within(base, ATOM)}**{self.within(exponent, SIGNED if negative_number else ATOM)}", POWER)
+
+    def comparison(self, op: str, left: Piece, right: Piece) -> Piece:
+        return Piece(f"{self.within(left, SUM)} {op} {self.within(right, SUM)}", COMPARISON)
+
+    def call(self, node: Node, args: Sequence[Piece]) -> Piece:
+        return Piece(f"{node.op}({', '.join(arg.text for arg in args)})", ATOM)
+
+    def pieces(self, terms: Sequence[Node]) -> list[Piece]:
+        return nodes.fold(terms, self._visit, _printed_parts)
+
+    def _visit(self, node: Node, parts: list[Piece]) -> Piece:
+        match node.op:
+            case "number":
+                return self.number(node.value)
+            case "input":
+                return Piece(self.name(node.value), ATOM)
+            case "constant":
+                return Piece(self.constant(node.value), ATOM)
+            case "label":
+                return Piece(self.label(node.value), ATOM)
+            case "neg":
+                return Piece("-" + self.within(parts[0], PRODUCT), SIGNED)
+            case "+" | "-":
+                return Piece(" ".join(self.summands([op for op, _ in _links(node)], parts)), SUM)
+            case "*" | "/":
+                return self.product([op for op, _ in _links(node)], parts)
+            case "**":
+                return self.power(node, *parts)
+        return self.comparison(node.op, *parts) if node.op in COMPARISONS else self.call(node, parts)
+
+
+def _links(node: Node) -> list[tuple[str, Node]]:
+    return nodes.chain(node, ("+", "-") if node.op in ("+", "-") else ("*", "/"))
+
+
+def _printed_parts(node: Node) -> Sequence[Node]:
+    return [part for _, part in _links(node)] if node.op in ("+", "-", "*", "/") else node.args
+
+
+def texts(terms: Sequence[Node]) -> list[str]:
+    return [piece.text for piece in Style().pieces(terms)]
+
+
+def text(term: Node) -> str:
+    return texts([term])[0]

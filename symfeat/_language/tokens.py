@@ -1,0 +1,119 @@
+"""Text to tokens, and errors that point into the text."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from symfeat._errors import FeatureError
+
+_SUPERSCRIPTS = "⁰¹²³⁴⁵⁶⁷⁸⁹"
+_FROM_SUPERSCRIPT = str.maketrans(_SUPERSCRIPTS + "⁻", "0123456789-")
+_NAME = rf"[^\W\d{_SUPERSCRIPTS}][^\W{_SUPERSCRIPTS}]*"
+_TOKEN = re.compile(
+    rf"""(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+−]?[0-9]+)?)
+       | (?P<superscript>⁻?[{_SUPERSCRIPTS}]+)
+       | (?P<call>{_NAME})\s*\(
+       | (?P<keyword>{_NAME})\s*=(?!=)
+       | (?P<name>{_NAME})
+       | `(?P<quoted>(?:[^`]|``)*+)`
+       | "(?P<text>(?:[^"]|"")*+)" | “(?P<curly>[^”]*)”
+       | (?P<symbol>\*\*|[<>=!]=|[-+*/^<>(),−–×·⋅∗÷≤≥≠])""",
+    re.VERBOSE,
+)
+_SPACE = re.compile(r"\s*")
+_TERM_END = re.compile(r"\s*(,|\Z)")
+_SYMBOLS = (
+    {"^": "**", "≤": "<=", "≥": ">=", "≠": "!=", "÷": "/"} | dict.fromkeys("−–", "-") | dict.fromkeys("×·⋅∗", "*")
+)
+_REMEDIES = {
+    "'": 'Text goes in double quotes, as in origin == "Japan".',
+    '"': "Close the text with another double quote.",
+    "`": "Close the name with another backtick.",
+    "%": "For a remainder, write mod(a, b).",
+    "=": "To compare, write ==.",
+    "[": "Use round brackets. The columns of an array are x1, x2, ...",
+    "{": "Use round brackets.",
+    "&": "For 'and', multiply the comparisons: (a > 0)*(b > 0).",
+    "|": "For an absolute value write abs(x), and for 'or' write max(a > 0, b > 0).",
+    ".": "Functions take no prefix: write sin(x). A name with a dot goes in backticks.",
+    ";": "Terms are separated by commas.",
+    ":": "For an interaction, write a*b.",
+    "~": "Give the terms alone: the target is a separate argument.",
+    "√": "Write sqrt(x).",
+}
+
+
+class Token(NamedTuple):
+    kind: str
+    text: str
+    start: int
+    end: int
+
+
+def is_plain_name(name: str) -> bool:
+    return name != "_" and re.fullmatch(_NAME, name) is not None
+
+
+class Source:
+    """Some text of the user's, and the columns that it may name."""
+
+    def __init__(self, text: str, awkward_columns: Sequence[str] = ()) -> None:
+        self.text = text
+        self._awkward = sorted((name for name in awkward_columns if name in text), key=len, reverse=True)
+
+    def error(self, start: int, end: int, message: str, kind: type[ValueError] = FeatureError) -> ValueError:
+        """An error with the text under its message, and carets under the place."""
+        for name in self._awkward:
+            at = self.text.find(name, max(0, start - len(name)), end + len(name))
+            if at >= 0 and self.text[at - 1 : at] != "`" and not name.isdigit():
+                message += f" To use the column {name!r} inside a term, put it in backticks: `{name}`."
+                break
+        left, right = max(0, start - 50), min(end, start + 50) + 30
+        prefix, suffix = "..." * (left > 0), "..." * (right < len(self.text))
+        excerpt = "".join(c if c.isprintable() else " " for c in self.text[left:right])
+        carets = " " * (len(prefix) + start - left) + "^" * max(1, min(end - start, 50))
+        return kind(f"{message}\n    {prefix}{excerpt}{suffix}\n    {carets}")
+
+    def tokens(self) -> Iterator[Token]:
+        """The tokens, of which the last has the kind "end"."""
+        text, at, depth, starts_term = self.text, 0, 0, True
+        while True:
+            token = self._whole_column(at) if starts_term and self._awkward else None
+            if token is None:
+                at = self._after_space(at)
+                if at == len(text):
+                    yield Token("end", "", at, at)
+                    return
+                token = self._token(at)
+            depth += (token.kind in ("call", "(")) - (token.kind == ")")
+            at, starts_term = token.end, token.kind == "," and depth == 0
+            yield token
+
+    def _after_space(self, at: int) -> int:
+        space = _SPACE.match(self.text, at)
+        return space.end() if space else at
+
+    def _whole_column(self, at: int) -> Token | None:
+        for start in (at, self._after_space(at)):
+            for name in self._awkward:
+                if self.text.startswith(name, start) and _TERM_END.match(self.text, start + len(name)):
+                    return Token("quoted", name, start, start + len(name))
+        return None
+
+    def _token(self, at: int) -> Token:
+        match = _TOKEN.match(self.text, at)
+        if match is None or match.lastgroup is None:
+            character = self.text[at]
+            remedy = _REMEDIES.get(character, "A name with such a character goes in backticks.")
+            raise self.error(at, at + 1, f"Syntax error: unexpected character {character!r}. {remedy}")
+        kind, text = match.lastgroup, match[match.lastgroup]
+        if kind == "symbol":
+            text = _SYMBOLS.get(text, text)
+            kind = text if text in "()," else "operator"
+        elif kind == "quoted":
+            text = text.replace("``", "`")
+        elif kind in ("text", "curly"):
+            kind, text = "text", text.replace('""', '"')
+        elif kind in ("number", "superscript"):
+            text = text.translate(_FROM_SUPERSCRIPT).replace("−", "-")
+        return Token(kind, text, at, match.end())

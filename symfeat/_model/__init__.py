@@ -1,0 +1,1 @@
+"""A fitted model: what it holds, what users ask of it, and how it is reported."""

@@ -1,0 +1,73 @@
+"""The table of weights and the figures that a statistician looks for."""
+
+import textwrap
+from collections.abc import Sequence
+
+import numpy as np
+
+from symfeat._data.table import Floats
+from symfeat._errors import counted
+from symfeat._model.report import Report
+from symfeat._model.tables import as_text
+
+_FIGURES = {
+    "R²": "r2",
+    "adjusted R²": "adjusted_r2",
+    "RMSE": "rmse",
+    "σ": "sigma",
+    "error rate": "error_rate",
+    "NLL": "nll",
+    "AIC": "aic",
+    "BIC": "bic",
+}
+
+
+def critical_value(level: float, freedom: float) -> float:
+    from scipy.special import stdtrit
+
+    return -float(stdtrit(freedom, (1 - level) / 2))
+
+
+def weight_table(names: Sequence[str], weights: Floats, errors: Floats, freedom: float, level: float) -> str:
+    from scipy.special import stdtr
+
+    with np.errstate(all="ignore"):
+        ratios = weights / errors
+        chances = 2 * stdtr(freedom, -np.abs(ratios))
+        margins = critical_value(level, freedom) * errors
+    rows = [["term", "weight", "std. error", "t", "p", f"{100 * level:g}% low", f"{100 * level:g}% high"]]
+    for name, weight, error, ratio, chance, margin in zip(
+        names, weights, errors, ratios, chances, margins, strict=True
+    ):
+        t = _cell(ratio, ".2f" if abs(ratio) < 1e5 else ".1e")
+        p = "<0.0001" if chance < 1e-4 else _cell(chance, ".4f")
+        rows.append(
+            [name, _cell(weight, ".9g"), _cell(error, ".5g"), t, p, _cell(weight - margin), _cell(weight + margin)]
+        )
+    return as_text(rows)
+
+
+def _cell(value: float, style: str = ".5g") -> str:
+    return "-" if np.isnan(value) else format(value, style)
+
+
+def row_count(report: Report) -> str:
+    return counted(report.rows, "row") + (
+        f" ({report.dropped:,} dropped for a missing value)" if report.dropped else ""
+    )
+
+
+def figures(report: Report) -> str:
+    values = {label: getattr(report, name) for label, name in _FIGURES.items()}
+    shown = [f"{label} {_cell(value, _style(label, value))}" for label, value in values.items() if value is not None]
+    return "   ".join(shown)
+
+
+def _style(label: str, value: float) -> str:
+    if label in ("NLL", "AIC", "BIC"):
+        return ".1f"
+    return ".2%" if label == "error rate" else ".8g" if "R²" in label and value > 0.9999 else ".4g"
+
+
+def paragraphs(notes: Sequence[str]) -> str:
+    return "\n".join(textwrap.fill(note, 100) for note in notes)

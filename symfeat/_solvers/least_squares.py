@@ -1,0 +1,106 @@
+"""Ordinary least squares on a triangle: finding redundant columns, solving, and refining."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from symfeat._solvers import doubled
+from symfeat._solvers.doubled import Doubled
+from symfeat._solvers.problem import Floats, Triangle
+
+# Cross-products square the condition number. Up to here they keep about ten digits, and refinement the rest.
+_WORST_PRODUCTS = 1e7
+_NOISE_MARGIN = 32
+
+
+def triangle_from_products(products: Floats) -> tuple[Triangle, float] | None:
+    """From the cross-products of [columns, target], with their condition number. None if that is too high."""
+    norms = np.sqrt(products.diagonal()[:-1])
+    if not (np.isfinite(products).all() and norms.all()):
+        return None
+    scaled = products[:-1, :-1] / norms / norms[:, None]
+    eigenvalues = np.linalg.eigvalsh(scaled)
+    if eigenvalues[0] * _WORST_PRODUCTS < eigenvalues[-1]:
+        return None
+    factor = np.linalg.cholesky(scaled).T * norms
+    projection = _inverse(factor).T @ products[:-1, -1]
+    leftover = max(float(products[-1, -1] - projection @ projection), 0.0)
+    return Triangle(factor, projection, leftover), float(eigenvalues[-1] / eigenvalues[0])
+
+
+def _inverse(upper: Floats) -> Floats:
+    # On an upper triangle LAPACK's LU does no pivoting, so this is back substitution, with no need to load SciPy.
+    return np.linalg.inv(upper).astype(np.float64, copy=False)
+
+
+@dataclass(frozen=True)
+class Solution:
+    coefficients: Doubled  # zero for a redundant column
+    independent: NDArray[np.intp]
+    inverse_factor: Floats  # F, a row for each column, with F @ F.T the inverse of the cross-products
+    residual: float
+    condition: float
+
+
+def solve(triangle: Triangle, noise: Floats) -> Solution:
+    """`noise` is each column's relative rounding error: what the others explain to within that is redundant."""
+    factor, projection = triangle.factor, triangle.projection
+    norms = np.linalg.norm(factor, axis=0)
+    blur = _NOISE_MARGIN * noise * norms
+    independent, inverse = np.arange(len(norms)), None
+    if len(factor) == len(norms) and (np.abs(factor.diagonal()) > blur).all():
+        with np.errstate(all="ignore"):
+            inverse = _inverse(factor)
+            inverse = inverse if (blur @ np.abs(inverse) < 1).all() else None
+    residual = triangle.leftover
+    if inverse is None:
+        independent, directions, inverse = _independent_columns(factor, blur)
+        projection = directions.T @ triangle.projection
+        residual += float(np.sum((triangle.projection - directions @ projection) ** 2)) * (len(inverse) < len(factor))
+    inverse_factor = np.zeros((len(norms), len(independent)))
+    inverse_factor[independent] = inverse
+    coefficients = inverse_factor @ projection
+    condition = float(np.linalg.norm(inverse_factor * norms[:, None]))
+    return Solution((coefficients, np.zeros_like(coefficients)), independent, inverse_factor, residual, condition)
+
+
+def _independent_columns(factor: Floats, blur: Floats) -> tuple[NDArray[np.intp], Floats, Floats]:
+    """Gram-Schmidt from left to right, passing over redundant columns. Gives the rest, their Q and their R's inverse."""
+    most = len(factor)
+    directions, inverse = np.zeros((most, most), order="F"), np.zeros((most, most), order="F")
+    kept: list[int] = []
+    for j, column in enumerate(factor.T):
+        rank = len(kept)
+        if rank == most:
+            break
+        found, shares = directions[:, :rank], np.zeros(rank)
+        for _ in range(2):
+            part = found.T @ column
+            column, shares = column - found @ part, shares + part
+        mixture, length = inverse[:rank, :rank] @ shares, float(np.linalg.norm(column))
+        if length > blur[j] + blur[kept] @ np.abs(mixture):
+            directions[:, rank], inverse[:rank, rank], inverse[rank, rank] = (
+                column / length,
+                -mixture / length,
+                1 / length,
+            )
+            kept.append(j)
+    return np.array(kept, np.intp), directions[:, : len(kept)], inverse[: len(kept), : len(kept)]
+
+
+def refine(solution: Solution, gradient: Callable[[Doubled], Floats], passes: int, floor: float) -> Solution:
+    """Correct the coefficients from residuals on the data, until a step moves the fit by less than `floor`."""
+    coefficients, residual, previous = solution.coefficients, solution.residual, np.inf
+    for _ in range(passes):
+        sums = gradient(coefficients)
+        step = solution.inverse_factor.T @ sums[:-1]
+        size = float(np.linalg.norm(step))
+        if not size < previous / 2:
+            break
+        coefficients = doubled.add(coefficients, (solution.inverse_factor @ step, 0.0))
+        residual, previous = max(float(sums[-1]) - size * size, 0.0), size
+        if size <= floor:
+            break
+    return Solution(coefficients, solution.independent, solution.inverse_factor, residual, solution.condition)

@@ -1,0 +1,70 @@
+"""The fitting methods that users choose between. Each owns its defaults and checks, and holds nothing else."""
+
+import math
+import numbers
+from dataclasses import dataclass, fields
+
+from symfeat._errors import SymfeatError
+
+
+def check_amount(name: str, value: object, *, positive: bool = False) -> None:
+    amount = float(value) if isinstance(value, numbers.Real) and not isinstance(value, bool) else math.nan
+    if not 0 <= amount < math.inf or (positive and amount == 0):
+        raise SymfeatError(f"{name} must be a finite number, {'above 0' if positive else '0 or more'}, not {value!r}.")
+
+
+def check_count(name: str, value: object, least: int, most: float = math.inf) -> None:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not least <= int(value) <= most:
+        bounds = f"{least} or more" if most == math.inf else f"from {least} to {most}"
+        raise SymfeatError(f"{name} must be a whole number, {bounds}, not {value!r}.")
+
+
+def check_choice(name: str, value: object, *choices: object) -> None:
+    if not any(value is choice or (isinstance(value, str) and value == choice) for choice in choices):
+        raise SymfeatError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}.")
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Method:
+    def __repr__(self) -> str:
+        changed = {f.name: getattr(self, f.name) for f in fields(self) if getattr(self, f.name) != f.default}
+        shown = (f"{name}={repr(value) if isinstance(value, str) else value}" for name, value in changed.items())
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Penalty(Method):
+    l2: float = 0.0
+    l1: float = 0.0
+    standardize: bool = False
+    penalize_constant: bool = False
+
+    def __post_init__(self) -> None:
+        check_amount("l2", self.l2)
+        check_amount("l1", self.l1)
+        check_choice("standardize", self.standardize, True, False)
+        check_choice("penalize_constant", self.penalize_constant, True, False)
+
+    @property
+    def penalised(self) -> bool:
+        return bool(self.l2 or self.l1)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class LeastSquares(Penalty):
+    """Minimise ½·RSS + ½·l2·‖w‖² + l1·‖w‖₁ over the weights as written.
+
+    `standardize` multiplies each weight by its term's standard deviation inside the penalty, so that units do not
+    matter. The constant goes free unless `penalize_constant`.
+    """
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Sparse(Method):
+    """Keep the few terms that matter, at most `max_terms` beside the constant, and refit them by least squares."""
+
+    max_terms: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.max_terms is not None:
+            check_count("max_terms", self.max_terms, 1)

@@ -32,16 +32,37 @@ def kernel() -> Callable[..., None]:
     return function
 
 
+def compile_function(code: str, name: str) -> tuple[int, Any]:
+    """A small function from LLVM code, in memory only: its address, and the engine that owns it."""
+    import llvmlite.binding as llvm
+
+    with _lock:
+        engine = llvm.create_mcjit_compiler(llvm.parse_assembly(code, llvm.create_context()), _machine())
+        engine.finalize_object()
+        return engine.get_function_address(name), engine
+
+
+def _host() -> tuple[str, str, str]:
+    import llvmlite.binding as llvm
+
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+
+
+def _machine() -> Any:
+    import llvmlite.binding as llvm
+
+    triple, cpu, features = _host()
+    return llvm.Target.from_triple(triple).create_target_machine(cpu, features, opt=3, jit=True)
+
+
 def _load() -> tuple[Any, Any]:
     import llvmlite.binding as llvm
     import platformdirs
 
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    triple, cpu, features = llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
-    machine = llvm.Target.from_triple(triple).create_target_machine(cpu, features, opt=3, jit=True)
-
-    key = hashlib.sha256(f"{triple} {cpu} {features} {llvm.llvm_version_info}".encode())
+    machine = _machine()
+    key = hashlib.sha256(f"{_host()} {llvm.llvm_version_info}".encode())
     for source in _SOURCES:
         key.update((Path(__file__).parent / source).read_bytes())
     folder = Path(os.environ.get("SYMFEAT_CACHE_DIR") or platformdirs.user_cache_dir("symfeat"))
@@ -57,7 +78,7 @@ def _load() -> tuple[Any, Any]:
     engine.add_object_file(llvm.ObjectFileRef.from_data(machine_code))
     engine.finalize_object()
     # Every argument is an address or a count. ctypes releases the GIL for the call.
-    return ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 12)(engine.get_function_address(_ENTRY)), engine
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 14)(engine.get_function_address(_ENTRY)), engine
 
 
 def _checksum(path: Path, machine_code: bytes) -> bytes:

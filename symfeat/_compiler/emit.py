@@ -27,10 +27,14 @@ def emit(program: Program, dialect: Dialect, inputs: Mapping[str, str], store: C
     for output in program.outputs:
         uses[output] += 1
     texts: list[str] = []
+    leaves: dict[str, Callable[..., str]] = {
+        "input": inputs.__getitem__,
+        "number": dialect.number,
+        "label": dialect.text,
+    }
     for step, count in zip(program.instructions, uses, strict=True):
         if not step.args:
-            leaf = {"input": inputs.__getitem__, "number": dialect.number, "label": dialect.text}[step.op]
-            texts.append(leaf(step.value))
+            texts.append(leaves[step.op](step.value))
             continue
         expression = _expression(_key(program, step), [texts[arg] for arg in step.args], dialect)
         texts.append(store(bare(expression)) if count > 1 or len(expression) > _LONGEST_INLINE else expression)

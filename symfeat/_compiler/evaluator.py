@@ -9,7 +9,7 @@ from symfeat._compiler.reference import Reference
 from symfeat._compiler.signature import Signature
 from symfeat._compiler.tuned import Tuned
 from symfeat._data.table import Block, Floats
-from symfeat._data.threads import in_order
+from symfeat._data.threads import for_each
 from symfeat._errors import DataError, SymfeatError
 from symfeat._language.nodes import Node
 
@@ -56,6 +56,8 @@ class Evaluator:
                 f"{block.rows:,} rows of {self._width:,} terms do not fit in memory. Transform fewer rows at a time; "
                 "fit and predict never need the whole matrix."
             ) from None
+        if isinstance(self._engine, Tuned):
+            self._engine.expect(block.rows)
         # A few tasks for each core even out the load; many more would only add overhead.
         size = max(self._task_rows, min(block.rows // 16 // 1024 * 1024, 1 << 18))
         starts = range(0, block.rows, size)
@@ -66,8 +68,7 @@ class Evaluator:
             columns = self.signature.read(block.slice(start, start + size))
             self._engine.fill(columns, out[start : start + size], extremes[start // size] if watch else None, stream)
 
-        for _ in in_order(work, starts):
-            pass
+        for_each(work, starts)
         if watch:
             extremes = np.stack([extremes[..., 0].min(0, initial=np.inf), extremes[..., 1].max(0, initial=-np.inf)], 1)
         return out, extremes

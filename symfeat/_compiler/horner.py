@@ -1,10 +1,11 @@
 """A weighted sum of products as nested sums, so that a factor shared by many terms is multiplied in once."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from symfeat._compiler.signature import Signature
 from symfeat._language import nodes
+from symfeat._language.limits import MAX_DEGREE
 from symfeat._language.nodes import ZERO, Node
 from symfeat._language.polynomials import ORTHOGONAL
 
@@ -20,7 +21,7 @@ def nested_sum(terms: Sequence[Node], weights: Sequence[float]) -> Node:
     branches = [_Branch()]
     for term, weight in zip(terms, weights, strict=True):
         branch = branches[0]
-        for _, factor in nodes.chain(term, ("*",)):
+        for factor in _factors(term):
             if factor.constant is not None:
                 weight *= factor.constant
                 continue
@@ -34,6 +35,12 @@ def nested_sum(terms: Sequence[Node], weights: Sequence[float]) -> Node:
         pairs = [node for factor, child in branch.children.items() for node in (factor, sums.pop(child))]
         sums[index] = nodes.apply("dot", nodes.number(branch.weight), *pairs) if pairs else nodes.number(branch.weight)
     return sums[0]
+
+
+def _factors(term: Node) -> Iterator[Node]:
+    for _, factor in nodes.chain(term, ("*",)):
+        exponent = nodes.whole_exponent(factor) or 0
+        yield from [factor.args[0]] * exponent if 0 < exponent <= MAX_DEGREE else [factor]
 
 
 def with_missing(total: Node, inputs_from: Sequence[Node]) -> Node:

@@ -8,11 +8,13 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from symfeat._compiler.bytecode import DOT, DOT_LANES, LANES, LOAD, OPCODES, STORE
+from symfeat._compiler.bytecode import CALL, DOT, DOT_LANES, LANES, LOAD, OPCODES, STORE
+from symfeat._compiler.fused import SIGNATURE
 from symfeat._compiler.lanes import DOUBLE, INTEGER, Lanes
 from symfeat._compiler.vectormath import ROUTINES
 from symfeat._language.functions import OPERATIONS
@@ -101,6 +103,11 @@ def _dot(builder: Any, code: Any, at: Any, registers: Any, constants: Any, rows:
         Lanes(builder, builder.load(total)).store(here, target)
 
 
+@_emitted(_INT, _DOUBLES, _DOUBLES, _INT)
+def _call(builder: Any, address: Any, *args: Any) -> None:
+    builder.call(builder.inttoptr(address, SIGNATURE.as_pointer()), args)
+
+
 @_emitted(_DOUBLES, _INT, _DOUBLES, _INT, _INT)
 def _widen(builder: Any, extremes: Any, at: Any, registers: Any, register: Any, rows: Any) -> None:
     """Fold a register into a running minimum and maximum for each lane, passing over NaN."""
@@ -128,6 +135,14 @@ def _copy_lines(builder: Any, target: Any, to: Any, source: Any, start: Any, cou
 
 
 @_emitted(_INT)
+def _prefetch(builder: Any, address: Any) -> None:
+    word, pointer = cgutils.int32_t, cgutils.voidptr_t
+    signature = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
+    function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+    builder.call(function, [builder.inttoptr(address, pointer), word(0), word(2), word(1)])  # data, to the second cache
+
+
+@_emitted(_INT)
 def _fence(builder: Any, _: Any) -> None:
     builder.fence("seq_cst")
 
@@ -139,6 +154,8 @@ def _walk(
     registers: Any,
     tile: int,
     sources: Any,
+    inputs: int,
+    pace: int,
     rows: int,
     out_address: int,
     out_stride: int,
@@ -150,8 +167,18 @@ def _walk(
     while start < rows:
         count = tile if start + tile < rows else rows - start
         padded = (count + DOT_LANES - 1) & -DOT_LANES
-        at = 0
+        at, ahead = 0, 0
         while at < length:
+            # Ask for the next tile's inputs a little at a time, so that memory works while the arithmetic does.
+            if ahead < tile:
+                for source in range(inputs):
+                    address, step = sources[2 * source], 8 * sources[2 * source + 1]
+                    if source == 0 or address - sources[2 * source - 2] != 8 or source & 7 == 0:
+                        offset, end = (start + tile + ahead) * step, (start + tile + ahead + pace) * step
+                        while offset < end:
+                            _prefetch((address + offset,))
+                            offset += step if step > 64 else 64
+                ahead += pace
             op, first, second = code[at], code[at + 1], code[at + 2]
             if op == LOAD:
                 column, stride = _pointer((sources[2 * second],)), sources[2 * second + 1]
@@ -182,6 +209,9 @@ def _walk(
                     target[row] = registers[first + row]
                     row += 1
                 at += 3
+            elif op == CALL:
+                _call((first, registers, constants, padded))
+                at += 3
             elif op == DOT:
                 _dot((code, at, registers, constants, padded))
                 at += 5 + 2 * (code[at + 3] + code[at + 4])
@@ -194,6 +224,7 @@ def _walk(
 
 def compile_kernel(entry: str) -> str:
     """The kernel as optimised LLVM code, with its C entry point under the name `entry`."""
-    signature = types.void(_INTEGERS, _INT, _DOUBLES, _DOUBLES, _INT, _INTEGERS, _INT, _INT, _INT, _INT, _DOUBLES, _INT)
+    program, data = (_INTEGERS, _INT, _DOUBLES, _DOUBLES, _INT), (_INTEGERS, _INT, _INT, _INT)
+    signature = types.void(*program, *data, _INT, _INT, _INT, _DOUBLES, _INT)
     compiled = numba.cfunc(signature, error_model="numpy", boundscheck=False)(_walk)
     return str(compiled.inspect_llvm()).replace(compiled.native_name, entry)

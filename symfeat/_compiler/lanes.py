@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from llvmlite import ir
-from numba.core import cgutils
 
 DOUBLE, INTEGER = ir.DoubleType(), ir.IntType(64)
 
@@ -94,11 +93,13 @@ class Lanes:
     def intrinsic(self, name: str, *others: Operand) -> "Lanes":
         kind = self.value.type
         signature = ir.FunctionType(kind, [kind] * (1 + len(others)))
-        function = cgutils.get_or_insert_function(self.builder.module, signature, f"llvm.{name}.v{kind.count}f64")
+        function = self.builder.module.declare_intrinsic(f"llvm.{name}.v{kind.count}f64", fnty=signature)
         return Lanes(self.builder, self.builder.call(function, [self.value, *(self.like(x).value for x in others)]))
 
     def libm(self, name: str, *others: "Lanes") -> "Lanes":
         """The C library's function, one lane at a time."""
+        from numba.core import cgutils  # fused sums use this class too, and have no other need of numba
+
         builder, operands = self.builder, [self, *others]
         function = cgutils.get_or_insert_function(
             builder.module, ir.FunctionType(DOUBLE, [DOUBLE] * len(operands)), name

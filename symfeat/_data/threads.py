@@ -48,16 +48,49 @@ def _mark_worker() -> None:
     _state.worker.active = True
 
 
-def in_order(work: Callable[[T], R], tasks: Sequence[T]) -> Iterator[R]:
-    """`map(work, tasks)` on all cores, holding only a few unread results at a time."""
-    threads = thread_count() if len(tasks) > 1 else 1
-    if threads == 1 or getattr(_state.worker, "active", False):
-        yield from map(work, tasks)
-        return
+def _threads_for(tasks: Sequence[object]) -> int:
+    return 1 if len(tasks) < 2 or getattr(_state.worker, "active", False) else thread_count()
+
+
+def _pool(threads: int) -> ThreadPoolExecutor:
     with _state.lock:
         if threads not in _state.pools:
             _state.pools[threads] = ThreadPoolExecutor(threads, "symfeat", _mark_worker)
-        pool = _state.pools[threads]
+        return _state.pools[threads]
+
+
+def for_each(work: Callable[[T], None], tasks: Sequence[T]) -> None:
+    """Do the tasks in any order. The calling thread takes its share, which spares it a wake-up for each task."""
+    waiting = deque(tasks)
+
+    def drain() -> None:
+        try:
+            while True:
+                try:
+                    task = waiting.popleft()
+                except IndexError:
+                    return
+                work(task)
+        finally:
+            waiting.clear()
+
+    threads = _threads_for(tasks)
+    helpers = [_pool(threads).submit(drain) for _ in range(min(threads, len(tasks)) - 1)]
+    try:
+        drain()
+    finally:
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+
+
+def in_order(work: Callable[[T], R], tasks: Sequence[T]) -> Iterator[R]:
+    """`map(work, tasks)` on all cores, holding only a few unread results at a time."""
+    threads = _threads_for(tasks)
+    if threads == 1:
+        yield from map(work, tasks)
+        return
+    pool = _pool(threads)
     running: deque[Future[R]] = deque()
     try:
         for task in tasks:

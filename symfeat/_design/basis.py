@@ -3,6 +3,7 @@
 import functools
 import heapq
 import itertools
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -77,6 +78,15 @@ class Basis:
             terms.append(power_product([(base, len(list(run))) for base, run in runs]))
         return tuple(terms), tuple(Fraction(2) ** sum(s.exponent for _, s in factors) for factors in self.factors)
 
+    def peaks(self) -> Floats:
+        """A bound on each unscaled column over the training ranges."""
+        return np.array(
+            [
+                math.prod(max(self.spreads[a].high - s.point, s.point - self.spreads[a].low) for a, s in factors)
+                for factors in self.factors
+            ]
+        )
+
     @functools.cached_property
     def noise(self) -> Floats:
         """How uncertain each column is, relative to its size, from the rounding of the values that it is made of."""
@@ -85,7 +95,7 @@ class Basis:
             ratio = spread.size / (spread.high - spread.low) if spread.high > spread.low else 1.0
             # An input far from 0, such as a time stamp, may well be exact.
             by_atom.append(min(ratio, 1e8) if atom.op == "input" else ratio)
-        return _EPSILON * np.array([1 + sum(by_atom[a] if s.point else 1 for a, s in f) for f in self.factors])
+        return np.array([_EPSILON * (1 + sum(by_atom[a] if s.point else 1 for a, s in f)) for f in self.factors])
 
     @functools.cached_property
     def _polynomials(self) -> list[Polynomial]:
@@ -95,7 +105,8 @@ class Basis:
             for n in range(done, len(factors)):
                 atom, (point, exponent) = factors[n]
                 scale = Fraction(2) ** exponent
-                linear: Polynomial = {((atom, 1),): scale, (): -scale * Fraction(point)}
+                linear: Polynomial = {((atom, 1),): scale}
+                add_into(linear, {(): -scale * Fraction(point)})
                 products[factors[: n + 1]] = multiply(products[factors[:n]], linear)
         return [products[factors] for factors in self.factors]
 

@@ -8,7 +8,7 @@ Chebyshev polynomials on the range are nearly constant over the bulk of the rows
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -67,7 +67,7 @@ def survey(sample: Sample, span: Span, terms: tuple[Node, ...]) -> list[Spread]:
         return [np.concatenate(pair) for pair in zip(a[0], b[0], strict=True)], a[1] + b[1]
 
     peaks, typical = sample.reduce(summarise, merge, len(span.atoms))
-    middles = np.quantile(np.vstack(typical), [0.3, 0.7], axis=0, method="nearest").T if counts else []
+    middles: Any = np.quantile(np.vstack(typical), [0.3, 0.7], axis=0, method="nearest").T if counts else []
     return [_spread(*triple) for triple in zip(peaks, middles, counts, strict=True)]
 
 

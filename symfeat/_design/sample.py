@@ -49,14 +49,14 @@ class Batch:
     def check_finite(self, terms: Sequence[Node], values: Floats, role: str = "term") -> None:
         if np.isfinite(values).all():
             return
-        row, place = np.argwhere(~np.isfinite(values.reshape(self.block.rows, -1)))[0]
+        values = values.reshape(self.block.rows, -1)
+        row, place = np.argwhere(~np.isfinite(values))[0]
         names = [name for name in nodes.input_names([terms[place]]) if name != TARGET]
         columns = {name: self.block.columns[name] for name in names}
         shown = [f"{name} = {column[row]:g}" for name, column in columns.items() if not isinstance(column, Labels)]
         raise DataError(
-            f"The {role}{f' {text(terms[place])}' if names else ''} is {values.reshape(self.block.rows, -1)[row, place]} "
-            f"in row {self.numbers[row]} (counting from 0){f', where {listing(shown)}' if shown else ''}. "
-            f"Remove such rows, or change the {role}."
+            f"The {role}{f' {text(terms[place])}' if names else ''} is {values[row, place]} in row {self.numbers[row]} "
+            f"(counting from 0){f', where {listing(shown)}' if shown else ''}. Remove such rows, or change the {role}."
         )
 
 

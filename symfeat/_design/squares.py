@@ -12,7 +12,7 @@ from symfeat._language.nodes import Node
 from symfeat._solvers import doubled
 from symfeat._solvers.doubled import Doubled
 from symfeat._solvers.least_squares import triangle_from_products
-from symfeat._solvers.problem import Triangle
+from symfeat._solvers.problem import Triangle, upper_factor
 
 _CHEAP_QR = 2e7  # rows times columns squared
 _DOUBLED_VALUES = 1 << 15  # in one piece, so that the many temporary arrays stay in cache
@@ -41,7 +41,7 @@ class Squares:
             found = triangle_from_products(self.sample.reduce(self._products, operator.iadd, width))
             if found is not None:
                 return found
-        return Triangle.from_qr(self.sample.reduce(self._qr, merged_qr, width)), 0.0
+        return Triangle.from_qr(self.sample.reduce(self._qr, upper_factor, width)), 0.0
 
     def _products(self, batch: Batch) -> Floats:
         matrix = self._matrix(batch)
@@ -49,7 +49,7 @@ class Squares:
             return matrix.T @ matrix
 
     def _qr(self, batch: Batch) -> Floats:
-        return np.linalg.qr(self._matrix(batch), mode="r")
+        return upper_factor(self._matrix(batch))
 
     def gradient(self, coefficients: Doubled) -> Floats:
         """Columns times residuals, then the residual sum of squares."""
@@ -96,7 +96,3 @@ class Squares:
                     products[factors[: n + 1]] = doubled.multiply(products[factors[:n]], products[factors[n : n + 1]])
             high[i], low[i] = products[factors]
         return high, low
-
-
-def merged_qr(first: Floats, second: Floats) -> Floats:
-    return np.linalg.qr(np.vstack([first, second]), mode="r")

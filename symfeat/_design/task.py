@@ -37,7 +37,7 @@ class Target:
             return cls(reading.terms[0], reading.terms[0], reading.inputs)
         values = _as_rows(target, "The target", table)
         name = getattr(target, "name", None)
-        name = name if isinstance(name, str) and name else None
+        name = name if isinstance(name, str) else ""
         if name in table.kinds and _same(table.column(name), values[1]):
             return cls(nodes.column(name), nodes.column(name), (name,))
         # A series keeps its name through log() and the like, so a name that is also a different column would mislead.

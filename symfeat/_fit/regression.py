@@ -180,7 +180,7 @@ def _fitted(reduced: Reduced, estimate: Estimate, method: Method) -> Fitted:
     task, basis, census = reduced.task, reduced.basis, reduced.task.sample.census
     weights = estimate.weights
     coefficients = basis.from_terms(weights)
-    stable = stable_sum(basis, coefficients)
+    stable = stable_sum(basis, weights, coefficients)
     report = regression_report(
         task, estimate.squares, reduced.total, estimate.parameters, basis.span.constant is not None
     )

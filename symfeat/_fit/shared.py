@@ -56,9 +56,8 @@ def warn_redundant(task: Task, basis: Basis, estimated: Sequence[bool]) -> None:
         cause, remedy = f"The input {listing(constant)} is constant", "Leave it out."
     else:
         cause, remedy = "On these rows some terms are combinations of the others", "Leave out what is redundant."
-    warn(
-        f"{cause}, so {counted(len(redundant), 'redundant term')} got the weight 0: {listing(texts(redundant))}. {remedy}"
-    )
+    named = listing(texts(redundant))
+    warn(f"{cause}, so {counted(len(redundant), 'redundant term')} got the weight 0: {named}. {remedy}")
 
 
 def checked_weights(task: Task, weights: Sequence[Exact], stable: Sum) -> Floats:

@@ -8,6 +8,7 @@ import numpy as np
 from symfeat._data.table import Floats
 from symfeat._language import nodes
 from symfeat._language.nodes import ONE, Node
+from symfeat._solvers.problem import upper_factor
 
 ALL_DIGITS = 17
 FORMS = ("plain", "centred", "factored")
@@ -41,7 +42,7 @@ class Sum:
 
 @dataclass(frozen=True)
 class Score:
-    """One function of the inputs, written in each of the forms. "factored" is the one that predictions use."""
+    """One function of the inputs, written in each of the forms."""
 
     plain: Sum
     centred: Sum
@@ -92,11 +93,11 @@ def measured(
 
 
 def _without_noise(weights: Floats, effects: Floats, ranking: Sequence[int], allowance: float) -> Floats:
-    """Drop what is only rounding. Noise in a high power is cancelled by noise in lower ones, so those make up for it."""
+    """Drop what is only rounding. Noise in a high power cancels noise in lower ones, so those make up for it."""
     live = [term for term in ranking if weights[term]]
     if not 0 < len(live) <= len(effects):
         return weights
-    triangle = np.linalg.qr(effects[:, live], mode="r")
+    triangle = upper_factor(effects[:, live])
     change = np.zeros(len(live))
     for i in reversed(range(len(live))):
         pull = triangle[i, i + 1 :] @ change[i + 1 :]

@@ -1,5 +1,6 @@
 """Terms as LaTeX that needs only amsmath, and that notebooks render too."""
 
+import itertools
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
@@ -112,7 +113,7 @@ class Latex(Style):
     def _side_by_side(self, factors: Sequence[Piece]) -> str:
         texts = [self.within(factor, POWER) for factor in factors]
         joined = texts[0]
-        for left, right in zip(texts, texts[1:], strict=False):
+        for left, right in itertools.pairwise(texts):
             words = left.startswith(r"\mathrm") and right.startswith(r"\mathrm")
             joined += (r" \cdot " if words or right[0].isdigit() else r"\,") + right
         return joined

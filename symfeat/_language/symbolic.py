@@ -117,7 +117,9 @@ def _power(base: Node, exponent: Node) -> Node:
 
 def _quotient(factors: list[Node]) -> Node:
     """SymPy holds 2*a/(3*b) as (2/3)*a*(1/b). Put it back as a person writes it."""
-    above, below, negative = [], [], False
+    above: list[Node] = []
+    below: list[Node] = []
+    negative = False
     for factor in factors:
         if factor.op == "neg":
             factor, negative = factor.args[0], not negative

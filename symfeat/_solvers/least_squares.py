@@ -67,7 +67,7 @@ def solve(triangle: Triangle, noise: Floats) -> Solution:
 
 
 def _independent_columns(factor: Floats, blur: Floats) -> tuple[NDArray[np.intp], Floats, Floats]:
-    """Gram-Schmidt from left to right, passing over redundant columns. Gives the rest, their Q and their R's inverse."""
+    """Gram-Schmidt from left to right, past redundant columns. Gives the rest, their Q and their R's inverse."""
     most = len(factor)
     directions, inverse = np.zeros((most, most), order="F"), np.zeros((most, most), order="F")
     kept: list[int] = []

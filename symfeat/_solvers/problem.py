@@ -34,6 +34,11 @@ class Triangle:
         return float(np.sum((self.factor @ coefficients - self.projection) ** 2)) + self.leftover
 
 
+def upper_factor(*blocks: Floats) -> Floats:
+    """The R of the QR of some rows. Given two such factors, it merges them."""
+    return np.asarray(np.linalg.qr(blocks[0] if len(blocks) == 1 else np.vstack(blocks), mode="r"))
+
+
 def to_float(value: Exact) -> float:
     try:
         return float(value)

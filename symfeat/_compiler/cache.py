@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 _ENTRY = "symfeat_kernel"
-_SOURCES = ("kernel.py", "lanes.py", "vectormath.py", "bytecode.py", "program.py", "../_language/functions.py")
+_SOURCES = ("kernel", "angles", "vectormath", "lanes", "fused", "bytecode", "program", "../_language/functions")
 
 _lock = threading.Lock()
 _loaded: list[Any] = []  # the kernel, then the engine that owns its memory
@@ -64,7 +64,7 @@ def _load() -> tuple[Any, Any]:
     machine = _machine()
     key = hashlib.sha256(f"{_host()} {llvm.llvm_version_info}".encode())
     for source in _SOURCES:
-        key.update((Path(__file__).parent / source).read_bytes())
+        key.update((Path(__file__).parent / f"{source}.py").read_bytes())
     folder = Path(os.environ.get("SYMFEAT_CACHE_DIR") or platformdirs.user_cache_dir("symfeat"))
     path = folder / f"kernel-{key.hexdigest()[:24]}.bin"
 

@@ -11,6 +11,9 @@ from llvmlite import ir
 
 DOUBLE, INTEGER = ir.DoubleType(), ir.IntType(64)
 
+# Adding this rounds a double to a whole number, and leaves that number in the low bits.
+ROUNDER = 1.5 * 2.0**52
+
 Operand: TypeAlias = "Lanes | float"
 
 
@@ -97,20 +100,31 @@ class Lanes:
         return Lanes(self.builder, self.builder.call(function, [self.value, *(self.like(x).value for x in others)]))
 
     def libm(self, name: str, *others: "Lanes") -> "Lanes":
-        """The C library's function, one lane at a time."""
+        """The C library's function."""
+        module = self.builder.module
+        function = module.globals.get(name) or ir.Function(
+            module, ir.FunctionType(DOUBLE, [DOUBLE] * (1 + len(others))), name
+        )
+        return self.each(lambda builder, *scalars: [builder.call(function, scalars)], *others)[0]
+
+    def each(self, emit: Callable[..., list[Any]], *others: "Lanes") -> list["Lanes"]:
+        """Scalar code, one lane at a time."""
         from numba.core import cgutils  # fused sums use this class too, and have no other need of numba
 
-        builder, operands = self.builder, [self, *others]
-        function = cgutils.get_or_insert_function(
-            builder.module, ir.FunctionType(DOUBLE, [DOUBLE] * len(operands)), name
-        )
-        slots = [builder.bitcast(cgutils.alloca_once(builder, x.value.type), DOUBLE.as_pointer()) for x in operands]
-        for operand, slot in zip(operands, slots, strict=True):
-            operand.store(slot, INTEGER(0))
-        with cgutils.for_range(builder, INTEGER(self.value.type.count)) as loop:
-            places = [builder.gep(slot, [loop.index]) for slot in slots]
-            builder.store(builder.call(function, [builder.load(place) for place in places]), places[0])
-        return Lanes.load(builder, slots[0], INTEGER(0), self.value.type.count)
+        builder, kind = self.builder, self.value.type
+
+        def slot() -> Any:
+            return builder.bitcast(cgutils.alloca_once(builder, kind), DOUBLE.as_pointer())
+
+        operands = [slot() for _ in range(1 + len(others))]
+        for operand, place in zip((self, *others), operands, strict=True):
+            operand.store(place, INTEGER(0))
+        with cgutils.for_range(builder, INTEGER(kind.count)) as loop:
+            scalars = emit(builder, *(builder.load(builder.gep(place, [loop.index])) for place in operands))
+            results = [cgutils.alloca_once(builder, ir.ArrayType(DOUBLE, kind.count)) for _ in scalars]
+            for scalar, result in zip(scalars, results, strict=True):
+                builder.store(scalar, builder.gep(result, [INTEGER(0), loop.index]))
+        return [Lanes.load(builder, builder.bitcast(r, DOUBLE.as_pointer()), INTEGER(0), kind.count) for r in results]
 
     def rarely(self, usual: Sequence["Lanes"], rare: Callable[[], Sequence["Lanes"]]) -> list["Lanes"]:
         """Of a mask that is seldom true: `rare()` where it is, at no cost where no lane needs it."""

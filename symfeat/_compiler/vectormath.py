@@ -5,20 +5,16 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 
-from symfeat._compiler.lanes import Lanes, Operand
+from symfeat._compiler.angles import reduced
+from symfeat._compiler.lanes import ROUNDER, Lanes, Operand
 from symfeat._language.functions import COMPARISONS
 
-# Adding this rounds a double to a whole number, and leaves that number in the low bits.
-_ROUNDER = 1.5 * 2.0**52
-
 # Each constant as a sum of doubles, largest first.
-_HALF_PI = (1.5707963267948966, 6.123233995736766e-17, -1.4973849048591698e-33)
 _LN_2 = (0.6931471805599453, 2.3190468138462996e-17)
 _LOG2_E = (1.4426950408889634, 2.0355273740931033e-17)
 _LOG10_E = (0.4342944819032518, 1.098319650216765e-17)
 _LOG10_2 = (0.3010299956639812, -2.8037281277851704e-18)
 
-_LARGEST_REDUCED_ANGLE = 2.0**36
 _BITS_OF_ONE, _BITS_OF_ROOT_HALF, _BITS_OF_TWO_52 = 0x3FF << 52, 0x3FE6A09E667F3BCD, 0x433 << 52
 
 
@@ -35,11 +31,7 @@ def _clamp(x: Lanes, low: float, high: float) -> Lanes:
 
 
 def sincos(x: Lanes) -> list[Lanes]:
-    rounded = x.fma(2 / math.pi, _ROUNDER)
-    quarters = rounded - _ROUNDER
-    rough = quarters.fma(-_HALF_PI[0], x)  # exact
-    angle = quarters.fma(-_HALF_PI[1], rough)
-    lost = quarters.fma(-_HALF_PI[2], quarters.fma(-_HALF_PI[1], rough - angle))
+    rounded, angle, lost = reduced(x)
     square = angle * angle
     sine_tail = _polynomial(square, [(-1) ** n / math.factorial(2 * n + 1) for n in range(1, 9)])
     cosine_tail = _polynomial(square, [(-1) ** n / math.factorial(2 * n) for n in range(1, 9)])
@@ -47,28 +39,27 @@ def sincos(x: Lanes) -> list[Lanes]:
     cosine = 1.0 + square.fma(cosine_tail, -(angle * lost))
     quadrant = rounded.bits()
     odd = (quadrant << 63) < 0
-    usual = [
+    return [
         (odd.choose(cosine, sine).bits() ^ (quadrant >> 1 << 63)).doubles(),
         (odd.choose(sine, cosine).bits() ^ ((quadrant + 1) >> 1 << 63)).doubles(),
     ]
-    return (abs(x) > _LARGEST_REDUCED_ANGLE).rarely(usual, lambda: [x.libm("sin"), x.libm("cos")])
 
 
 def _exp_parts(x: Lanes) -> tuple[Lanes, Lanes]:
     """k and q such that exp(x) = 2**k * (1 + q)."""
-    k = x.fma(_LOG2_E[0], _ROUNDER) - _ROUNDER
+    k = x.fma(_LOG2_E[0], ROUNDER) - ROUNDER
     rest = k.fma(-_LN_2[1], k.fma(-_LN_2[0], x))
     return k, (rest * rest).fma(_polynomial(rest, [1 / math.factorial(n) for n in range(2, 14)]), rest)
 
 
 def _two_to(k: Lanes) -> Lanes:
     """2**k for whole k in -1022..1023."""
-    return ((k + (_ROUNDER + 1023)).bits() << 52).doubles()
+    return ((k + (ROUNDER + 1023)).bits() << 52).doubles()
 
 
 def _halves(k: Lanes) -> tuple[Lanes, Lanes]:
     """k in two whole parts, as 2**k itself may overflow or underflow where the result does not."""
-    first = k.fma(0.5, _ROUNDER) - _ROUNDER
+    first = k.fma(0.5, ROUNDER) - ROUNDER
     return first, k - first
 
 

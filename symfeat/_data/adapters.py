@@ -31,7 +31,8 @@ def as_table(data: Any) -> Table:
         import narwhals as nw
 
         _check_distinct(_native_names(data))
-        frame = nw.from_native(data, pass_through=True)
+        is_batch = type(data).__name__ == "RecordBatch"
+        frame = nw.from_native(sys.modules["pyarrow"].table(data) if is_batch else data, pass_through=True)
         if isinstance(frame, nw.LazyFrame):
             frame = frame.collect()
         if isinstance(frame, nw.DataFrame):

@@ -1,4 +1,4 @@
-"""Where to shift each atom: a round centre, then Leja points of its values.
+"""Where to shift each atom: its median, then Leja points of its values.
 
 Each Leja point is the value at which the product of the factors so far is largest, so the next column vanishes just
 where the last one peaked. That keeps the columns independent for any spread of values, skewed or with outliers, where
@@ -36,7 +36,7 @@ class Spread:
 
     low: float
     high: float
-    centre: float
+    centre: float  # a round number near the median, for formulas
     shifts: tuple[Shift, ...]  # scaled so that each running product peaks between 1/2 and 1
 
     @property
@@ -67,14 +67,14 @@ def survey(sample: Sample, span: Span, terms: tuple[Node, ...]) -> list[Spread]:
         return [np.concatenate(pair) for pair in zip(a[0], b[0], strict=True)], a[1] + b[1]
 
     peaks, typical = sample.reduce(summarise, merge, len(span.atoms))
-    middles: Any = np.quantile(np.vstack(typical), [0.3, 0.7], axis=0, method="nearest").T if counts else []
+    middles: Any = np.quantile(np.vstack(typical), [0.3, 0.5, 0.7], axis=0, method="nearest").T if counts else []
     return [_spread(*triple) for triple in zip(peaks, middles, counts, strict=True)]
 
 
 def _surely_finite(span: Span, sizes: Floats) -> bool:
     if not np.isfinite(sizes).all():
         return False
-    return math.log2(sizes.max(initial=1.0)) * span.degree < 500
+    return math.log2(sizes.max(initial=1.0)) * span.degree + span.coefficient_bits < 500
 
 
 def _peaks(values: Floats, low: float, high: float, count: int) -> Floats:
@@ -92,7 +92,7 @@ def _peaks(values: Floats, low: float, high: float, count: int) -> Floats:
 
 
 def _spread(peaks: Floats, middle: Sequence[float], count: int) -> Spread:
-    point = centre = _roundest(float(middle[0]), float(middle[1]))
+    point, centre = float(middle[1]), _roundest(float(middle[0]), float(middle[2]))
     product = np.ones(len(peaks))
     shifts = []
     for _ in range(count):

@@ -43,6 +43,10 @@ class Span:
     def degree(self) -> int:
         return max(sum(n for _, n in pivot.monomial) for pivot in self.pivots)
 
+    @functools.cached_property
+    def coefficient_bits(self) -> int:
+        return max(int(c).bit_length() for polynomial in self.polynomials for c in polynomial.values())
+
     def shift_counts(self) -> list[int]:
         counts = [0] * len(self.atoms)
         for pivot in self.pivots:

@@ -122,7 +122,7 @@ def _ordinary(reduced: Reduced) -> Estimate:
     # What is left of a true zero after double-double refinement is given as zero.
     limits = basis.rows_to_terms(np.full((len(basis), 1), 1e-28 * max(map(abs, high))), absolute=True)[:, 0]
     weights = [
-        0 if size <= limit else w for w, size, limit in zip(weights, abs(to_floats(weights)), limits, strict=True)
+        0 if size < limit else w for w, size, limit in zip(weights, abs(to_floats(weights)), limits, strict=True)
     ]
     kept = {basis.span.pivots[column].term for column in solution.independent}
     estimated = [term in kept for term in range(len(basis))]

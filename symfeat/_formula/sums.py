@@ -51,9 +51,10 @@ class Score:
     def shortest(self, digits: int | None = None) -> Sum:
         """Plain powers unless another form is clearly shorter, or alone keeps the fit."""
         forms = [self.plain, self.centred, self.factored]
-        best, *others = [form for form in forms if form.keeps_fit(digits or form.digits)] or [
-            min(forms, key=lambda form: form.errors[(digits or ALL_DIGITS) - 1])
-        ]
+        faithful = [form for form in forms if form.keeps_fit(digits or form.digits)]
+        if not faithful:
+            return self.shortest() if digits else min(forms, key=lambda form: form.errors[-1])
+        best, *others = faithful
         for other in () if digits else others:
             # Centring brings back the lower terms that a penalty has removed.
             sparser = np.count_nonzero(best.weights) < np.count_nonzero(other.weights)

@@ -55,6 +55,12 @@ def _symbolic_power(sp: Any, base: Any, exponent: Any) -> Any:
     return sp.Pow(base, exponent, evaluate=not (exponent.is_Number and abs(exponent) > 1000))
 
 
+def _symbolic_exp(sp: Any, x: Any) -> Any:
+    # SymPy turns exp(x - 1000.5) into 3e-435*exp(x), but leaves exp(x - 2001/2) alone.
+    offset, rest = x.as_coeff_Add()
+    return sp.exp(sp.Rational(repr(float(offset))) + rest if offset.is_Float else x)
+
+
 def _by_name(*rows: Function) -> dict[str, Function]:
     return {row.name: row for row in rows}
 
@@ -70,9 +76,8 @@ FUNCTIONS = _by_name(
     Function("sinh", np.sinh, "sinh", r"\sinh"),
     Function("cosh", np.cosh, "cosh", r"\cosh"),
     Function("tanh", np.tanh, "tanh", r"\tanh"),
-    # Left to itself, SymPy turns exp(x - 1000.5) into 3e-435*exp(x).
-    Function("exp", np.exp, lambda sp, x: sp.exp(x, evaluate=not x.is_Add), r"\exp"),
-    Function("expm1", np.expm1, lambda sp, x: sp.exp(x, evaluate=not x.is_Add) - 1, r"\left(e^{#1} - 1\right)"),
+    Function("exp", np.exp, _symbolic_exp, r"\exp"),
+    Function("expm1", np.expm1, lambda sp, x: _symbolic_exp(sp, x) - 1, r"\left(e^{#1} - 1\right)"),
     Function("log", np.log, "log", r"\ln", aliases=("ln",)),
     Function("log1p", np.log1p, lambda sp, x: sp.log(1 + x)),
     Function("log2", np.log2, lambda sp, x: sp.log(x, 2), r"\log_{2}"),
@@ -98,8 +103,8 @@ FUNCTIONS = _by_name(
         lambda sp, condition, yes, no: sp.Piecewise((yes, sp.Ne(condition, 0)), (no, True)),
         parameters="condition, a, b",
     ),
-    Function("sigmoid", _sigmoid, lambda sp, x: 1 / (1 + sp.exp(-x, evaluate=not x.is_Add)), r"\sigma", aliases=("σ",)),
-    Function("softplus", lambda x: np.logaddexp(0.0, x), lambda sp, x: sp.log(1 + sp.exp(x, evaluate=not x.is_Add))),
+    Function("sigmoid", _sigmoid, lambda sp, x: 1 / (1 + _symbolic_exp(sp, -x)), r"\sigma", aliases=("σ",)),
+    Function("softplus", lambda x: np.logaddexp(0.0, x), lambda sp, x: sp.log(1 + _symbolic_exp(sp, x))),
     Function("relu", lambda x: np.maximum(x, 0.0), lambda sp, x: sp.Max(x, 0), r"\left(#1\right)_{+}"),
     Function("erf", lambda x: _special("erf")(x), "erf"),
     Function(

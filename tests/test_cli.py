@@ -1,0 +1,66 @@
+import io
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import CARS, cli, shared
+
+cars = pd.read_csv(CARS)
+FIT = ("fit", CARS, "--target", "mpg", "--features")
+
+
+def test_fit_prints_the_formula_its_latex_and_the_table():
+    result = cli(*FIT, "poly(weight, 2)", "--latex")
+    lines = result.stdout.splitlines()
+    assert (result.returncode, result.stderr) == (0, "")
+    assert lines[0] == "mpg = 62.5 - 0.0186*weight + 1.72e-6*weight**2"
+    assert r"1.72 \times 10^{-6}\,\mathrm{weight}^{2}" in lines[2]
+    assert any(line.split()[:2] == ["weight", "-0.0186423243"] for line in lines)
+
+
+def test_json_has_the_published_weights():
+    result = json.loads(
+        cli("fit", shared("cars/auto-mpg.csv"), "-t", "mpg", "-f", "poly(horsepower, 2)", "--json").stdout
+    )
+    assert (result["rows"], result["dropped"], result["terms"]) == (392, 6, ["1", "horsepower", "horsepower**2"])
+    np.testing.assert_allclose(result["weights"], [56.9000997, -0.4661896, 0.0012305], atol=5e-8)
+
+
+def test_a_warning_is_one_line_and_json_stays_valid():
+    result = cli(*FIT, "weight, 2*weight", "--json", "--no-intercept", "--sample-weight", "cylinders")
+    assert result.stderr.startswith("Warning: ")
+    assert result.stderr.count("\n") == 1
+    assert json.loads(result.stdout, parse_constant=pytest.fail)["standard_errors"][1] is None
+
+
+def test_transform_writes_a_row_for_each_row(tmp_path):
+    printed = cli("transform", CARS, "--features", "weight**2, log(horsepower)").stdout
+    table = pd.read_csv(io.StringIO(printed))
+    assert list(table) == ["weight**2", "log(horsepower)"]
+    np.testing.assert_allclose(table, np.column_stack([cars.weight**2, np.log(cars.horsepower)]), rtol=1e-15)
+    cli("transform", CARS, "-f", "weight**2", "-f", "log(horsepower)", "--output", tmp_path / "terms.csv")
+    assert (tmp_path / "terms.csv").read_text() == printed
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        ((*FIT, "wieght**2"), "Did you mean 'weight'?"),
+        ((*FIT, "2weight"), "2*weight"),
+        ((*FIT, "log(origin)"), "holds text"),
+        (("fit", "absent.csv", "-t", "y", "-f", "x"), "absent.csv"),
+        (("fit", CARS, "-f", "weight"), "target"),
+        (("transform", CARS, "-f", "weight", "-o", "absent/terms.csv"), "absent"),
+    ],
+)
+def test_mistakes_end_with_status_2_and_no_traceback(args, message):
+    result = cli(*args)
+    assert (result.returncode, result.stdout) == (2, "")
+    assert message in result.stderr
+    assert "Traceback" not in result.stderr
+
+
+def test_help_teaches_by_example():
+    assert "poly(weight, 2)" in cli("--help").stdout
+    assert "onehot(origin)" in cli("fit", "--help").stdout

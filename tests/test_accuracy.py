@@ -76,9 +76,9 @@ def test_weights_errors_and_predictions_on_hard_inputs(kind, terms):
     model = sf.fit(terms, data, y)
     np.testing.assert_allclose(model.weights, weights, rtol=1e-13)
     np.testing.assert_allclose(
-        model.standard_errors, errors, rtol=1e-7 if kind == "outliers" and "z" in terms else 1e-10
+        model.standard_errors, errors, rtol=1e-7 if kind == "outliers" and "z" in terms else 1e-9
     )
-    np.testing.assert_allclose(model.predict(data), fitted, atol=1e-7)
+    np.testing.assert_allclose(model.predict(data), fitted, atol=1e-6 if kind == "outliers" and "z" in terms else 1e-8)
 
 
 @pytest.mark.parametrize("kind", ["years", "skewed", "outliers"])

@@ -6,18 +6,16 @@ import io
 import os
 import re
 import stat
-from pathlib import Path
 
 import numpy as np
 import pytest
+from helpers import shared
 
 from symfeat._data.files import read_file
 from symfeat._data.output import atomic_write, write_csv
 from symfeat._data.table import Labels
 from symfeat._errors import DataError, SymfeatError
 
-SHARED = Path(__file__).parents[2] / "shared" / "data"
-needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared/data is absent")
 needs_posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files")
 
 CLEAN = "x,y,name\n1.5,10,ann\n-2,20,#bo\n3.25,30,ann\n"
@@ -223,7 +221,6 @@ def test_names_stay_text(read):
     assert columns(read('a,A,"b""); --",it\'s\n1,2,3,4\n')) == {"a": [1], "A": [2], 'b"); --': [3], "it's": [4]}
 
 
-@needs_shared
 @pytest.mark.parametrize(
     ("file", "rows", "width", "name", "first", "missing"),
     [
@@ -236,7 +233,7 @@ def test_names_stay_text(read):
     ],
 )
 def test_public_files(file, rows, width, name, first, missing):
-    table = read_file(SHARED / file)
+    table = read_file(shared(file))
     assert (table.rows, len(table.names)) == (rows, width)
     assert (values(table, name)[0], values(table, name).count(None)) == (first, missing)
     assert all(len(table.column(other)) == rows for other, kind in table.kinds.items() if kind != "other")

@@ -37,7 +37,7 @@ def _reduced_huge(x: Lanes) -> list[Lanes]:
 
 
 def _quarter_turns(builder: Any, x: Any) -> list[Any]:
-    """x*2/pi modulo 4, from the 192 bits of 2/pi that matter: the nearest whole number, then the rest in three parts."""
+    """x*2/pi modulo 4, from the 192 bits of 2/pi that matter: the nearest whole number, and the rest in 3 parts."""
     with mpmath.workprec(_TABLE_BITS + 64):
         digits = int(mpmath.ldexp(2 / mpmath.pi, _TABLE_BITS)).to_bytes(_TABLE_BITS // 8 + 32, "little")
     name = builder.module.get_unique_name("two_over_pi")

@@ -5,17 +5,24 @@ from symfeat._featuremap import FeatureMap
 from symfeat._fit.api import fit
 from symfeat._formula.formula import Formula
 from symfeat._model.model import Model
-from symfeat._solvers.methods import LeastSquares, Sparse
+from symfeat._selection.select import select
+from symfeat._selection.split import split
+from symfeat._solvers.methods import KernelRidge, LeastSquares, Logistic, Perceptron, Sparse
 
 __all__ = [
     "DataError",
     "FeatureError",
     "FeatureMap",
     "Formula",
+    "KernelRidge",
     "LeastSquares",
+    "Logistic",
     "Model",
+    "Perceptron",
     "Sparse",
     "SymfeatError",
     "SymfeatWarning",
     "fit",
+    "select",
+    "split",
 ]

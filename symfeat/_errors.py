@@ -1,9 +1,11 @@
 """The errors and warnings that users see, and helpers for wording them."""
 
+import contextlib
+import contextvars
 import difflib
 import sys
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 
 class SymfeatError(ValueError):
@@ -30,8 +32,24 @@ class SymfeatWarning(UserWarning):
     __module__ = "symfeat"
 
 
+_collecting: contextvars.ContextVar[list[str] | None] = contextvars.ContextVar("collecting", default=None)
+
+
+@contextlib.contextmanager
+def collected_warnings() -> Iterator[list[str]]:
+    """Gather our warnings instead of giving them. Unlike warnings.catch_warnings, this leaves other threads alone."""
+    token = _collecting.set(messages := list[str]())
+    try:
+        yield messages
+    finally:
+        _collecting.reset(token)
+
+
 def warn(message: str) -> None:
     """Warn at the caller's own line, however deep in the package the trouble was found."""
+    if (messages := _collecting.get()) is not None:
+        messages.append(message)
+        return
     frame, level = sys._getframe(), 1
     while frame.f_back is not None and frame.f_globals.get("__name__", "").partition(".")[0] == "symfeat":
         frame, level = frame.f_back, level + 1

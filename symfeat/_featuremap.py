@@ -14,11 +14,14 @@ from symfeat._design.binding import Bound, Written
 from symfeat._design.sample import Sample
 from symfeat._errors import DataError, counted, listing
 from symfeat._formula.formula import MOST_TERMS_RENDERED, Formula
+from symfeat._formula.lines import regression_lines
 from symfeat._formula.sums import Score, Sum
 from symfeat._language import nodes
 from symfeat._language.latex import Latex
 from symfeat._language.polynomials import multiplied_out
 from symfeat._language.printing import texts
+
+MAX_KERNEL_VALUES = 15_000**2
 
 
 class FeatureMap:
@@ -63,6 +66,19 @@ class FeatureMap:
         run = evaluator(bound.terms, choose_backend(table.rows, len(bound.terms), backend))
         return run(bound.inputs.block(table, run.signature.inputs))
 
+    def kernel(self, data: Any, other: Any = None) -> Floats:
+        """The inner products Φ(x)·Φ(x') of the rows of `data` with those of `other`, or with each other."""
+        tables = [as_table(part) for part in ([data] if other is None else [data, other])]
+        if tables[0].rows * tables[-1].rows > MAX_KERNEL_VALUES:
+            raise DataError(
+                f"A kernel matrix of {tables[0].rows:,} by {tables[-1].rows:,} passes the limit of "
+                f"{MAX_KERNEL_VALUES:,} values. Compute it for fewer rows at a time."
+            )
+        settled = from_bound(self._written.against(tables[0]).final())
+        matrices = [settled.transform(table) for table in tables]
+        with np.errstate(all="ignore"):
+            return matrices[0] @ matrices[-1].T
+
     def bind(self, data: Any) -> "FeatureMap":
         """The map with its inputs fixed, and with what it learns from the data's complete rows written into it."""
         return from_bound(bind(self._written, as_table(data)))
@@ -95,7 +111,7 @@ class FeatureMap:
         if not np.isfinite(values).all():
             raise DataError(f"The weight of {self._names[np.isfinite(values).argmin()]} is not a finite number.")
         total = Sum(bound.terms, tuple(values.tolist()))
-        return Formula(Score(total, total, total), nodes.column(target), bound.inputs)
+        return Formula(regression_lines(nodes.column(target)), (Score.as_given(total),), bound.inputs)
 
     def _identity(self) -> Any:
         return self._written.items if self._draft.needs else self._draft.final().terms, self._draft.inputs.names

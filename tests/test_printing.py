@@ -101,7 +101,7 @@ def test_the_printed_formula_is_the_fitted_model(seed, terms, offset, scale, noi
     )
     model = sf.fit(terms, X, y)
     distance = np.sqrt(np.mean((right_side(model.formula, X) - model.predict(X)) ** 2))
-    stable = model._fitted.stable
+    stable = model._fitted.body.stable[0]
     floor = 1e-14 * np.mean(np.abs(sf.FeatureMap(stable.terms).transform(X)) @ np.abs(stable.weights))
     assert distance <= max(0.05 * model.report.rmse, 1e-9 * y.std(), floor)
     assert not re.search(r"\+ -|- -| 1(\.0)?\*(?!\*)|\n", str(model.formula))

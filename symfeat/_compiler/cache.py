@@ -1,4 +1,4 @@
-"""The kernel's machine code: compiled once, kept on disk, and loaded without importing numba.
+"""Machine code: compiled once, kept on disk, and loaded without importing numba.
 
 numba's own cache can be corrupted by two processes, and runs whatever it finds. Here a file is written in one step
 and carries a checksum, so anything wrong with it costs one more compile.
@@ -10,26 +10,27 @@ import hashlib
 import os
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 _ENTRY = "symfeat_kernel"
-_SOURCES = ("kernel", "angles", "vectormath", "lanes", "fused", "bytecode", "program", "../_language/functions")
 
 _lock = threading.Lock()
-_loaded: list[Any] = []  # the kernel, then the engine that owns its memory
+_loaded: dict[str, tuple[Callable[..., int], Any]] = {}  # each function, and the engine that owns its memory
 if hasattr(os, "register_at_fork"):
     # A fork in the middle of a compile would leave the child with LLVM's and numba's locks held for ever.
     os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
-def kernel() -> Callable[..., None]:
+def native(name: str, build: Callable[[], Any], sources: Sequence[str], parameters: str) -> Callable[..., int]:
+    """The numba cfunc that `build` compiles from the modules `sources`. It takes 64-bit "i"ntegers and "d"oubles."""
     with _lock:
-        if not _loaded:
-            _loaded.extend(_load())
-    function: Callable[..., None] = _loaded[0]
-    return function
+        if name not in _loaded:
+            address, engine = _load(name, build, sources)
+            kinds = [ctypes.c_double if kind == "d" else ctypes.c_int64 for kind in parameters]
+            _loaded[name] = ctypes.CFUNCTYPE(ctypes.c_int64, *kinds)(address), engine  # which releases the GIL
+        return _loaded[name][0]
 
 
 def compile_function(code: str, name: str) -> tuple[int, Any]:
@@ -57,28 +58,28 @@ def _machine() -> Any:
     return llvm.Target.from_triple(triple).create_target_machine(cpu, features, opt=3, jit=True)
 
 
-def _load() -> tuple[Any, Any]:
+def _load(name: str, build: Callable[[], Any], sources: Sequence[str]) -> tuple[int, Any]:
     import llvmlite.binding as llvm
     import platformdirs
 
     machine = _machine()
     key = hashlib.sha256(f"{_host()} {llvm.llvm_version_info}".encode())
-    for source in _SOURCES:
+    for source in sources:
         key.update((Path(__file__).parent / f"{source}.py").read_bytes())
     folder = Path(os.environ.get("SYMFEAT_CACHE_DIR") or platformdirs.user_cache_dir("symfeat"))
-    path = folder / f"kernel-{key.hexdigest()[:24]}.bin"
+    path = folder / f"{name}-{key.hexdigest()[:24]}.bin"
 
     machine_code = _read(path)
     if machine_code is None:
-        from symfeat._compiler.kernel import compile_kernel
-
-        machine_code = machine.emit_object(llvm.parse_assembly(compile_kernel(_ENTRY)))
+        compiled = build()
+        machine_code = machine.emit_object(
+            llvm.parse_assembly(compiled.inspect_llvm().replace(compiled.native_name, _ENTRY))
+        )
         _write(path, machine_code)
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
     engine.add_object_file(llvm.ObjectFileRef.from_data(machine_code))
     engine.finalize_object()
-    # Every argument is an address or a count. ctypes releases the GIL for the call.
-    return ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 14)(engine.get_function_address(_ENTRY)), engine
+    return engine.get_function_address(_ENTRY), engine
 
 
 def _checksum(path: Path, machine_code: bytes) -> bytes:

@@ -20,6 +20,8 @@ def nested_sum(terms: Sequence[Node], weights: Sequence[float]) -> Node:
     """Σ weight*term. In each "dot" the first argument is a constant, and no pair is two constants."""
     branches = [_Branch()]
     for term, weight in zip(terms, weights, strict=True):
+        if not weight:
+            continue
         branch = branches[0]
         for factor in _factors(term):
             if factor.constant is not None:

@@ -53,13 +53,14 @@ class Inputs:
         self.check_levels(block)
         return block
 
-    def check_levels(self, block: Block) -> None:
+    def check_levels(self, block: Block, numbers: np.ndarray | None = None) -> None:
         for name, known in self.levels.items():
             if name in block.columns and len(rows := _unknown_rows(block.columns[name], known)):
                 column, row = block.columns[name], rows[0]
                 level = column.levels[column.codes[row]] if isinstance(column, Labels) else column[row].item()
+                number = block.start + row if numbers is None else numbers[row]
                 raise DataError(
-                    f"The column {name!r} has the level {level!r} in row {block.start + row} (counting from 0), which "
+                    f"The column {name!r} has the level {level!r} in row {number} (counting from 0), which "
                     f"training never saw. The known levels are {listing([repr(level) for level in known])}. "
                     "Remove such rows, or fit on data that has the level."
                 )

@@ -222,9 +222,7 @@ def _walk(
     _fence((0,))
 
 
-def compile_kernel(entry: str) -> str:
-    """The kernel as optimised LLVM code, with its C entry point under the name `entry`."""
+def compile_kernel() -> Any:
     program, data = (_INTEGERS, _INT, _DOUBLES, _DOUBLES, _INT), (_INTEGERS, _INT, _INT, _INT)
     signature = types.void(*program, *data, _INT, _INT, _INT, _DOUBLES, _INT)
-    compiled = numba.cfunc(signature, error_model="numpy", boundscheck=False)(_walk)
-    return str(compiled.inspect_llvm()).replace(compiled.native_name, entry)
+    return numba.cfunc(signature, error_model="numpy", boundscheck=False)(_walk)

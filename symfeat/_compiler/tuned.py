@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from symfeat._compiler.bytecode import LANES, Bytecode, assemble
-from symfeat._compiler.cache import kernel
+from symfeat._compiler.cache import native
 from symfeat._compiler.program import Program, lower
 from symfeat._compiler.signature import Signature
 from symfeat._data.table import Floats
@@ -17,6 +17,14 @@ from symfeat._language.nodes import Node
 # long one outgrows the instruction cache.
 _ROWS_BEFORE_FUSING = 1_000_000
 _FUSED_PRODUCTS, _FUSED_DEPTHS = range(16, 2000), range(2, 32)
+
+_SOURCES = ("kernel", "angles", "vectormath", "lanes", "fused", "bytecode", "program", "../_language/functions")
+
+
+def _compiled() -> object:
+    from symfeat._compiler.kernel import compile_kernel
+
+    return compile_kernel()
 
 
 class _Ready(NamedTuple):
@@ -46,7 +54,7 @@ def _gains_from_fusing(program: Program) -> bool:
 class Tuned:
     def __init__(self, terms: Sequence[Node], signature: Signature) -> None:
         self._program, self._signature = lower(terms), signature
-        self._kernel = kernel()
+        self._kernel = native("kernel", _compiled, _SOURCES, "i" * 14)
         self._ready = _Ready.of(assemble(self._program, signature))
         self._rows_until_fused = _ROWS_BEFORE_FUSING if _gains_from_fusing(self._program) else math.inf
 

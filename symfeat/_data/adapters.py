@@ -10,6 +10,7 @@ from decimal import Decimal
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from symfeat._data.table import Column, Kind, Labels, Table, position_names
 from symfeat._errors import DataError, listing
@@ -59,6 +60,21 @@ def as_column(values: Any, what: str) -> tuple[Kind, Column]:
         raise DataError(f"{what} must be one column of values, but it has the shape {array.shape}.")
     column = _array_values(array.reshape(-1), what)
     return "text" if isinstance(column, Labels) else "number", column
+
+
+def take_rows(data: Any, rows: NDArray[np.intp]) -> Any:
+    """Those rows of a table or column, in its own type."""
+    if isinstance(data, Table):
+        return Table(data.kinds, len(rows), lambda name: data.load(name)[rows], data.positional)
+    if isinstance(data, Mapping):
+        return {key: take_rows(column, rows) for key, column in data.items()}
+    if isinstance(data, list | tuple | range):
+        return [data[row] for row in rows.tolist()]
+    if hasattr(data, "iloc"):
+        return data.iloc[rows]
+    if type(data).__module__.startswith("pyarrow"):
+        return data.take(rows)
+    return data.collect()[rows].lazy() if hasattr(data, "collect") else data[rows]
 
 
 def _is_foreign(data: Any) -> bool:

@@ -78,6 +78,9 @@ class Table:
     load: Callable[[str], Column]
     positional: bool = False  # an array, whose columns have no names of their own
 
+    def __len__(self) -> int:
+        return self.rows
+
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(self.kinds)

@@ -5,6 +5,7 @@ changes a result.
 """
 
 import contextlib
+import contextvars
 import functools
 import os
 import threading
@@ -96,7 +97,7 @@ def in_order(work: Callable[[T], R], tasks: Sequence[T]) -> Iterator[R]:
         for task in tasks:
             if len(running) > 2 * threads:
                 yield running.popleft().result()
-            running.append(pool.submit(work, task))
+            running.append(pool.submit(contextvars.copy_context().run, work, task))
         while running:
             yield running.popleft().result()
     finally:

@@ -40,6 +40,7 @@ class Basis:
     def __len__(self) -> int:
         return len(self.span.pivots)
 
+    @functools.cached_property
     def centred(self) -> "Basis":
         """The same span in plain powers of (atom - centre), which read better. An atom near 0 is left as it is."""
         spreads = []

@@ -74,6 +74,11 @@ class Draft:
     inputs: Inputs
 
     @property
+    def renames(self) -> bool:
+        """Whether it would read an array's columns under names of its own."""
+        return not all(map(is_position, self.inputs.names))
+
+    @property
     def needs(self) -> str:
         return self.reading.needs
 

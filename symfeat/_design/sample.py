@@ -34,6 +34,14 @@ class Batch:
     weight: Floats | None
     backend: Backend
 
+    @property
+    def weights(self) -> Floats:
+        return np.ones(self.block.rows) if self.weight is None else self.weight
+
+    def take(self, rows: NDArray[np.intp]) -> "Batch":
+        weight = None if self.weight is None else self.weight[rows]
+        return Batch(self.block.take(rows), self.numbers[rows], weight, self.backend)
+
     def evaluate(self, terms: tuple[Node, ...], spare: int = 0) -> Floats:
         """A column for each term, then `spare` empty ones."""
         out = np.empty((self.block.rows, len(terms) + spare), order="F")
@@ -83,6 +91,7 @@ class Sample:
     names: tuple[str, ...]  # the columns in use: a row that lacks any of them is dropped
     weight: str | None = None
     drop_missing: bool = True
+    part: Callable[[NDArray[np.intp]], NDArray[np.bool_]] | None = None  # picks rows by number; others go unseen
     terms: int = 1  # the size of the map, which has a say in the back end
 
     @property
@@ -94,10 +103,18 @@ class Sample:
         return self.table.block(self.names)
 
     @functools.cached_property
-    def census(self) -> Census:
+    def _census(self) -> Census:
         if self.table.rows == 0:
             raise DataError("The data has no rows.")
-        census = self.scan(self._count, Census.merge, len(self.names))
+        return self._scan(self._count, Census.merge, len(self.names))
+
+    @property
+    def is_empty(self) -> bool:
+        return self._census.rows == 0
+
+    @property
+    def census(self) -> Census:
+        census = self._census
         if census.rows == 0:
             empty = [describe(name) for name in self.names if missing_rows(self._whole.columns[name]).all()]
             cause = f"nothing is given for {listing(empty)}" if empty else "each lacks a value or has the weight 0"
@@ -106,7 +123,7 @@ class Sample:
 
     def for_terms(self, count: int) -> "Sample":
         sample = dataclasses.replace(self, terms=count)
-        sample.__dict__.update({key: value for key, value in self.__dict__.items() if key in ("_whole", "census")})
+        sample.__dict__.update({key: value for key, value in self.__dict__.items() if key in ("_whole", "_census")})
         return sample
 
     def reduce(self, summarise: Callable[[Batch], R], merge: Callable[[R, R], R], width: int = 1) -> R:
@@ -117,11 +134,10 @@ class Sample:
             batch, _ = self._batch(block, complete)
             return summarise(batch) if batch.block.rows else None
 
-        result: R = self.scan(work, lambda a, b: b if a is None else a if b is None else merge(a, b), width)
+        result: R = self._scan(work, lambda a, b: b if a is None else a if b is None else merge(a, b), width)
         return result
 
-    def scan(self, work: Callable[[Block], R], merge: Callable[[R, R], R], width: int = 1) -> R:
-        """A pass over the rows as they are, with none left out."""
+    def _scan(self, work: Callable[[Block], R], merge: Callable[[R, R], R], width: int = 1) -> R:
         size = min(max(_VALUES_PER_BATCH // max(width, 1), 2048), 1 << 16)
         if self.table.rows <= size:
             return work(self._whole)
@@ -130,6 +146,8 @@ class Sample:
 
     def _batch(self, block: Block, complete: bool) -> tuple[Batch, int]:
         numbers = np.arange(block.start, block.start + block.rows)
+        if self.part is not None and not (chosen := self.part(numbers)).all():
+            block, numbers = block.take(np.flatnonzero(chosen)), numbers[chosen]
         keep = np.ones(block.rows, bool)
         for name in () if complete else self.names:
             missing = missing_rows(block.columns[name])
@@ -144,10 +162,8 @@ class Sample:
         if self.weight is not None:
             weight = _checked_weights(block.columns[self.weight], numbers)
             keep &= weight > 0
-        if not keep.all():
-            rows = np.flatnonzero(keep)
-            block, numbers, weight = block.take(rows), numbers[rows], None if weight is None else weight[rows]
-        return Batch(block, numbers, weight, self.backend), dropped
+        batch = Batch(block, numbers, weight, self.backend)
+        return batch if keep.all() else batch.take(np.flatnonzero(keep)), dropped
 
     def _count(self, block: Block) -> Census:
         batch, dropped = self._batch(block, complete=False)

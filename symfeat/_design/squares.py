@@ -11,10 +11,12 @@ from symfeat._design.sample import Batch, Sample
 from symfeat._language.nodes import Node
 from symfeat._solvers import doubled
 from symfeat._solvers.doubled import Doubled
-from symfeat._solvers.least_squares import triangle_from_products
+from symfeat._solvers.least_squares import factor_of_products
 from symfeat._solvers.problem import Triangle, upper_factor
 
 _CHEAP_QR = 2e7  # rows times columns squared
+# Cross-products square the condition number. Up to here they keep about ten digits, and refinement the rest.
+_WORST_PRODUCTS = 1e7
 _DOUBLED_VALUES = 1 << 15  # in one piece, so that the many temporary arrays stay in cache
 
 
@@ -27,7 +29,7 @@ class Squares:
     target: Node
     offset: float
 
-    def _matrix(self, batch: Batch) -> Floats:
+    def matrix(self, batch: Batch) -> Floats:
         matrix = batch.evaluate(self.basis.columns, spare=1)
         matrix[:, -1] = batch.values(self.target) - self.offset
         if batch.weight is not None:
@@ -38,24 +40,24 @@ class Squares:
         """Also how many roundings its solution may be off by through cross-products; 0 if it came from QR."""
         rows, width = self.sample.census.rows, len(self.basis) + 1
         if rows * width**2 > _CHEAP_QR and rows > 2 * width:
-            found = triangle_from_products(self.sample.reduce(self._products, operator.iadd, width))
+            found = factor_of_products(self.sample.reduce(self._products, operator.iadd, width), _WORST_PRODUCTS)
             if found is not None:
-                return found
+                return Triangle.from_qr(found[0]), found[1]
         return Triangle.from_qr(self.sample.reduce(self._qr, upper_factor, width)), 0.0
 
     def _products(self, batch: Batch) -> Floats:
-        matrix = self._matrix(batch)
+        matrix = self.matrix(batch)
         with np.errstate(over="ignore", invalid="ignore"):
             return matrix.T @ matrix
 
     def _qr(self, batch: Batch) -> Floats:
-        return upper_factor(self._matrix(batch))
+        return upper_factor(self.matrix(batch))
 
     def gradient(self, coefficients: Doubled) -> Floats:
         """Columns times residuals, then the residual sum of squares."""
 
         def summarise(batch: Batch) -> Floats:
-            matrix = self._matrix(batch)
+            matrix = self.matrix(batch)
             residual = matrix @ np.append(-coefficients[0], 1.0)
             return np.append(residual @ matrix[:, :-1], residual @ residual)
 

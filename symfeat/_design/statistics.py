@@ -109,7 +109,7 @@ class Statistics:
 
         def candidates(batch: Batch) -> Floats:
             points = np.column_stack([self._values(batch, term) for term in terms])
-            return _lowest_hashes(points, np.ones(len(points)) if batch.weight is None else batch.weight)
+            return _lowest_hashes(points, batch.weights)
 
         def merge(a: Floats, b: Floats) -> Floats:
             both = np.vstack([a, b])

@@ -70,10 +70,7 @@ def gather(table: Table, inputs: Inputs, used: tuple[str, ...], target: Target, 
     if weight is not None and not isinstance(weight, str):
         table, weight = table.with_column(WEIGHT, *_as_rows(weight, "sample_weight", table)), WEIGHT
         extra.append(WEIGHT)
-    sample = Sample(table, tuple(dict.fromkeys([*used, *extra])), weight, missing == "drop")
-    if inputs.levels:
-        sample.scan(inputs.check_levels, lambda *_: None)
-    return sample
+    return Sample(table, tuple(dict.fromkeys([*used, *extra])), weight, missing == "drop")
 
 
 @dataclass(frozen=True)
@@ -84,6 +81,8 @@ class Task:
 
     @classmethod
     def of(cls, draft: Draft, sample: Sample, target: Target) -> "Task":
+        if draft.inputs.levels:
+            sample.reduce(lambda batch: draft.inputs.check_levels(batch.block, batch.numbers), lambda *_: None)
         bound = draft.learn(sample)
         return cls(bound, sample.for_terms(len(bound.terms)), target)
 
@@ -102,7 +101,7 @@ def numeric_range(sample: Sample, target: Target) -> tuple[float, float]:
     if target.node.op == "input" and sample.table.kinds[target.node.value] == "text":
         raise DataError(
             'The target holds text, and least squares needs numbers. Compare it, as in origin == "Japan", '
-            "or convert it, with NaN for a missing value."
+            "use Logistic() for classes, or convert it, with NaN for a missing value."
         )
     low, high = sample.census.ranges.get(target.node.value, (-np.inf, np.inf))
     if np.isfinite([low, high]).all():

@@ -1,14 +1,30 @@
 """`fit`."""
 
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 from symfeat._data.adapters import as_table
+from symfeat._data.table import Table
+from symfeat._design.binding import Draft
+from symfeat._design.sample import Sample
 from symfeat._design.task import Target, Task, gather
-from symfeat._errors import SymfeatError
 from symfeat._featuremap import written
+from symfeat._fit.classification import fit_logistic, fit_perceptron
+from symfeat._fit.kernels import fit_kernel_ridge
 from symfeat._fit.regression import fit_least_squares, fit_sparse
+from symfeat._model.fitted import Fitted
 from symfeat._model.model import Model
-from symfeat._solvers.methods import LeastSquares, Method, Sparse, check_choice
+from symfeat._solvers.methods import (
+    KernelRidge,
+    LeastSquares,
+    Logistic,
+    Method,
+    Perceptron,
+    Sparse,
+    check_choice,
+    check_method,
+)
 
 
 def fit(
@@ -30,20 +46,46 @@ def fit(
     sample_weight: an array or a column's name. A weight of 2 counts a row twice.
     missing: "drop" leaves out and counts the rows that lack a value in use; "error" refuses them.
     """
-    check_choice("intercept", intercept, True, False)
-    check_choice("missing", missing, "drop", "error")
-    terms, table = written(features), as_table(data)
-    wanted = Target.of(target, table)
-    reserved = (*wanted.reserved, *([sample_weight] if isinstance(sample_weight, str) else []))
-    draft = terms.against(table, reserved=reserved, intercept=intercept)
-    sample = gather(table, draft.inputs, draft.reading.inputs, wanted, sample_weight, missing)
-    return solved(Task.of(draft, sample, wanted), method)
+    check_method(method)
+    request = Request.of(as_table(data), target, intercept, sample_weight, missing)
+    draft = request.draft(features)
+    return Model(solved(Task.of(draft, request.sample(draft), request.target), method))
 
 
-def solved(task: Task, method: Method) -> Model:
-    match method:
-        case LeastSquares():
-            return Model(fit_least_squares(task, method))
-        case Sparse():
-            return Model(fit_sparse(task, method))
-    raise SymfeatError(f"method must be a method such as LeastSquares() or Sparse(), with brackets, not {method!r}.")
+@dataclass(frozen=True)
+class Request:
+    """The data and the options of a fit, whatever its features."""
+
+    table: Table
+    target: Target
+    intercept: bool
+    sample_weight: Any
+    missing: str
+
+    @classmethod
+    def of(cls, table: Table, target: Any, intercept: bool, sample_weight: Any, missing: str) -> "Request":
+        check_choice("intercept", intercept, True, False)
+        check_choice("missing", missing, "drop", "error")
+        return cls(table, Target.of(target, table), intercept, sample_weight, missing)
+
+    def draft(self, features: Any) -> Draft:
+        reserved = (*self.target.reserved, *([self.sample_weight] if isinstance(self.sample_weight, str) else []))
+        return written(features).against(self.table, reserved=reserved, intercept=self.intercept)
+
+    def sample(self, draft: Draft, part: Any = None, also: tuple[str, ...] = ()) -> Sample:
+        """The rows that `part` picks and that have the draft's columns, and those in `also`."""
+        used = (*draft.reading.inputs, *also)
+        return replace(gather(self.table, draft.inputs, used, self.target, self.sample_weight, self.missing), part=part)
+
+
+_FITTERS: dict[type, Callable[[Task, Any], Fitted]] = {
+    LeastSquares: fit_least_squares,
+    Sparse: fit_sparse,
+    Logistic: fit_logistic,
+    Perceptron: fit_perceptron,
+    KernelRidge: fit_kernel_ridge,
+}
+
+
+def solved(task: Task, method: Method) -> Fitted:
+    return next(fitter for kind, fitter in _FITTERS.items() if isinstance(method, kind))(task, method)

@@ -1,6 +1,7 @@
 """Least squares from start to finish: plain, penalised or sparse."""
 
 import dataclasses
+import functools
 import math
 from dataclasses import dataclass
 from fractions import Fraction
@@ -10,15 +11,26 @@ import numpy as np
 from symfeat._compiler.horner import nested_sum
 from symfeat._data.table import Floats
 from symfeat._design.basis import Basis
+from symfeat._design.sample import Batch
 from symfeat._design.scoring import residuals
 from symfeat._design.squares import Squares
 from symfeat._design.task import Task, numeric_range
 from symfeat._errors import counted, warn
 from symfeat._fit.forms import Forms, stable_sum
-from symfeat._fit.shared import basis_for, checked_weights, penalties, term_factor, warn_redundant
+from symfeat._fit.shared import (
+    SHRINKAGE_NOTE,
+    basis_for,
+    checked_weights,
+    estimated_terms,
+    fitted_on,
+    penalties,
+    term_factor,
+    warn_redundant,
+    with_vc_bound,
+)
 from symfeat._formula.sums import Tolerance
 from symfeat._language.nodes import ONE
-from symfeat._model.fitted import Fitted, Uncertainty
+from symfeat._model.fitted import Fitted, Linear, Uncertainty
 from symfeat._model.report import Report, explained, gaussian_nll
 from symfeat._solvers.least_squares import Solution, refine, solve
 from symfeat._solvers.methods import LeastSquares, Method, Sparse
@@ -75,12 +87,13 @@ class Estimate:
     parameters: float
     estimated: list[bool]
     notes: tuple[str, ...] = ()
+    penalties: Floats | None = None
 
 
 def fit_least_squares(task: Task, method: LeastSquares) -> Fitted:
     if method.penalised:
         reduced = Reduced.of(task, centre=not method.penalize_constant)
-        return _fitted(reduced, penalised(reduced, method), method)
+        return _fitted(reduced, _penalised(reduced, method), method)
     reduced = Reduced.of(task)
     estimate = _ordinary(reduced)
     warn_redundant(task, reduced.basis, estimate.estimated)
@@ -88,16 +101,19 @@ def fit_least_squares(task: Task, method: LeastSquares) -> Fitted:
 
 
 def fit_sparse(task: Task, method: Sparse) -> Fitted:
-    chosen = sparse_terms(Reduced.of(task), method)
+    chosen = _sparse_terms(Reduced.of(task), method)
     reduced = Reduced.of(task.keeping(chosen))
     note = (
         f"Sparse kept {len(chosen):,} of {counted(len(task.bound.terms), 'term')}. The same rows chose them, so the "
         "standard errors and p-values are optimistic."
     )
-    return _fitted(reduced, dataclasses.replace(_ordinary(reduced), notes=(note,)), method)
+    fitted = _fitted(reduced, dataclasses.replace(_ordinary(reduced), notes=(note,)), method)
+    if fitted.report.vc_dimension is None:
+        return fitted
+    return dataclasses.replace(fitted, report=with_vc_bound(fitted.report, len(task.bound.terms)))  # all had a chance
 
 
-def sparse_terms(reduced: Reduced, method: Sparse) -> list[int]:
+def _sparse_terms(reduced: Reduced, method: Sparse) -> list[int]:
     terms, census = reduced.task.bound.terms, reduced.task.sample.census
     size = math.sqrt(reduced.triangle.residual(np.zeros(len(terms)))) + abs(reduced.squares.offset) * census.weight**0.5
     chosen = select_terms(
@@ -124,11 +140,10 @@ def _ordinary(reduced: Reduced) -> Estimate:
     weights = [
         0 if size < limit else w for w, size, limit in zip(weights, abs(to_floats(weights)), limits, strict=True)
     ]
-    kept = {basis.span.pivots[column].term for column in solution.independent}
-    estimated = [term in kept for term in range(len(basis))]
+    estimated = estimated_terms(basis, solution.independent)
     if any(weight for weight, is_kept in zip(weights, estimated, strict=True) if not is_kept):
         return _refitted_without_redundant(reduced, estimated)
-    return Estimate(weights, solution.inverse_factor, solution.residual, len(kept), estimated)
+    return Estimate(weights, solution.inverse_factor, solution.residual, sum(estimated), estimated)
 
 
 def _refitted_without_redundant(reduced: Reduced, estimated: list[bool]) -> Estimate:
@@ -159,9 +174,10 @@ def _refined(reduced: Reduced, solution: Solution) -> Solution:
     return solution
 
 
-def penalised(reduced: Reduced, method: LeastSquares) -> Estimate:
+def _penalised(reduced: Reduced, method: LeastSquares) -> Estimate:
     basis, triangle = reduced.basis, reduced.triangle
-    l1, l2 = penalties(method, reduced.task, basis, triangle.factor)
+    terms, weight = reduced.task.bound.terms, reduced.task.sample.census.weight
+    l1, l2 = penalties(method, terms, triangle.factor, basis.expansion, basis.span.constant, weight)
     solution = solve_penalised(triangle, basis.expansion, l1, l2)
     if not solution.converged:
         warn("The penalised fit has not converged, so its weights are approximate. Try standardize=True.")
@@ -172,7 +188,8 @@ def penalised(reduced: Reduced, method: LeastSquares) -> Estimate:
         triangle.residual(to_floats(basis.from_terms(solution.weights))),
         float(np.sum(shrunk**2)),
         [bool(weight or not amount) for weight, amount in zip(solution.weights, l1, strict=True)],
-        ("The penalty shrinks the weights. Standard errors give their scatter, and leave out that bias.",),
+        (SHRINKAGE_NOTE,),
+        np.array([l1, l2]),
     )
 
 
@@ -185,24 +202,24 @@ def _fitted(reduced: Reduced, estimate: Estimate, method: Method) -> Fitted:
         task, estimate.squares, reduced.total, estimate.parameters, basis.span.constant is not None
     )
     if reduced.signs:
-        sums = residuals(task.sample, nested_sum(stable.terms, stable.weights), task.target.node, 0.0)
-        report = dataclasses.replace(report, error_rate=sums.error_rate)
+        scorer = functools.partial(Batch.evaluate, terms=(nested_sum(stable.terms, stable.weights),))
+        report = dataclasses.replace(
+            report, error_rate=residuals(task.sample, scorer, task.target.node, 0.0).error_rate
+        )
+    is_classifier = report.error_rate is not None
+    if is_classifier:
+        report = with_vc_bound(report, sum(estimate.estimated) if estimate.penalties is None else len(basis))
     effects = reduced.triangle.factor / math.sqrt(census.weight)
+    tolerance = _tolerance(reduced, estimate, to_floats(coefficients))
     factor = estimate.factor * (report.sigma or 0.0)
-    return Fitted(
-        method=method,
-        bound=task.bound,
-        target=task.target.shown,
-        named_target=task.target.values is None,
-        weights=checked_weights(task, weights, stable),
-        stable=stable,
-        forms=Forms(task.bound.terms, basis, weights, effects, _tolerance(reduced, estimate, to_floats(coefficients))),
-        uncertainty=Uncertainty(basis.columns, factor, term_factor(basis, factor, estimate.estimated)),
-        report=report,
-        ranges=task.ranges,
-        variance=estimate.squares / census.rows,
-        notes=estimate.notes,
+    body = Linear(
+        checked_weights(task, weights, stable)[None],
+        (stable,),
+        (Forms(task.bound.terms, basis, weights, stable, effects, tolerance, 0.1 if is_classifier else None),),
+        np.zeros((2, len(basis))) if estimate.penalties is None else estimate.penalties,
+        Uncertainty(basis.columns, factor, term_factor(basis, factor, estimate.estimated)),
     )
+    return fitted_on(task, method, body, report, variance=estimate.squares / census.rows, notes=estimate.notes)
 
 
 def regression_report(task: Task, squares: float, total: float, parameters: float, has_constant: bool) -> Report:

@@ -1,6 +1,9 @@
 """Steps that every method takes."""
 
-from collections.abc import Sequence
+import dataclasses
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -10,12 +13,15 @@ from symfeat._design.task import Task
 from symfeat._errors import DataError, counted, listing, warn
 from symfeat._formula.sums import Sum
 from symfeat._language import nodes
-from symfeat._language.nodes import ONE
+from symfeat._language.nodes import ONE, Node
 from symfeat._language.printing import text, texts
-from symfeat._solvers.methods import Penalty
-from symfeat._solvers.problem import Exact, terms_in, to_floats
+from symfeat._model.fitted import Fitted, Kernel, Linear
+from symfeat._model.report import Report
+from symfeat._solvers.methods import Method, Penalty
+from symfeat._solvers.problem import Exact, Expansion, terms_in, to_floats
 
 MAX_TRIANGLE = 100_000_000  # numbers in the solver's factor
+SHRINKAGE_NOTE = "The penalty shrinks the weights. Standard errors give their scatter, and leave out that bias."
 
 
 def basis_for(task: Task) -> Basis:
@@ -28,18 +34,36 @@ def basis_for(task: Task) -> Basis:
     return Basis.of(terms, task.bound.inputs.levels, task.sample)
 
 
-def penalties(method: Penalty, task: Task, basis: Basis, factor: Floats) -> tuple[Floats, Floats]:
-    """l1 and l2 for each term. `factor` is the R of the basis columns on the weighted rows."""
-    scales = np.ones(len(basis))
+def fitted_on(task: Task, method: Method, body: Linear | Kernel, report: Report, **more: Any) -> Fitted:
+    return Fitted(method, task.bound, task.target.shown, task.target.values is None, task.ranges, body, report, **more)
+
+
+def estimated_terms(basis: Basis, independent: Iterable[int]) -> list[bool]:
+    kept = {basis.span.pivots[column].term for column in independent}
+    return [term in kept for term in range(len(basis))]
+
+
+def with_vc_bound(report: Report, dimension: int, two_classes: bool = True) -> Report:
+    """E_out <= E_in + sqrt(8/N * ln(4*((2N)**d + 1)/delta)), at delta = 0.05."""
+    growth = float(np.logaddexp(dimension * math.log(2 * report.rows), 0))
+    bound = (report.error_rate or 0.0) + math.sqrt(8 / report.rows * (growth + math.log(4 / 0.05)))
+    return dataclasses.replace(report, vc_dimension=dimension, vc_bound=bound if two_classes else None)
+
+
+def penalties(
+    method: Penalty, terms: Sequence[Node], factor: Floats, expansion: Expansion, constant: int | None, weight: float
+) -> tuple[Floats, Floats]:
+    """l1 and l2 for each term. `factor` is the R of the basis on the weighted rows, and `constant` its column of 1."""
+    scales = np.ones(len(terms))
     if method.standardize:
-        columns = terms_in(factor, basis.expansion)
-        sizes = spreads = np.hypot.reduce(columns, axis=0)
-        if basis.span.constant is not None:
-            ones = factor[:, basis.span.constant] / np.linalg.norm(factor[:, basis.span.constant])
-            spreads = np.hypot.reduce(columns - np.outer(ones, ones @ columns), axis=0)
-        scales = np.where(spreads > 1e-15 * sizes, spreads, sizes) / np.sqrt(task.sample.census.weight)
+        columns = terms_in(factor, expansion)
+        sizes = spreads = np.hypot.reduce(columns, axis=0, initial=0.0)
+        if constant is not None:
+            ones = factor[:, constant] / np.linalg.norm(factor[:, constant])
+            spreads = np.hypot.reduce(columns - np.outer(ones, ones @ columns), axis=0, initial=0.0)
+        scales = np.where(spreads > 1e-15 * sizes, spreads, sizes) / np.sqrt(weight)
     if not method.penalize_constant:
-        scales[[term is ONE for term in task.bound.terms]] = 0
+        scales[[term is ONE for term in terms]] = 0
     return method.l1 * scales, method.l2 * scales**2
 
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from symfeat._compiler.inputs import Inputs
-from symfeat._errors import warn
-from symfeat._formula.sums import ALL_DIGITS, FORMS, Score, Sum
-from symfeat._language.functions import COMPARISONS
-from symfeat._language.latex import Latex
+from symfeat._errors import SymfeatError, warn
+from symfeat._formula.lines import Line, filled, slot
+from symfeat._formula.sums import ALL_DIGITS, FORMS, Score, Sum, rounded
+from symfeat._language import nodes
+from symfeat._language.latex import Latex, aligned, fits_a_line
 from symfeat._language.nodes import Node
 from symfeat._language.printing import text
 from symfeat._solvers.methods import check_choice, check_count
@@ -20,42 +21,60 @@ MOST_TERMS_RENDERED = 300  # a notebook's typesetter chokes on more
 class Formula:
     """A model as mathematics. It prints with the fewest digits that keep the fit."""
 
-    _score: Score
-    _target: Node
+    _lines: tuple[Line, ...]
+    _scores: tuple[Score, ...]
     _inputs: Inputs
 
     def text(self, *, digits: int | None = None, form: str | None = None) -> str:
-        """One line whose right-hand side is valid in the language of terms.
+        """One line, or one for each of more than two classes. The right-hand side is valid in the language of terms.
 
         `digits` is the significant digits of each weight. `form` is "plain" for the terms as written, "centred" for
         powers of (x - centre), or "factored". Either warns if the result no longer keeps the fit.
         """
-        left = text(self._target)
-        return f"{f'({left})' if self._target.op in COMPARISONS else left} = {text(self._right(digits, form))}"
+        scores = self._printed(digits, form)
+        return "\n".join(f"{line.left_text()} = {text(filled(line.shown, scores))}" for line in self._lines)
 
     def latex(
         self, *, digits: int | None = None, form: str | None = None, symbols: Mapping[str, str] | None = None
     ) -> str:
         """For maths mode, with amsmath. `symbols` gives your own LaTeX for a column, as in {"weight": "w"}."""
-        style = Latex(symbols)
-        return style.equation(style.pieces([self._target])[0].text, self._right(digits, form))
+        scores = self._printed(digits, form)
+        letters = {slot(i).value: f"s_{{{i + 1}}}" if len(scores) > 1 else "s" for i in range(len(scores))}
+        style, rows = Latex({**(symbols or {}), **letters}), []
+        for line in self._lines:
+            left, right = line.left_latex(style), filled(line.shown, scores)
+            if line.shown.op == "input" or fits_a_line(left + style.pieces([right])[0].text):
+                rows += style.equation(left, right)
+            else:
+                # A sum cannot break inside brackets, so it gets a letter and lines of its own.
+                rows += style.equation(left, line.shown)
+                for name in nodes.input_names([line.shown]):
+                    rows += style.equation(letters[name], filled(nodes.column(name), scores))
+        return aligned(rows)
 
     def sympy(self) -> Any:
-        """The right-hand side as a SymPy expression, with the weights at full precision."""
+        """The right-hand side as a SymPy expression at full precision; a column of scores for more than two classes."""
+        import sympy
+
         from symfeat._language.symbolic import to_sympy
 
-        return to_sympy(self._score.shortest().node())
+        scores = [score.shortest().node() for score in self._scores]
+        results = [to_sympy(filled(line.value, scores)) for line in self._lines]
+        return results[0] if len(results) == 1 else sympy.Matrix(results)
 
-    def _right(self, digits: int | None, form: str | None) -> Node:
+    def boundary(self) -> "Equation":
+        """Where a classifier's score is 0, as an equation whose leading weight is 1."""
+        if len(self._scores) > 1 or self._scores[0].boundary is None:
+            raise SymfeatError(
+                "Only a model of two classes has one decision boundary. Fit Logistic(), Perceptron(), or least "
+                "squares on a target of -1 and 1; with more classes, fit one against the rest."
+            )
+        return Equation(self._scores[0].boundary)
+
+    def _printed(self, digits: int | None, form: str | None) -> list[Node]:
         check_choice("form", form, *FORMS, None)
-        if digits is not None:
-            check_count("digits", digits, 1, ALL_DIGITS)
-        chosen: Sum = self._score.shortest(digits) if form is None else getattr(self._score, form)
-        if not chosen.keeps_fit(digits or chosen.digits):
-            enough = chosen.keeps_fit(chosen.digits)
-            remedy = f"It needs {chosen.digits}." if enough else "No number of digits is enough; use another form."
-            warn(f"At {digits or chosen.digits} digits this formula is not the fitted model. {remedy}")
-        return chosen.node(digits or chosen.digits)
+        sums = [score.shortest(_checked(digits)) if form is None else getattr(score, form) for score in self._scores]
+        return [total.node(_digits_for(total, digits)) for total in sums]
 
     def __str__(self) -> str:
         return self.text()
@@ -63,4 +82,56 @@ class Formula:
     __repr__ = __str__
 
     def _repr_latex_(self) -> str | None:
-        return f"$\\displaystyle {self.latex()}$" if len(self._score.plain.terms) <= MOST_TERMS_RENDERED else None
+        terms = sum(len(score.plain.terms) for score in self._scores)
+        return f"$\\displaystyle {self.latex()}$" if terms <= MOST_TERMS_RENDERED else None
+
+
+@dataclass(frozen=True, repr=False)
+class Equation:
+    """A decision boundary, such as x1**2 + x2**2 = 0.6."""
+
+    _zero: Sum
+
+    def text(self, *, digits: int | None = None) -> str:
+        return " = ".join(map(text, self._sides(_digits_for(self._zero, digits))))
+
+    def latex(self, *, digits: int | None = None, symbols: Mapping[str, str] | None = None) -> str:
+        style, (left, right) = Latex(symbols), self._sides(_digits_for(self._zero, digits))
+        rows = style.wrapped(left)
+        rows[-1] += f" = {style.pieces([right])[0].text}"
+        return aligned([("", rows[0]), *(("", rf"\quad {row}") for row in rows[1:])])
+
+    def sympy(self) -> Any:
+        import sympy
+
+        from symfeat._language.symbolic import to_sympy
+
+        return sympy.Eq(*map(to_sympy, self._sides(ALL_DIGITS)), evaluate=False)
+
+    def _sides(self, digits: int) -> tuple[Node, Node]:
+        pairs = list(zip(rounded(self._zero.weights, digits), self._zero.terms, strict=True))
+        left = nodes.total(nodes.weighted(weight, term) for weight, term in pairs if weight and term.constant is None)
+        return left, nodes.number(-sum(weight * term.constant for weight, term in pairs if term.constant is not None))
+
+    def __str__(self) -> str:
+        return self.text()
+
+    __repr__ = __str__
+
+    def _repr_latex_(self) -> str | None:
+        return f"$\\displaystyle {self.latex()}$" if len(self._zero.terms) <= MOST_TERMS_RENDERED else None
+
+
+def _checked(digits: int | None) -> int | None:
+    if digits is not None:
+        check_count("digits", digits, 1, ALL_DIGITS)
+    return digits
+
+
+def _digits_for(total: Sum, wanted: int | None) -> int:
+    digits = _checked(wanted) or total.digits
+    if not total.keeps_fit(digits):
+        enough = total.keeps_fit(total.digits)
+        remedy = f"It needs {total.digits}." if enough else "No number of digits is enough; use another form."
+        warn(f"At {digits} digits this formula is not the fitted model. {remedy}")
+    return digits

@@ -47,6 +47,13 @@ class Score:
     plain: Sum
     centred: Sum
     factored: Sum
+    stable: Sum  # what predictions and exports are computed from
+    boundary: Sum | None = None  # scaled to a leading weight of 1, if the score's zero divides two classes
+
+    @classmethod
+    def as_given(cls, total: Sum) -> "Score":
+        leading = leading_weight(total)
+        return cls(total, total, total, total, Sum(total.terms, tuple(weight / leading for weight in total.weights)))
 
     def shortest(self, digits: int | None = None) -> Sum:
         """Plain powers unless another form is clearly shorter, or alone keeps the fit."""
@@ -71,6 +78,14 @@ class Tolerance:
     allowed: float
     negligible: float  # below this a term is rounding noise, and is not printed at all
     order: int
+
+
+def leading_weight(total: Sum) -> float:
+    """The weight of the first term of the highest degree, passing over those that are small beside their peers."""
+    degrees = [sum(nodes.factor_powers(term).values()) * (term.constant is None) for term in total.terms]
+    top = max((degree for degree, weight in zip(degrees, total.weights, strict=True) if weight), default=0)
+    peers = [weight for degree, weight in zip(degrees, total.weights, strict=True) if degree == top and weight]
+    return next((weight for weight in peers if abs(weight) >= 0.1 * max(map(abs, peers))), 1.0)
 
 
 def rounded(weights: Sequence[float], digits: int) -> list[float]:

@@ -1,7 +1,10 @@
 """Generators that need no data: each turns some expressions and a number into a list of terms."""
 
+import itertools
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
+from fractions import Fraction
 
 from symfeat._errors import FeatureError
 from symfeat._language import nodes
@@ -42,6 +45,27 @@ def poly(variables: Sequence[Node], degree: int) -> list[Node]:
 
 def interactions(variables: Sequence[Node], degree: int) -> list[Node]:
     return _graded_products(variables, degree, nodes.power, repeats=False)
+
+
+def polykernel(variables: Sequence[Node], degree: int, gamma: float = 1.0) -> list[Node]:
+    """The map whose inner product is (1 + gamma*z·z')**degree."""
+    check_term_count(math.comb(len(variables) + degree, degree))
+    squares: dict[frozenset[tuple[Node, int]], tuple[Node, Fraction]] = {}
+    for order in range(degree + 1):
+        for chosen in map(Counter, itertools.combinations_with_replacement(variables, order)):
+            term = nodes.product(nodes.power(variable, n) for variable, n in chosen.items())
+            ways = math.perm(degree, order) // math.prod(map(math.factorial, chosen.values()))
+            # With variables x and x**2, two products are the same term, and their shares add up.
+            first, square = squares.get(key := frozenset(nodes.factor_powers(term).items()), (term, Fraction(0)))
+            squares[key] = first, square + ways * Fraction(repr(float(gamma))) ** order
+    if max(square for _, square in squares.values()) > 1e308:
+        raise FeatureError("A coefficient of the kernel passes the limit of 1.8e308. Lower the degree.")
+    return [_times(_root(float(square)), term) for term, square in squares.values()]
+
+
+def _root(square: float) -> Node:
+    root = math.sqrt(square)
+    return number(root) if float(f"{root:.6g}") ** 2 == square else apply("sqrt", number(square))
 
 
 def powers(variables: Sequence[Node], degree: int) -> list[Node]:

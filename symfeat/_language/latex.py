@@ -136,8 +136,7 @@ class Latex(Style):
         if node.op == "log1p":
             return Piece(r"\ln" + self._arguments("1 + " + self.within(args[0], PRODUCT)), POWER)
         if node.op == "where":
-            test = texts[0].removeprefix(r"\mathbf{1}\!\left[").removesuffix(r"\right]")
-            test = test if node.args[0].op in COMPARISONS else rf"{texts[0]} \ne 0"
+            test = _bare_condition(node.args[0], texts[0]) + r" \ne 0" * (node.args[0].op not in COMPARISONS)
             cases = rf"{texts[1]} & \text{{if }} {test} \\ {texts[2]} & \text{{otherwise}}"
             return Piece(rf"\begin{{cases}} {cases} \end{{cases}}", SUM)
         template = FUNCTIONS[node.op].latex or rf"\operatorname{{{node.op}}}"
@@ -149,15 +148,21 @@ class Latex(Style):
     def _arguments(self, text: str) -> str:
         return r"\!" * _is_tall(text) + self.bracket(text)
 
-    def equation(self, left: str, right: Node) -> str:
-        """left = right, broken over aligned lines if it is long."""
-        signs, parts = zip(*nodes.chain(right, ("+", "-")), strict=True)
+    def condition(self, node: Node) -> str:
+        """A comparison as a statement, not as the 0 or 1 that it gives."""
+        return _bare_condition(node, self.pieces([node])[0].text)
+
+    def wrapped(self, total: Node, indent: int = 0) -> list[str]:
+        """A sum, broken into lines."""
+        signs, parts = zip(*nodes.chain(total, ("+", "-")), strict=True)
         pieces = self.pieces(parts)
         summands = [pieces[0].text] if len(pieces) == 1 else self.summands(signs, pieces)
-        lines = _wrapped(summands, _LINE_WIDTH - min(_width(left), _LINE_WIDTH // 2))
-        if len(lines) == 1:
-            return f"{left} = {lines[0]}"
-        return _aligned([f"{left} &= {lines[0]}", *(rf"&\quad {line}" for line in lines[1:])])
+        return _wrapped(summands, _LINE_WIDTH - min(indent, _LINE_WIDTH // 2))
+
+    def equation(self, left: str, right: Node) -> list[tuple[str, str]]:
+        """left = right, as rows for `aligned`."""
+        first, *rest = self.wrapped(right, _width(left))
+        return [(left, f"= {first}"), *(("", rf"\quad {line}") for line in rest)]
 
     def vector(self, inputs: Sequence[str], terms: Sequence[Node]) -> str:
         """A feature map, as Φ(inputs) = (terms)."""
@@ -169,7 +174,7 @@ class Latex(Style):
         if len(lines) == 1:
             return rf"{left} = \left({lines[0]}\right)"
         lines[-1] += r"\bigr)"
-        return _aligned([rf"{left} &= \bigl({lines[0]}", *(rf"&\qquad {line}" for line in lines[1:])])
+        return aligned([(left, rf"= \bigl({lines[0]}"), *(("", rf"\qquad {line}") for line in lines[1:])])
 
 
 def _is_tall(text: str) -> bool:
@@ -198,5 +203,17 @@ def _wrapped(parts: Sequence[str], width: int) -> list[str]:
     return [" ".join(line) for line in lines]
 
 
-def _aligned(lines: Sequence[str]) -> str:
+def _bare_condition(node: Node, text: str) -> str:
+    return text.removeprefix(r"\mathbf{1}\!\left[").removesuffix(r"\right]") if node.op in COMPARISONS else text
+
+
+def fits_a_line(text: str) -> bool:
+    return _width(text) <= _LINE_WIDTH
+
+
+def aligned(rows: Sequence[tuple[str, str]]) -> str:
+    """Rows of what stands before and after the point of alignment. One row needs no environment."""
+    if len(rows) == 1:
+        return " ".join(rows[0]).strip()
+    lines = (f"{before} &{after}".strip() for before, after in rows)
     return "\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}"

@@ -19,6 +19,7 @@ _FROM_SUBSCRIPT = str.maketrans("₀₁₂₃₄₅₆₇₈₉", "0123456789")
 
 _BY_DEGREE: dict[str, Callable[[Sequence[Node], int], list[Node]]] = {
     "poly": generators.poly,
+    "polykernel": generators.polykernel,
     "powers": generators.powers,
     "interactions": generators.interactions,
     "legendre": generators.legendre,

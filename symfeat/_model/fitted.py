@@ -5,19 +5,41 @@ from dataclasses import dataclass
 
 from symfeat._data.table import Floats
 from symfeat._design.binding import Bound
+from symfeat._design.classes import Label
 from symfeat._formula.sums import Score, Sum
 from symfeat._language.nodes import Node
 from symfeat._model.report import Report
+from symfeat._solvers.kernel_ridge import Dual
 from symfeat._solvers.methods import Method
 
 
 @dataclass(frozen=True)
 class Uncertainty:
-    """Square roots F of covariances F @ F.T, which keep twice the digits of the covariances themselves."""
+    """Square roots F of covariances F @ F.T, which keep twice the digits of the covariances themselves.
+
+    With several scores, the rows of one score follow those of another.
+    """
 
     columns: tuple[Node, ...]  # the solver's basis
     of_columns: Floats
     of_weights: Floats  # NaN in the row of a weight that was not estimated
+
+
+@dataclass(frozen=True)
+class Linear:
+    """One score, or one for each of more than two classes."""
+
+    weights: Floats  # a row for each score
+    stable: tuple[Sum, ...]  # what predictions are computed from
+    forms: tuple[Callable[[], Score], ...]  # put off until the formula is asked for
+    penalties: Floats  # rows l1 and l2, with a column for each term
+    uncertainty: Uncertainty | None
+
+
+@dataclass(frozen=True)
+class Kernel:
+    terms: tuple[Node, ...]  # what the kernel is applied to
+    dual: Dual
 
 
 @dataclass(frozen=True)
@@ -26,11 +48,10 @@ class Fitted:
     bound: Bound
     target: Node
     named_target: bool  # False if it came as an array, and `target` only labels it
-    weights: Floats
-    stable: Sum  # what predictions are computed from
-    forms: Callable[[], Score]  # put off until the formula is asked for
-    uncertainty: Uncertainty
-    report: Report
     ranges: Mapping[str, tuple[float, float]]  # of each numeric input in training
-    variance: float  # of the noise, by maximum likelihood
+    body: Linear | Kernel
+    report: Report
+    variance: float = 0.0  # of a regression's noise, by maximum likelihood
+    classes: tuple[Label, ...] = ()
+    history: tuple[float, ...] = ()
     notes: tuple[str, ...] = ()

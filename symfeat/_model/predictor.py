@@ -7,41 +7,51 @@ import numpy as np
 from symfeat._compiler.evaluator import Backend, choose_backend, evaluator
 from symfeat._compiler.horner import nested_sum, with_missing
 from symfeat._data.table import Block, Floats, Table, missing_rows
+from symfeat._design.sample import Batch
 from symfeat._errors import counted, listing, warn
 from symfeat._language import nodes
 from symfeat._language.printing import text
-from symfeat._model.fitted import Fitted
+from symfeat._model.fitted import Fitted, Kernel, Uncertainty
 
 _ROWS_AT_ONCE = 1 << 20  # divided by the columns
 
 
 class Predictor:
     def __init__(self, fitted: Fitted) -> None:
-        self._fitted = fitted
+        self._fitted, body = fitted, fitted.body
         self.used = nodes.input_names(fitted.bound.terms)
-        live = [i for i, weight in enumerate(fitted.stable.weights) if weight]
-        total = nested_sum([fitted.stable.terms[i] for i in live], [fitted.stable.weights[i] for i in live])
-        self.total = with_missing(total, fitted.bound.terms)
+        outputs = body.terms if isinstance(body, Kernel) else [nested_sum(s.terms, s.weights) for s in body.stable]
+        self._outputs = tuple(with_missing(output, fitted.bound.terms) for output in outputs[:1]) + tuple(outputs[1:])
 
     def _backend(self, rows: int) -> Backend:
         # A model that was trained with the kernel keeps to it: there is no compile left to spare.
         return choose_backend(max(rows, self._fitted.report.rows), len(self._fitted.bound.terms))
 
+    def _finished(self, outputs: Floats) -> Floats:
+        body = self._fitted.body
+        return body.dual(outputs)[:, None] if isinstance(body, Kernel) else outputs
+
     def block(self, table: Table) -> Block:
         return self._fitted.bound.inputs.block(table, self.used)
 
     def scores(self, block: Block) -> Floats:
-        run = evaluator((self.total,), self._backend(block.rows))
-        scores, extremes = run.with_extremes(block)
+        """A column for each score."""
+        run = evaluator(self._outputs, self._backend(block.rows))
+        outputs, extremes = run.with_extremes(block)
+        scores = self._finished(outputs)
         for name, (low, high) in zip(run.signature.inputs, extremes.tolist(), strict=True):
             self._check_range(name, low, high)
-        if not np.isfinite(scores).all():
-            self._explain_not_finite(block, scores[:, 0])
-        return scores[:, 0]
+        self._check_finite(block, scores, None)
+        return scores
 
-    def standard_errors(self, block: Block) -> Floats:
-        """Of the score on each row."""
-        uncertainty = self._fitted.uncertainty
+    def score_batch(self, batch: Batch) -> Floats:
+        self._fitted.bound.inputs.check_levels(batch.block, batch.numbers)
+        scores = self._finished(batch.evaluate(self._outputs))
+        self._check_finite(batch.block, scores, batch.numbers)
+        return scores
+
+    def standard_errors(self, block: Block, uncertainty: Uncertainty) -> Floats:
+        """Of the one score, on each row."""
         run = evaluator(uncertainty.columns, self._backend(block.rows))
         pieces = block.pieces(max(256, _ROWS_AT_ONCE // len(uncertainty.columns)))
         with np.errstate(all="ignore"):
@@ -55,14 +65,17 @@ class Predictor:
                 f"{least:g} to {most:g} that the model was fitted on. Predictions there may mean nothing."
             )
 
-    def _explain_not_finite(self, block: Block, scores: Floats) -> None:
+    def _check_finite(self, block: Block, scores: Floats, numbers: np.ndarray | None) -> None:
+        if np.isfinite(scores).all():
+            return
         missing = functools.reduce(np.logical_or, map(missing_rows, block.columns.values()), np.zeros(block.rows, bool))
-        rows = np.flatnonzero(~(np.isfinite(scores) | missing))
+        rows = np.flatnonzero(~(np.isfinite(scores).all(axis=1) | missing))
         if len(rows):
             terms = self._fitted.bound.terms
             values = evaluator(terms, self._backend(block.rows))(block.take(rows[:1]))[0]
             culprits = [text(term) for term, value in zip(terms, values, strict=True) if not np.isfinite(value)]
+            first = block.start + rows[0] if numbers is None else numbers[rows[0]]
             warn(
-                f"The prediction is not finite on {counted(len(rows), 'row')}. In row {block.start + rows[0]} "
-                f"(counting from 0), {listing(culprits, 3) or 'the sum'} has no finite value."
+                f"The prediction is not finite on {counted(len(rows), 'row')}. In row {first} (counting from 0), "
+                f"{listing(culprits, 3) or 'the sum'} has no finite value."
             )

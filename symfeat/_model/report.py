@@ -11,6 +11,7 @@ class Report:
     rows: int  # used
     dropped: int  # for a missing value
     nll: float | None = None  # the negative log-likelihood, summed over the rows
+    mean_nll: float | None = None  # of a logistic model
     r2: float | None = None
     adjusted_r2: float | None = None
     rmse: float | None = None
@@ -19,6 +20,10 @@ class Report:
     aic: float | None = None
     bic: float | None = None
     parameters: float | None = None  # independent weights; under a ridge penalty, the effective number
+    vc_dimension: int | None = None  # at most
+    vc_bound: float | None = None  # on the error rate on new rows, with 95% confidence
+    converged: bool | None = None
+    iterations: int | None = None
 
     def __repr__(self) -> str:
         figures = {field.name: getattr(self, field.name) for field in fields(self)}

@@ -28,14 +28,26 @@ def critical_value(level: float, freedom: float) -> float:
     return -float(stdtrit(freedom, (1 - level) / 2))
 
 
-def weight_table(names: Sequence[str], weights: Floats, errors: Floats, freedom: float, level: float) -> str:
+def weight_table(names: Sequence[str], weights: Floats, errors: Floats | None, freedom: float, level: float) -> str:
     from scipy.special import stdtr
 
+    if errors is None:
+        return as_text([["term", "weight"], *([name, _cell(w, ".9g")] for name, w in zip(names, weights, strict=True))])
     with np.errstate(all="ignore"):
         ratios = weights / errors
         chances = 2 * stdtr(freedom, -np.abs(ratios))
         margins = critical_value(level, freedom) * errors
-    rows = [["term", "weight", "std. error", "t", "p", f"{100 * level:g}% low", f"{100 * level:g}% high"]]
+    rows = [
+        [
+            "term",
+            "weight",
+            "std. error",
+            "z" if np.isinf(freedom) else "t",
+            "p",
+            f"{100 * level:g}% low",
+            f"{100 * level:g}% high",
+        ]
+    ]
     for name, weight, error, ratio, chance, margin in zip(
         names, weights, errors, ratios, chances, margins, strict=True
     ):
@@ -67,6 +79,23 @@ def _style(label: str, value: float) -> str:
     if label in ("NLL", "AIC", "BIC"):
         return ".1f"
     return ".2%" if label == "error rate" else ".8g" if "R²" in label and value > 0.9999 else ".4g"
+
+
+def generalisation(report: Report) -> list[str]:
+    if report.vc_dimension is None:
+        return []
+    if report.vc_bound is None:
+        return [
+            f"VC dimension: at most {report.vc_dimension} for each pair of classes. The VC bound is for two classes."
+        ]
+    if report.vc_bound >= 1:
+        bound = f"{report.vc_bound:.2f}, which is empty: it says nothing about new rows. Test on rows held out."
+    else:
+        bound = (
+            f"with 95% confidence the error rate on new rows is at most {report.vc_bound:.1%}, if the terms were "
+            "chosen before the data was seen."
+        )
+    return [f"VC dimension: at most {report.vc_dimension}. VC bound: {bound}"]
 
 
 def paragraphs(notes: Sequence[str]) -> str:

@@ -7,7 +7,9 @@ from collections.abc import Sequence
 def as_text(rows: Sequence[Sequence[str]], left: int = 1) -> str:
     """The first row is the header. The first `left` columns are aligned left, and the rest right."""
     # One very long name takes a line to itself rather than widen every row.
-    widths = [max(len(cell) for cell in column if len(cell) <= 44) for column in zip(*rows, strict=True)]
+    widths = [
+        max(len(cell) for cell in column if i or len(cell) <= 44) for i, column in enumerate(zip(*rows, strict=True))
+    ]
     lines = []
     for row in rows:
         if len(row[0]) > widths[0]:

@@ -10,24 +10,24 @@ from symfeat._solvers import doubled
 from symfeat._solvers.doubled import Doubled
 from symfeat._solvers.problem import Floats, Triangle
 
-# Cross-products square the condition number. Up to here they keep about ten digits, and refinement the rest.
-_WORST_PRODUCTS = 1e7
 _NOISE_MARGIN = 32
 
 
-def triangle_from_products(products: Floats) -> tuple[Triangle, float] | None:
-    """From the cross-products of [columns, target], with their condition number. None if that is too high."""
+def factor_of_products(products: Floats, worst: float) -> tuple[Floats, float] | None:
+    """The R of [columns, target] from their cross-products, and the condition of those, unless it is too high."""
     norms = np.sqrt(products.diagonal()[:-1])
     if not (np.isfinite(products).all() and norms.all()):
         return None
     scaled = products[:-1, :-1] / norms / norms[:, None]
     eigenvalues = np.linalg.eigvalsh(scaled)
-    if eigenvalues[0] * _WORST_PRODUCTS < eigenvalues[-1]:
+    if eigenvalues[0] * worst < eigenvalues[-1]:
         return None
     factor = np.linalg.cholesky(scaled).T * norms
     projection = _inverse(factor).T @ products[:-1, -1]
     leftover = max(float(products[-1, -1] - projection @ projection), 0.0)
-    return Triangle(factor, projection, leftover), float(eigenvalues[-1] / eigenvalues[0])
+    return np.block([[factor, projection[:, None]], [np.zeros(len(factor)), leftover**0.5]]), float(
+        eigenvalues[-1] / eigenvalues[0]
+    )
 
 
 def _inverse(upper: Floats) -> Floats:

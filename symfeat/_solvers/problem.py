@@ -50,6 +50,15 @@ def to_floats(values: Iterable[Exact]) -> Floats:
     return np.array([to_float(value) for value in values], np.float64)
 
 
+def combined(expansion: Expansion, weights: Sequence[Exact], columns: int) -> list[Exact]:
+    """The basis coefficients that weights on the terms amount to."""
+    coefficients: list[Exact] = [0] * columns
+    for weight, shares in zip(weights, expansion, strict=True):
+        for column, share in shares.items() if weight else ():
+            coefficients[column] += weight * share
+    return coefficients
+
+
 def terms_in(factor: Floats, expansion: Expansion) -> Floats:
     """The terms themselves in the factor's coordinates, a column each."""
     with np.errstate(all="ignore"):

@@ -1,0 +1,40 @@
+"""A seeded shuffle that can say where any one row goes without listing the others, so that it can stream."""
+
+import math
+import numbers
+
+import numpy as np
+from numpy.typing import NDArray
+
+from symfeat._errors import DataError, SymfeatError, counted
+
+
+def shuffled_places(rows: NDArray[np.intp], count: int, seed: int) -> NDArray[np.intp]:
+    """A Feistel network permutes the numbers below a power of 4. It is applied until the result is below `count`."""
+    half = max(3, ((count - 1).bit_length() + 1) // 2)
+    keys = np.random.default_rng(seed).integers(2**32, size=6, dtype=np.uint32)
+    places = rows.astype(np.intp)
+    waiting = np.arange(len(rows))
+    while len(waiting):
+        values = places[waiting]
+        left, right = (values >> half).astype(np.uint32), (values & ((1 << half) - 1)).astype(np.uint32)
+        for key in keys:
+            mixed = (right ^ key) * np.uint32(0x9E3779B1)
+            left, right = right, left ^ ((mixed ^ mixed >> 15) * np.uint32(0x85EBCA6B) >> (32 - half))
+        places[waiting] = values = left.astype(np.intp) << half | right
+        waiting = waiting[values >= count]
+    return places
+
+
+def held_out_count(test: float, rows: int) -> int:
+    """`test` is a share of the rows, rounded up, or a number of rows."""
+    if (
+        isinstance(test, bool)
+        or not isinstance(test, numbers.Real)
+        or not (0 < test < 1 or (isinstance(test, numbers.Integral) and test > 0))
+    ):
+        raise SymfeatError(f"test must be a share between 0 and 1, such as 0.3, or a number of rows, not {test!r}.")
+    count = math.ceil(rows * test * (1 - 1e-12)) if test < 1 else int(test)
+    if count >= rows:
+        raise DataError(f"Setting aside {count:,} of {counted(rows, 'row')} leaves none to train on. Lower test.")
+    return count

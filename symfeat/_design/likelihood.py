@@ -1,0 +1,76 @@
+"""The pass over the rows that each step of a logistic fit makes."""
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+
+from symfeat._data.table import Floats
+from symfeat._design.classes import Classes, decided, log_probabilities
+from symfeat._design.sample import Batch, Sample
+from symfeat._language.nodes import Node
+from symfeat._solvers.logistic import Loss
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """The scores of the classes are columns @ whitening @ coordinates.T @ contrasts.T."""
+
+    sample: Sample
+    columns: tuple[Node, ...]
+    classes: Classes
+    contrasts: Floats  # a row for each class; [[0], [1]] for two
+    whitening: Floats
+    whiten_rows: bool  # before they are squared: slower, but needed if the columns are ill-conditioned
+
+    def __call__(self, coordinates: Floats, curvature: bool) -> Loss:
+        by_score = coordinates.reshape(self.contrasts.shape[1], -1).T
+        coefficients = by_score if self.whiten_rows else self.whitening @ by_score
+        value, errors, gradient, blocks = self.sample.reduce(
+            lambda batch: self._summarise(batch, coefficients, curvature), _added, len(self.columns)
+        )
+        if not self.whiten_rows:
+            gradient = gradient @ self.whitening
+            blocks = self.whitening.T @ blocks @ self.whitening if curvature else blocks
+        hessian = blocks.transpose(0, 2, 1, 3).reshape(gradient.size, -1) if curvature else None
+        return Loss(float(value), float(errors), gradient.ravel(), hessian)
+
+    def _summarise(self, batch: Batch, coefficients: Floats, curvature: bool) -> list[Floats]:
+        matrix = batch.evaluate(self.columns)
+        matrix = matrix @ self.whitening if self.whiten_rows else matrix
+        own, scores = self.classes.indices(batch), matrix @ coefficients
+        summarise = _two_classes if len(self.contrasts) == 2 else self._many_classes
+        return summarise(matrix, scores, own, batch.weights, curvature)
+
+    def _many_classes(
+        self, matrix: Floats, scores: Floats, own: np.ndarray, weight: Floats, curvature: bool
+    ) -> list[Floats]:
+        scores, count = scores @ self.contrasts.T, self.contrasts.shape[1]
+        logarithms = log_probabilities(scores)
+        chances = np.exp(logarithms)
+        expected = chances @ self.contrasts
+        gradient = ((expected - self.contrasts[own]) * weight[:, None]).T @ matrix
+        blocks = np.zeros((count, count, matrix.shape[1], matrix.shape[1]) if curvature else 0)
+        for a, b in itertools.combinations_with_replacement(range(count) if curvature else (), 2):
+            apart = [self.contrasts[:, i] - expected[:, i, None] for i in (a, b)]
+            shares = weight * (chances * apart[0] * apart[1]).sum(axis=1)
+            blocks[a, b] = blocks[b, a] = matrix.T @ (matrix * shares[:, None])
+        return [-weight @ logarithms[np.arange(len(own)), own], weight @ (decided(scores) != own), gradient, blocks]
+
+
+def _two_classes(matrix: Floats, scores: Floats, own: np.ndarray, weight: Floats, curvature: bool) -> list[Floats]:
+    sign = 2.0 * own - 1
+    margin = scores[:, 0] * sign
+    decay = np.exp(-np.abs(margin))
+    larger = 1 / (1 + decay)
+    value = weight @ (np.log1p(decay) - np.minimum(margin, 0))
+    gradient = (-weight * sign * larger * np.where(margin > 0, decay, 1.0)) @ matrix
+    blocks = np.zeros(0)
+    if curvature:
+        matrix *= (np.sqrt(weight * decay) * larger)[:, None]
+        blocks = (matrix.T @ matrix)[None, None]
+    return [value, weight @ (margin <= 0), gradient[None], blocks]
+
+
+def _added(first: list[Floats], second: list[Floats]) -> list[Floats]:
+    return [a + b for a, b in zip(first, second, strict=True)]

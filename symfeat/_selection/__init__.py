@@ -1,0 +1,1 @@
+"""Holding rows out, and choosing between feature maps by cross-validation."""

@@ -1,0 +1,79 @@
+"""What `select` returns."""
+
+import html
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from symfeat._model.model import Model
+from symfeat._model.report import Report
+from symfeat._model.summary import figures, row_count
+from symfeat._model.tables import as_text
+from symfeat._selection.folds import Folds
+from symfeat._solvers.methods import Method
+
+
+@dataclass(frozen=True, kw_only=True)
+class Candidate:
+    features: Any  # as given
+    method: Method
+    terms: int | None = None
+    parameters: float = math.nan
+    train_error: float = math.nan
+    validation_error: float = math.nan
+    spread: float = math.nan  # the standard error of the validation error
+    failure: str | None = None
+    warning: str | None = None  # the first that a fold's fit gave
+    chosen: bool = False
+
+
+class Candidates(tuple[Candidate, ...]):
+    """A row for each candidate, which prints as a table."""
+
+    metric: str
+
+    @classmethod
+    def of(cls, rows: Iterable[Candidate], metric: str) -> "Candidates":
+        table = cls(rows)
+        table.metric = metric
+        return table
+
+    def __str__(self) -> str:
+        with_method = len({row.method for row in self}) > 1
+        cells = [["features", *["method"] * with_method, "terms", f"train {self.metric}", "validation", "spread", ""]]
+        remarks = []
+        for row in self:
+            name = row.features if isinstance(row.features, str) else repr(row.features)
+            numbers = [str(row.terms), f"{row.train_error:.5g}", f"{row.validation_error:.5g}", f"{row.spread:.2g}"]
+            mark = "failed" if row.failure else "<- best" if row.chosen else ""
+            cells.append([name, *[repr(row.method)] * with_method, *(["-"] * 4 if row.failure else numbers), mark])
+            if row.failure or row.warning:
+                remarks.append(f"{name}{f' with {row.method!r}' * with_method}: {row.failure or row.warning}")
+        return "\n\n".join(filter(None, [as_text(cells, 1 + with_method), "\n".join(remarks)]))
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(str(self))}</pre>"
+
+
+@dataclass(frozen=True, repr=False)
+class Choice:
+    best: Model  # refitted on all rows but the test rows
+    table: Candidates
+    test: Report | None  # of the winner alone, on the rows that test= set aside
+    _folds: Folds
+
+    @property
+    def folds(self) -> NDArray[np.intp]:
+        """The fold of each row, or -1 for a test row."""
+        return self._folds.group_of(np.arange(self._folds.rows))
+
+    def __repr__(self) -> str:
+        return str(self.table) + (
+            f"\n\nThe winner on the test set, {row_count(self.test)}: {figures(self.test)}" if self.test else ""
+        )

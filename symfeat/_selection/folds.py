@@ -1,0 +1,89 @@
+"""Which rows are set aside for the test, and which fold each other row is in."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from symfeat._data.adapters import as_column
+from symfeat._data.shuffle import held_out_count, shuffled_places
+from symfeat._data.table import Labels
+from symfeat._errors import DataError, counted
+from symfeat._solvers.methods import check_count
+
+TEST = -1
+_MOST_LISTED = 4_000_000  # rows whose folds are worked out once, not on every pass
+
+
+@dataclass(frozen=True, eq=False)
+class Folds:
+    rows: int
+    count: int
+    held_out: int
+    seed: int
+    in_time_order: bool  # then there is one more group than folds, as the first only trains
+    given: NDArray[np.intp] | None = None
+
+    @classmethod
+    def of(cls, folds: Any, rows: int, test: float | None, seed: int, in_time_order: bool) -> "Folds":
+        check_count("seed", seed, 0)
+        held_out, given = 0 if test is None else held_out_count(test, rows), None
+        if np.ndim(folds):
+            column = as_column(folds, "folds")[1]
+            if len(column) != rows:
+                raise DataError(
+                    f"folds must be a count, or a label for each of the {rows:,} rows, not {len(column):,}."
+                )
+            given = np.unique(column.codes if isinstance(column, Labels) else column, return_inverse=True)[1]
+            folds = int(given.max()) + 1 - in_time_order
+        check_count("The number of folds", folds, 2)
+        if folds + in_time_order > rows - held_out:
+            raise DataError(
+                f"There are more folds ({folds:,}) than {counted(rows - held_out, 'row')} allow. Use fewer."
+            )
+        return cls(rows, int(folds), held_out, seed, in_time_order, given)
+
+    @property
+    def groups(self) -> int:
+        return self.count + self.in_time_order
+
+    def splits(self) -> list[tuple[list[int], int]]:
+        """For each fold, the groups that train and the one that validates."""
+        if self.in_time_order:
+            return [(list(range(fold)), fold) for fold in range(1, self.groups)]
+        return [([other for other in range(self.count) if other != fold], fold) for fold in range(self.count)]
+
+    def group_of(self, numbers: NDArray[np.intp]) -> NDArray[np.intp]:
+        return self._listed[numbers] if self.rows <= _MOST_LISTED else self._computed(numbers)
+
+    @functools.cached_property
+    def _listed(self) -> NDArray[np.intp]:
+        return self._computed(np.arange(self.rows))
+
+    def _computed(self, numbers: NDArray[np.intp]) -> NDArray[np.intp]:
+        kept = self.rows - self.held_out
+        if self.in_time_order:
+            # As in scikit-learn's TimeSeriesSplit, the first group takes the rows that are left over.
+            held, group = numbers >= kept, np.maximum(self.count - (kept - 1 - numbers) // (kept // self.groups), 0)
+        else:
+            places = shuffled_places(numbers, self.rows, self.seed)
+            held, group = places < self.held_out, places % self.count
+        return np.where(held, TEST, group if self.given is None else self.given[numbers])
+
+    def part(self, groups: list[int]) -> "Part":
+        return Part(self, tuple(groups))
+
+
+@dataclass(frozen=True)
+class Part:
+    """Picks the rows of some groups."""
+
+    folds: Folds
+    groups: tuple[int, ...]
+
+    def __call__(self, numbers: NDArray[np.intp]) -> NDArray[np.bool_]:
+        chosen = np.zeros(self.folds.groups + 1, bool)
+        chosen[list(self.groups)] = True
+        return chosen[self.folds.group_of(numbers)]

@@ -1,0 +1,136 @@
+"""Cross-validating many least-squares candidates from one pass, which keeps a triangle for each fold."""
+
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from symfeat._data.table import Floats
+from symfeat._design.sample import Batch
+from symfeat._design.squares import Squares
+from symfeat._design.task import Task, numeric_range
+from symfeat._fit.shared import basis_for, penalties
+from symfeat._language.nodes import ONE, Node
+from symfeat._selection.folds import Folds
+from symfeat._solvers.least_squares import factor_of_products, solve
+from symfeat._solvers.methods import LeastSquares
+from symfeat._solvers.penalised import solve_penalised
+from symfeat._solvers.problem import Expansion, Triangle, combined, to_floats, upper_factor
+
+MOST_VALUES = 50_000_000  # in the triangles of all folds
+_CHEAP_QR = 2e7  # rows times columns squared
+# Errors need far fewer digits than weights, so cross-products serve up to a higher condition number here.
+_WORST_PRODUCTS = 1e10
+
+
+@dataclass(frozen=True)
+class Scores:
+    terms: int
+    parameters: float
+    train: float  # the mean loss on all rows, when fitted on them
+    losses: list[float]  # the mean loss of each fold
+    weights: list[float]  # and its total sample weight
+
+
+class SharedPass:
+    """Serves the task's own map, and any whose terms span some of its basis columns."""
+
+    def __init__(self, task: Task, folds: Folds) -> None:
+        low, high = numeric_range(task.sample, task.target)
+        self._task, self._folds, self._basis = task, folds, basis_for(task)
+        self._offset = low / 2 + high / 2 if ONE in task.bound.terms else 0.0
+        self._squares = Squares(task.sample, self._basis, task.target.node, self._offset)
+        self._column_of = {task.bound.terms[pivot.term]: i for i, pivot in enumerate(self._basis.span.pivots)}
+        self._factors, self._weights = self._summarised()
+
+    def serves(self, terms: Sequence[Node]) -> bool:
+        if not all(term in self._column_of for term in terms) or (ONE in terms) != (ONE in self._column_of):
+            return False
+        columns = sorted(self._column_of[term] for term in terms)
+        return columns[-1] == len(columns) - 1 or self._expansion(terms, columns) is not None
+
+    def _expansion(self, terms: Sequence[Node], columns: list[int]) -> Expansion | None:
+        place, pivots = {column: i for i, column in enumerate(columns)}, self._basis.span.pivots
+        rows = [self._basis.expansion[pivots[self._column_of[term]].term] for term in terms]
+        if not all(column in place for row in rows for column in row):
+            return None
+        return [{place[column]: share for column, share in row.items()} for row in rows]
+
+    def _summarised(self) -> tuple[list[Floats], Floats]:
+        sample, width = self._task.sample, len(self._basis) + 1
+
+        def pieces(batch: Batch) -> tuple[list[Floats], Floats]:
+            groups = self._folds.group_of(batch.numbers)
+            matrix = self._squares.matrix(
+                batch.take(np.argsort(groups.astype(np.min_scalar_type(self._folds.groups)), kind="stable"))
+            )
+            ends = np.cumsum(np.bincount(groups, minlength=self._folds.groups))
+            return np.split(matrix, ends[:-1]), np.bincount(groups, batch.weights, self._folds.groups) * 1.0
+
+        def reduced(
+            summarise: Callable[[Floats], Floats], merge: Callable[[Floats, Floats], Floats]
+        ) -> tuple[list[Floats], Floats]:
+            def by_group(batch: Batch) -> tuple[list[Floats], Floats]:
+                matrices, weights = pieces(batch)
+                return [summarise(matrix) for matrix in matrices], weights
+
+            return sample.reduce(by_group, lambda a, b: (list(map(merge, a[0], b[0])), a[1] + b[1]), width)
+
+        if sample.census.rows * width**2 > _CHEAP_QR and sample.census.rows > 2 * width * self._folds.groups:
+            with np.errstate(over="ignore", invalid="ignore"):
+                products, weights = reduced(lambda matrix: matrix.T @ matrix, np.add)
+            found = [factor_of_products(matrix, _WORST_PRODUCTS) for matrix in products]
+            if all(found):
+                return [pair[0] for pair in found if pair], weights
+        return reduced(upper_factor, upper_factor)
+
+    @functools.cached_property
+    def _training(self) -> tuple[Floats, list[Floats]]:
+        """The factor of all the groups, and of each fold's training groups."""
+        before = list(itertools.accumulate(self._factors, upper_factor))
+        if self._folds.in_time_order:
+            return before[-1], before[:-1]
+        after = list(itertools.accumulate(reversed(self._factors), upper_factor))[::-1]
+        return before[-1], [after[1], *map(upper_factor, before[:-2], after[2:]), before[-2]]
+
+    def scores(self, terms: Sequence[Node], method: LeastSquares) -> Scores:
+        columns = sorted(self._column_of[term] for term in terms)
+        expansion = self._expansion(terms, columns) if method.penalised else None
+        whole, training = self._training
+
+        def fitted(factor: Floats, weight: float) -> tuple[Floats, float]:
+            """Coefficients for the columns and -1 for the target, and the number of parameters."""
+            triangle, chosen = _restricted(factor, columns), np.append(np.zeros(len(self._basis)), -1.0)
+            if expansion is None:
+                solution = solve(triangle, self._basis.noise[columns])
+                chosen[columns] = solution.coefficients[0]
+                return chosen, len(solution.independent)
+            constant = columns.index(self._basis.span.constant) if self._basis.span.constant in columns else None
+            shift = np.zeros(len(columns))
+            if method.penalize_constant and constant is not None:
+                shift[constant] = self._offset  # the penalty is on the constant for the target itself
+                triangle = Triangle(triangle.factor, triangle.projection + triangle.factor @ shift, triangle.leftover)
+            amounts = penalties(method, terms, triangle.factor, expansion, constant, weight)
+            penalised = solve_penalised(triangle, expansion, *amounts)
+            chosen[columns] = to_floats(combined(expansion, penalised.weights, len(columns))) - shift
+            return chosen, float(np.sum((triangle.factor @ penalised.inverse_factor) ** 2))
+
+        losses, weights = [], []
+        for (groups, held), factor in zip(self._folds.splits(), training, strict=True):
+            if self._weights[held] and self._weights[groups].sum():
+                errors = self._factors[held] @ fitted(factor, self._weights[groups].sum())[0]
+                losses.append(float(errors @ errors / self._weights[held]))
+                weights.append(float(self._weights[held]))
+        chosen, parameters = fitted(whole, self._weights.sum())
+        return Scores(
+            len(terms), parameters, float(np.sum((whole @ chosen) ** 2) / self._weights.sum()), losses, weights
+        )
+
+
+def _restricted(factor: Floats, columns: list[int]) -> Triangle:
+    count = len(columns)
+    if columns[-1] == count - 1:
+        return Triangle(factor[:count, :count], factor[:count, -1], float(np.sum(factor[count:, -1] ** 2)))
+    return Triangle.from_qr(upper_factor(factor[:, [*columns, -1]]))

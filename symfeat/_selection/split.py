@@ -1,0 +1,59 @@
+"""`split`."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from symfeat._compiler.evaluator import choose_backend, evaluator
+from symfeat._data.adapters import as_column, as_table, take_rows
+from symfeat._data.shuffle import held_out_count, shuffled_places
+from symfeat._data.table import Labels
+from symfeat._design.task import Target
+from symfeat._errors import DataError
+from symfeat._solvers.methods import check_count
+
+
+def split(data: Any, *more: Any, test: float = 0.3, seed: int = 0, stratify: Any = None) -> tuple[Any, ...]:
+    """Divide the rows at random: `train, test = split(table)`, or `X_train, X_test, y_train, y_test = split(X, y)`.
+
+    `test` is a share or a number of rows. `stratify` is a column's name, an expression or an array of labels, or
+    True for the last argument; each label then gets its share of the test rows. Each part keeps its type and order.
+    """
+    check_count("seed", seed, 0)
+    parts = [as_table(part) if isinstance(part, str | os.PathLike) else part for part in (data, *more)]
+    lengths = [
+        len(part) if hasattr(part, "__len__") and not isinstance(part, Mapping) else as_table(part).rows
+        for part in parts
+    ]
+    if len(set(lengths)) > 1:
+        raise DataError(f"The arguments differ in their number of rows: {lengths}. Options go by name, as in test=0.2.")
+    count = held_out_count(test, lengths[0])
+    places = shuffled_places(np.arange(lengths[0]), lengths[0], seed)
+    if stratify is None or stratify is False:
+        held = places < count
+    else:
+        held = _stratified(places, _labels(parts[-1] if stratify is True else stratify, parts[0], lengths[0]), count)
+    return tuple(take_rows(part, np.flatnonzero(mask)) for part in parts for mask in (~held, held))
+
+
+def _labels(stratify: Any, data: Any, rows: int) -> NDArray[Any]:
+    if isinstance(stratify, str):
+        table = as_table(data)
+        node = Target.of(stratify, table).node
+        run = evaluator((node,), choose_backend(rows, 1))
+        column = table.column(node.value) if node.op == "input" else run(table.block(run.signature.inputs))[:, 0]
+    else:
+        column = as_column(stratify, "stratify")[1]
+    if len(column) != rows:
+        raise DataError(f"stratify has {len(column):,} labels, but the data has {rows:,} rows.")
+    return column.codes if isinstance(column, Labels) else column
+
+
+def _stratified(places: NDArray[np.intp], labels: NDArray[Any], count: int) -> NDArray[np.bool_]:
+    """With the rows in order of label, and shuffled within each, take them at even steps."""
+    held = np.zeros(len(places), bool)
+    held[np.lexsort((places, labels))[(2 * np.arange(count) + 1) * len(places) // (2 * count)]] = True
+    return held

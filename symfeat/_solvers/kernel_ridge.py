@@ -1,0 +1,72 @@
+"""Ridge regression in its dual form: a coefficient for each row instead of a weight for each term."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from symfeat._errors import DataError, warn
+from symfeat._solvers.problem import Floats
+
+_VALUES_AT_ONCE = 1 << 21
+
+
+@dataclass(frozen=True)
+class Dual:
+    """intercept + Σ coefficient*kernel(z, point). The polynomial kernel's constant part is in the intercept."""
+
+    points: Floats
+    gamma: float
+    degree: int | None  # None for the Gaussian kernel
+    coefficients: Floats
+    intercept: float
+
+    def __call__(self, values: Floats) -> Floats:
+        size = max(1, _VALUES_AT_ONCE // len(self.points))
+        pieces = (values[start : start + size] for start in range(0, len(values), size))
+        sums = [kernel(piece, self.points, self.gamma, self.degree) @ self.coefficients for piece in pieces]
+        return np.concatenate([np.zeros(0), *(part + self.intercept for part in sums)])
+
+
+def kernel(left: Floats, right: Floats, gamma: float, degree: int | None) -> Floats:
+    from scipy.spatial.distance import cdist
+
+    with np.errstate(all="ignore"):
+        # Distances come from differences, as |a|² + |b|² - 2a·b cancels for inputs far from 0.
+        matrix: Floats = cdist(left, right, "sqeuclidean") if degree is None else left @ right.T
+        matrix *= gamma
+        if degree is None:
+            return np.exp(np.negative(matrix, out=matrix), out=matrix)
+        matrix += 1
+        matrix **= degree
+        matrix -= 1
+        return matrix
+
+
+def solve_dual(
+    points: Floats, target: Floats, weight: Floats, gamma: float, degree: int | None, l2: float, constant: str
+) -> tuple[Dual, Floats, float]:
+    """Also the residuals and the effective number of weights. `constant` is "free", "penalised" or "absent"."""
+    from scipy.linalg import cho_solve, lapack
+
+    ridge = l2 / weight
+    matrix = kernel(points, points, gamma, degree)
+    matrix += constant == "penalised"
+    rounding = 2.0**-52 * float(matrix.trace())
+    matrix[np.diag_indices_from(matrix)] += ridge
+    factor, failed = lapack.dpotrf(matrix.T, lower=1, overwrite_a=1) if np.isfinite(rounding) else (matrix, 1)
+    remedy = "Pass standardize=True, or raise l2."
+    if failed:
+        raise DataError(f"The kernel's values are too large beside l2 to solve in double precision. {remedy}")
+    if rounding > 1e-4 * ridge.min():
+        warn(f"The kernel's values are so large beside l2 that the fit may have few correct digits. {remedy}")
+    coefficients, pull = cho_solve(
+        (factor, True), np.column_stack([target, np.ones(len(target))]), check_finite=False
+    ).T
+    inverse = lapack.dtrtri(factor, lower=1, overwrite_c=1)[0]
+    parameters = len(target) - float(np.einsum("ij,ij->j", inverse, inverse) @ ridge)
+    intercept = float(coefficients.sum()) if constant == "penalised" else 0.0
+    if constant == "free":
+        intercept = float(coefficients.sum() / pull.sum())
+        coefficients = coefficients - intercept * pull
+        parameters += float(ridge @ pull**2 / pull.sum())
+    return Dual(points, gamma, degree, np.ascontiguousarray(coefficients), intercept), ridge * coefficients, parameters

@@ -1,0 +1,189 @@
+"""`boundary`: a classifier's regions, among the inputs (X-space) and among the terms (Z-space)."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from symfeat._data.table import Floats
+from symfeat._design.classes import Label
+from symfeat._errors import SymfeatError, collected_warnings, counted
+from symfeat._model.fitted import Kernel
+from symfeat._model.model import Model
+from symfeat._solvers.kernel_ridge import kernel
+from symfeat._solvers.methods import check_choice
+from symfeat.plots._canvas import LITERAL, Axes, Entry, colour, explain, name_axes, panels, points
+from symfeat.plots._rows import Rows, check_model, grid, held_note, name_of, shown, spanning
+from symfeat.plots._titles import entitle
+
+_STEPS, _KERNEL_STEPS = 300, 120
+_MOST_COORDINATES = 200  # of Z-space, for finding the direction in which the rows spread
+
+
+@dataclass(frozen=True)
+class _Plane:
+    """Two coordinates for each row, and the model's scores at any such coordinates."""
+
+    names: Sequence[str]
+    places: Sequence[Floats]
+    scores: Callable[[Floats, Floats], Floats]
+    notes: Sequence[str] = ()
+    steps: int = _STEPS
+
+
+@overload
+def boundary(
+    model: Model,
+    data: Any,
+    target: Any = None,
+    *,
+    space: Literal["x", "z"] = "x",
+    along: Sequence[str] | None = None,
+    ax: Axes | None = None,
+) -> Axes: ...
+
+
+@overload
+def boundary(
+    model: Model,
+    data: Any,
+    target: Any = None,
+    *,
+    space: Literal["both"],
+    along: Sequence[str] | None = None,
+    ax: Any = None,
+) -> tuple[Axes, Axes]: ...
+
+
+def boundary(
+    model: Model,
+    data: Any,
+    target: Any = None,
+    *,
+    space: str = "x",
+    along: Sequence[str] | None = None,
+    ax: Any = None,
+) -> Axes | tuple[Axes, Axes]:
+    """The rows by class, the region of each class, and the boundary between them.
+
+    space: "x" for two inputs; "z" for the terms, where the boundary is straight; or "both", which takes and returns
+        a pair of axes.
+    along: the two inputs of X-space, by default the first two. Others are held at their median or commonest level.
+    """
+    check_model(model)
+    check_choice("space", space, "x", "z", "both")
+    classes = model._fitted.classes or ((-1, 1) if model.report.error_rate is not None else ())
+    if not classes:
+        raise SymfeatError(
+            "This model is a regression, so it has no decision boundary. Plot its curve, or fit Logistic(), "
+            "Perceptron(), or least squares on a target of -1 and 1."
+        )
+    rows = Rows.of(model, data, target)
+    indices, spaces = rows.class_indices(classes), "xz" if space == "both" else space
+    planes = [_x_plane(rows, along) if each == "x" else _z_plane(rows) for each in spaces]
+    axes = panels(ax, len(planes))
+    for each, plane, panel in zip(spaces, planes, axes, strict=True):
+        _draw(panel, plane, rows, classes, indices)
+        if each == "x":
+            entitle(panel, model, as_boundary=len(classes) == 2)
+        else:
+            panel.set_title("Z-space", fontsize=10, **LITERAL)
+    return (axes[0], axes[1]) if space == "both" else axes[0]
+
+
+def _x_plane(rows: Rows, along: Sequence[str] | None) -> _Plane:
+    if len(rows.numeric) < 2:
+        raise SymfeatError(
+            f"A boundary in X-space needs two numeric inputs, and the model has {len(rows.numeric)}. "
+            'Plot its curve, or pass space="z".'
+        )
+    names = rows.numeric[:2] if along is None else along
+    if not isinstance(names, list | tuple) or len(names) != 2 or names[0] == names[1]:
+        raise SymfeatError(f"along must be two different inputs, such as {rows.numeric[:2]}, not {along!r}.")
+    places, held = [rows.axis(name) for name in names], rows.typical(names)
+
+    def scores(across: Floats, up: Floats) -> Floats:
+        with collected_warnings():  # the grid is ours, so what is doubtful on it is no news to the user
+            return rows.model._scores(grid({names[0]: across, names[1]: up}, held))
+
+    steps = _KERNEL_STEPS if isinstance(rows.model._fitted.body, Kernel) else _STEPS
+    return _Plane(names, places, scores, held_note(held), steps)
+
+
+def _z_plane(rows: Rows) -> _Plane:
+    """Each coordinate is linear in the terms, and the two settle the class, so no row is drawn on the wrong side."""
+    body, bound = rows.model._fitted.body, rows.model._fitted.bound
+    terms = tuple(term for term in bound.terms if term.constant is None)
+    if not terms:
+        raise SymfeatError("The model has no term but the constant, so it has no boundary. Fit it with more terms.")
+    scores = rows.scores()
+    if not np.isfinite(scores).all():
+        raise SymfeatError("Some rows have no finite score, so they have no place in Z-space. Remove them.")
+    if not isinstance(body, Kernel) and len(terms) == 2:
+        slopes = body.weights[:, [term.constant is None for term in bound.terms]]
+        offsets = body.weights @ [term.constant or 0.0 for term in bound.terms]
+        places = list(rows.batch.evaluate(terms).T)
+        return _Plane(list(map(name_of, terms)), places, lambda *z: np.column_stack(z) @ slopes.T + offsets)
+    if scores.shape[1] == 3:
+        first, *others = map(shown, rows.model._fitted.classes)
+        names = [f"score of {other} − score of {first}" for other in others]
+        places = list((scores[:, 1:] - scores[:, :1]).T)
+        return _Plane(names, places, lambda a, b: np.column_stack([np.zeros(len(a)), a, b]))
+    if scores.shape[1] > 3:
+        raise SymfeatError(
+            f"No flat view of Z-space shows the boundaries of {scores.shape[1]} classes among "
+            f'{counted(len(terms), "term")}. Pass space="x", or fit one class against the rest.'
+        )
+    if isinstance(body, Kernel):
+        coordinates, note = _similarities(rows, body), "The kernel's space, with the boundary seen edge-on."
+    else:
+        coordinates = rows.batch.evaluate(terms[:_MOST_COORDINATES])
+        note = f"The space of {counted(len(terms), 'term')}, with the boundary seen edge-on."
+    if len(terms) == 1 and not isinstance(body, Kernel):
+        return _Plane([name_of(terms[0]), "score"], [coordinates[:, 0], scores[:, 0]], lambda _, up: up[:, None])
+    places = [_widest_direction(coordinates, scores[:, 0]), scores[:, 0]]
+    return _Plane(["main direction along the boundary", "score"], places, lambda _, up: up[:, None], [note])
+
+
+def _similarities(rows: Rows, body: Kernel) -> Floats:
+    """The kernel between each row and some others. Each column is a linear coordinate of the kernel's space."""
+    values = rows.batch.evaluate(body.terms)
+    others = values[np.linspace(0, len(values) - 1, min(len(values), _MOST_COORDINATES)).astype(np.intp)]
+    return kernel(values, others, body.dual.gamma, body.dual.degree)
+
+
+def _widest_direction(coordinates: Floats, score: Floats) -> Floats:
+    """The first principal component of the standardised coordinates, once the score is taken out of them."""
+    centred, score = coordinates - coordinates.mean(axis=0), score - score.mean()
+    spreads = centred.std(axis=0)
+    scaled = centred / np.where(spreads > 0, spreads, 1.0)
+    rest = scaled - np.outer(score, score @ scaled / (score @ score or 1.0))
+    direction = np.linalg.eigh(rest.T @ rest)[1][:, -1]
+    component: Floats = rest @ direction * np.sign(direction[np.abs(direction).argmax()])
+    return component
+
+
+def _draw(ax: Axes, plane: _Plane, rows: Rows, classes: tuple[Label, ...], indices: NDArray[np.intp]) -> None:
+    across, up = np.meshgrid(*(spanning(place, plane.steps, margin=0.05) for place in plane.places))
+    scores = np.clip(plane.scores(across.ravel(), up.ravel()), -1e100, 1e100)
+    if scores.shape[1] == 1:
+        scores = np.column_stack([np.zeros(len(scores)), scores])
+    second, best = np.sort(scores, axis=1)[:, -2:].T
+    for index, own in enumerate(scores.T):
+        lead = (own - np.where(own == best, second, best)).reshape(across.shape)
+        if (lead > 0).any():
+            ax.contourf(across, up, lead, levels=[0, 1e101], colors=[colour(index)], alpha=0.12)
+            if index > 0 and (lead < 0).any():  # each edge of the first class is an edge of another too
+                ax.contour(across, up, lead, levels=[0], colors="black", linewidths=1.5, zorder=3)
+
+    target, entries = rows.model._fitted.target, list[Entry]()
+    name = name_of(target) if target.op == "input" else f"({name_of(target)})"
+    for index, label in enumerate(classes):
+        x, y = (place[indices == index] for place in plane.places)
+        entries.append((points(ax, x, y, among=len(rows), group=index), f"{name} = {shown(label)}"))
+    ax.set(xlim=(across.min(), across.max()), ylim=(up.min(), up.max()))
+    ax.locator_params(nbins=6)
+    name_axes(ax, *plane.names)
+    explain(ax, entries, [*plane.notes, *rows.notes])

@@ -1,0 +1,95 @@
+"""`errors`: the candidates of a `select`, in sample and held out."""
+
+import dataclasses
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from symfeat._errors import SymfeatError, counted
+from symfeat.plots._canvas import LITERAL, Axes, Entry, colour, explain, name_axes, panels, width
+
+_DEGREE = re.compile(r"\b(?:poly|powers|interactions|legendre|chebyshev|polykernel)\((?:[^()]*,)?\s*(\d+)\s*\)")
+_MOST_TICKS = 15
+_LOGARITHMIC_FROM = 20  # the ratio of the greatest value to the least
+
+
+def errors(choice: Any, *, ax: Axes | None = None) -> Axes:
+    """In-sample and held-out error of each candidate of `select`, with the spread and the winner.
+
+    They go by degree, size or penalty, whichever tells them apart, and otherwise by name. Where both maps and
+    methods vary, each map is shown with its best method.
+    """
+    table: Any = getattr(choice, "table", None)
+    if not hasattr(table, "metric"):
+        raise SymfeatError(f"errors needs what select returns, not a {type(choice).__name__}.")
+    rows = [row for row in table if row.failure is None]
+    notes = [f"Not shown: {counted(len(table) - len(rows), 'candidate')} that failed."] * (len(rows) < len(table))
+    maps = list(dict.fromkeys(map(_map_name, rows)))
+    if 1 < len(maps) < len(rows):
+        ranked = sorted(rows, key=lambda row: (not row.chosen, row.validation_error))
+        rows = [next(row for row in ranked if _map_name(row) == name) for name in maps]
+        notes.append("Each map with its best method.")
+    name, places = _axis(rows)
+    is_numeric = not isinstance(places[0], str)
+    x = np.array(places, np.float64) if is_numeric else np.arange(len(rows), dtype=np.float64)
+    rows, x = [rows[i] for i in np.argsort(x)], np.sort(x)
+    train, held_out, spread = np.array([(row.train_error, row.validation_error, row.spread) for row in rows]).T
+    winner = [row.chosen for row in rows]
+
+    (ax,) = panels(ax, 1)
+    (inside,) = ax.plot(x, train, color=colour(0), marker="s", ms=4, ls="--" if is_numeric else "none")
+    outside = ax.errorbar(x, held_out, spread, color=colour(1), fmt="o-" if is_numeric else "o", ms=4, capsize=3)
+    (ring,) = ax.plot(x[winner], held_out[winner], "o", ms=13, markerfacecolor="none", markeredgecolor="black")
+    if _spans_decades(both := np.concatenate([train, held_out])):
+        ax.set_yscale("log")
+        ax.set_ylim(both.min() / 1.5, (held_out + spread).max(initial=both.max()) * 1.5)
+    drop = 0.0
+    if is_numeric:
+        _mark_numbers(ax, x)
+    else:
+        labels = [place if len(place) <= 30 else place[:29] + "…" for place in places]
+        ax.set_xticks(x, labels, rotation=30, ha="right", rotation_mode="anchor", fontsize=9, **LITERAL)
+        drop = max(width(label, 9) for label in labels) / 2
+    name_axes(ax, name, "mean NLL" if table.metric == "NLL" else table.metric)
+    entries: list[Entry] = [(inside, "in sample"), (outside, "held out ± s.e."), (ring, "chosen")]
+    explain(ax, entries, notes, drop=drop)
+    return ax
+
+
+def _map_name(row: Any) -> str:
+    return row.features if isinstance(row.features, str) else repr(row.features)
+
+
+def _axis(rows: Sequence[Any]) -> tuple[str, list[Any]]:
+    """What tells the candidates apart, and its value for each."""
+    names, methods = list(map(_map_name, rows)), [row.method for row in rows]
+    if len(set(names)) < len(rows):
+        settings = [dataclasses.asdict(method) for method in methods]
+        if len(set(map(type, methods))) == 1:
+            varied = [key for key in settings[0] if len({each[key] for each in settings}) > 1]
+            if len(varied) == 1 and not any(isinstance(each[varied[0]], str | bool | None) for each in settings):
+                return varied[0], [each[varied[0]] for each in settings]
+        return "method", list(map(repr, methods))
+    degrees = [int(found[0]) for name in names if len(found := _DEGREE.findall(name)) == 1]
+    if len(set(degrees)) == len(rows) and len({re.sub(r"\d+", "", name) for name in names}) == 1:
+        return "degree", degrees
+    sizes = [row.terms for row in rows]
+    return ("terms", sizes) if len(set(sizes)) == len(rows) else ("features", names)
+
+
+def _spans_decades(values: Any) -> bool:
+    return bool(np.isfinite(values).all() and 0 < values.min() * _LOGARITHMIC_FROM < values.max())
+
+
+def _mark_numbers(ax: Axes, x: Any) -> None:
+    positive = x[x > 0]
+    if len(positive) and _spans_decades(positive) and np.median(positive) < positive.max() / 4:
+        if len(positive) == len(x):
+            ax.set_xscale("log")
+        else:
+            ax.set_xscale("symlog", linthresh=positive.min())  # keeps a place for no penalty at all
+            ax.set_xlim(-positive.min() / 3, positive.max() * 2)
+    elif len(x) <= _MOST_TICKS and (x == x.round()).all():
+        ax.set_xticks(x)

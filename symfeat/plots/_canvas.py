@@ -1,0 +1,119 @@
+"""The one place that imports Matplotlib: axes, colours, and text that stays text."""
+
+import re
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from symfeat._data.table import Floats
+from symfeat._errors import SymfeatError
+
+
+class MissingExtraError(SymfeatError, ImportError):
+    """Both, so that an optional import and the command line each catch it."""
+
+
+try:
+    from matplotlib import pyplot
+    from matplotlib.axes import Axes
+    from matplotlib.collections import PathCollection
+    from matplotlib.font_manager import FontProperties
+    from matplotlib.textpath import text_to_path
+    from matplotlib.transforms import ScaledTranslation
+except ImportError as error:
+    raise MissingExtraError(
+        'Plots need Matplotlib, from the extra "plots". In your clone of symfeat, run: pip install ".[plots]"'
+    ) from error
+
+__all__ = ["Axes"]
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart. Markers and dashes serve in greyscale.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+GREY = "#777777"
+_MARKERS = "os^DvP"
+_DASHES = ("-", "--", "-.", ":")
+
+LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
+_LEGEND_SIZE = 9.0
+
+Entry = tuple[Any, str]  # of a legend: an artist or a tuple of them, and its label
+
+
+def panels(ax: Any, count: int) -> list[Axes]:
+    """The axes that were given, or those of a new figure."""
+    if ax is None:
+        size = (6.4, 4.8) if count == 1 else (4.8 * count, 4.8)
+        return list(pyplot.subplots(1, count, figsize=size, layout="constrained", squeeze=False)[1][0])
+    given = list(ax) if hasattr(ax, "__iter__") else [ax]
+    if len(given) != count or not all(isinstance(each, Axes) for each in given):
+        raise SymfeatError(f"ax must be {'one Matplotlib Axes' if count == 1 else 'a pair of Matplotlib Axes'}.")
+    return given
+
+
+def colour(index: int) -> str:
+    return COLOURS[index % len(COLOURS)]
+
+
+def dashes(index: int) -> Any:
+    return _DASHES[index % len(_DASHES)]
+
+
+def points(ax: Axes, x: Floats, y: Floats, *, among: int, group: int | None = None) -> Any:
+    """Grey, or in a group's colour and shape. They are smaller and fainter the more rows they are `among`."""
+    size, alpha = (22, 0.85) if among <= 150 else (12, 0.6) if among <= 1000 else (6, 0.45)
+    shade, marker = (GREY, "o") if group is None else (colour(group), _MARKERS[group % len(_MARKERS)])
+    layer = 2.5 - len(x) / max(among, 1)  # a rare group lies on top of a common one
+    return ax.scatter(x, y, s=size, alpha=alpha, color=shade, marker=marker, linewidths=0, zorder=layer)
+
+
+def name_axes(ax: Axes, across: str, up: str) -> None:
+    ax.set_xlabel(textwrap.fill(across, 60, max_lines=1, placeholder=" …"), **LITERAL)
+    ax.set_ylabel(textwrap.fill(up, 44, max_lines=2, placeholder=" …"), **LITERAL)
+    ax.spines[["top", "right"]].set_visible(False)
+
+
+def room(ax: Axes) -> float:
+    """The width of the axes, in points."""
+    return float(ax.bbox.width * 72 / ax.figure.dpi)
+
+
+def width(line: str, size: float, *, maths: bool = False) -> float:
+    """In points. Raises ValueError for maths that Matplotlib cannot set."""
+    return float(text_to_path.get_text_width_height_descent(line, FontProperties(size=size), maths)[0])
+
+
+def wrapped(text: str, size: float, space: float) -> list[str]:
+    """Lines of about `space` points at most."""
+    characters = max(20, int(len(text) * space / max(width(text, size), 1) * 0.95))
+    glued = re.sub(r" = |(?<= [-+]) ", lambda match: match[0].replace(" ", "\0"), text)
+    return [line.replace("\0", " ") for line in textwrap.wrap(glued, characters, break_on_hyphens=False)]
+
+
+def explain(ax: Axes, entries: Sequence[Entry], notes: Sequence[str], *, drop: float = 0.0) -> None:
+    """The legend, headed by the notes. It goes under the axes, `drop` points lower than usual, to hide no data."""
+    labels = [label if len(label) <= 50 else label[:49] + "…" for _, label in entries]
+    widths = [width(label, _LEGEND_SIZE) + 3.2 * _LEGEND_SIZE for label in labels]
+    fitting = (n for n in range(len(labels), 1, -1) if sum(map(max, np.array_split(widths, n))) <= room(ax))
+    below = ScaledTranslation(0, -(34 + drop) / 72, ax.figure.dpi_scale_trans)
+    legend = ax.legend(
+        [artist for artist, _ in entries],
+        ["-"] * len(entries),  # Matplotlib would skip a label that starts with an underscore
+        title="\n".join(wrapped(" ".join(notes), _LEGEND_SIZE, room(ax))) if notes else None,
+        loc="upper center",
+        bbox_to_anchor=(0.5, 0),
+        bbox_transform=ax.transAxes + below,
+        ncols=next(fitting, 1),
+        frameon=False,
+        fontsize=_LEGEND_SIZE,
+        title_fontsize=_LEGEND_SIZE,
+        columnspacing=1.0,
+        handlelength=1.8,
+        handletextpad=0.4,
+    )
+    for marker in legend.findobj(PathCollection):
+        marker.set(sizes=[28], alpha=1)
+    legend.get_title().set(multialignment="center", **LITERAL)
+    for entry, label in zip(legend.get_texts(), labels, strict=True):
+        entry.set(text=label, **LITERAL)

@@ -1,0 +1,125 @@
+"""`curve`: the model along one input."""
+
+import contextlib
+from typing import Any
+
+import numpy as np
+
+from symfeat._data.table import Floats, Table
+from symfeat._design.classes import decided
+from symfeat._errors import SymfeatError, collected_warnings
+from symfeat._model.model import Model, _check_level
+from symfeat._solvers.methods import Logistic, check_choice
+from symfeat.plots._canvas import LITERAL, Axes, Entry, colour, dashes, explain, name_axes, panels, points
+from symfeat.plots._rows import Rows, check_model, grid, held_note, name_of, shown, spanning
+from symfeat.plots._titles import entitle
+
+_STEPS = 600
+_MOST_CURVES = 6
+
+
+def curve(
+    model: Model,
+    data: Any,
+    target: Any = None,
+    *,
+    along: str | None = None,
+    band: str | None = "mean",
+    level: float = 0.95,
+    ax: Axes | None = None,
+) -> Axes:
+    """The data, the fitted curve with its band, and the formula. For a logistic model the curve is a probability.
+
+    along: the input to vary, by default the first. Each level of the first category gets a curve, and other inputs
+        are held at their median or commonest level.
+    band: the interval for the "mean" or for a new "observation", at `level`; or None. Some models have none.
+    """
+    check_model(model)
+    check_choice("band", band, "mean", "observation", None)
+    _check_level(level)
+    rows = Rows.of(model, data, target)
+    if along is None and not rows.numeric:
+        raise SymfeatError("The model has no numeric input to draw a curve along. See its summary or its residuals.")
+    along = rows.numeric[0] if along is None else along
+    x, classes = rows.axis(along), model._fitted.classes
+    y = rows.class_indices(classes).astype(np.float64) if classes else rows.batch.values(rows.target)
+    (ax,) = panels(ax, 1)
+    # Grids are ours, so what is doubtful on them is no news to the user.
+    with collected_warnings():
+        if len(classes) > 2 and isinstance(model.method, Logistic):
+            _class_probabilities(ax, rows, along, x, y)
+        else:
+            _curves(ax, rows, along, x, y, band, level)
+    entitle(ax, model)
+    return ax
+
+
+def _curves(ax: Axes, rows: Rows, along: str, x: Floats, y: Floats, band: str | None, level: float) -> None:
+    model, steps, by = rows.model, spanning(x, _STEPS), rows.categories[:1]
+    held = rows.typical([along, *by])
+    groups = [{name: each} for name in by for each in rows.commonest(name, _MOST_CURVES)] or [{}]
+    entries: list[Entry] = []
+    others, shading = np.ones(len(rows), bool), None
+    for index, group in enumerate(groups):
+        table = grid({along: steps}, held | group)
+        (line,) = ax.plot(steps, _heights(model, table), color=colour(index), ls=dashes(index), lw=2, zorder=3)
+        if (ends := _interval(model, table, band, level)) is not None:
+            filled = ax.fill_between(steps, *ends.T, color=colour(index), alpha=0.2, lw=0)
+            shading = shading or filled
+        for name, value in group.items():
+            others &= ~(own := rows.values(name) == value)
+            entries.append(((points(ax, x[own], y[own], among=len(x), group=index), line), f"{name} = {shown(value)}"))
+    if others.any():
+        entries.append((points(ax, x[others], y[others], among=len(x)), "other levels" if by else "data"))
+    if not by:
+        entries.append((line, "fit"))
+    if shading is not None:
+        subject = "the probability" if model._fitted.classes else "the mean" if band == "mean" else "a new row"
+        entries.append((shading, f"{100 * level:g}% band for {subject}"))
+    _keep_data_in_view(ax, y)
+    name_axes(ax, along, _height_name(model))
+    if model._fitted.classes and not isinstance(model.method, Logistic):
+        ax.set_yticks(range(len(model._fitted.classes)), list(map(shown, model._fitted.classes)), **LITERAL)
+    explain(ax, entries, [*held_note(held), *rows.notes])
+
+
+def _heights(model: Model, table: Table) -> Floats:
+    if isinstance(model.method, Logistic):
+        return model.predict_proba(table)[:, 1]
+    scores = model._scores(table)
+    return np.where(np.isnan(scores[:, 0]), np.nan, decided(scores)) if model._fitted.classes else scores[:, 0]
+
+
+def _height_name(model: Model) -> str:
+    if isinstance(model.method, Logistic):
+        return model.formula._lines[0].left_text()
+    return name_of(model._fitted.target)
+
+
+def _interval(model: Model, table: Table, band: str | None, level: float) -> Floats | None:
+    if band is not None:
+        with contextlib.suppress(SymfeatError):  # perceptrons, kernels and exact fits have none
+            ends = model.predict_interval(table, level=level, kind=band)
+            return ends if np.isfinite(ends).any() else None
+    return None
+
+
+def _keep_data_in_view(ax: Axes, y: Floats) -> None:
+    """A wild curve may leave the picture, rather than flatten the data."""
+    (low, high), reach = ax.get_ylim(), np.ptp(y) / 2
+    if reach > 0 and (low < y.min() - reach or high > y.max() + reach) and low < y.max() and high > y.min():
+        ax.set_ylim(max(low, y.min() - reach), min(high, y.max() + reach))
+
+
+def _class_probabilities(ax: Axes, rows: Rows, along: str, x: Floats, indices: Floats) -> None:
+    steps, held, classes = spanning(x, _STEPS), rows.typical([along]), rows.model._fitted.classes
+    probabilities, name = rows.model.predict_proba(grid({along: steps}, held)), name_of(rows.model._fitted.target)
+    entries: list[Entry] = []
+    for index, label in enumerate(classes):
+        (line,) = ax.plot(steps, probabilities[:, index], color=colour(index), ls=dashes(index), lw=2)
+        own = x[indices == index]
+        strip = np.full(len(own), -(index + 1) * min(0.04, 0.3 / len(classes)))
+        entries.append(((points(ax, own, strip, among=len(x), group=index), line), f"{name} = {shown(label)}"))
+    ax.set_yticks(np.linspace(0, 1, 6))
+    name_axes(ax, along, "probability")
+    explain(ax, entries, [*held_note(held), *rows.notes])

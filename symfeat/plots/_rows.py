@@ -1,0 +1,138 @@
+"""The rows that a picture shows, and the made-up rows on which it draws the model."""
+
+import operator
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from symfeat._data.shuffle import shuffled_places
+from symfeat._data.table import Column, Floats, Labels, Table
+from symfeat._design.classes import Classes, Label
+from symfeat._design.sample import Batch
+from symfeat._design.task import numeric_range
+from symfeat._errors import DataError, SymfeatError, listing
+from symfeat._language.nodes import Node
+from symfeat._language.printing import text
+from symfeat._model.model import Model
+
+MOST_POINTS = 10_000
+
+
+def name_of(node: Node) -> str:
+    return str(node.value) if node.op == "input" else text(node)
+
+
+def shown(value: Label) -> str:
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The complete rows of the data, or a random sample of them."""
+
+    model: Model
+    batch: Batch
+    target: Node
+    total: int  # before thinning
+
+    @classmethod
+    def of(cls, model: Model, data: Any, target: Any) -> "Rows":
+        sample, wanted = model._sample(data, target, None)
+        total, rows = sample.census.rows, sample.table.rows
+        if not model._fitted.classes:
+            numeric_range(sample, wanted)
+
+        def kept(batch: Batch) -> list[NDArray[np.intp]]:
+            if total <= MOST_POINTS:
+                return [batch.numbers]
+            # At random, as every nth row could fall in step with a period in the data.
+            return [batch.numbers[shuffled_places(batch.numbers, rows, 0) < MOST_POINTS * rows // total]]
+
+        numbers = np.concatenate(sample.reduce(kept, operator.add))
+        batch = Batch(sample.table.block(sample.names).take(numbers), numbers, None, sample.backend)
+        model._fitted.bound.inputs.check_levels(batch.block, numbers)
+        return cls(model, batch, wanted.node, total)
+
+    def __len__(self) -> int:
+        return self.batch.block.rows
+
+    @property
+    def notes(self) -> list[str]:
+        return [f"A random {len(self):,} of {self.total:,} rows."] if len(self) < self.total else []
+
+    @property
+    def categories(self) -> list[str]:
+        levels, columns = self.model._fitted.bound.inputs.levels, self.batch.block.columns
+        return [name for name in self.model._predictor.used if name in levels or isinstance(columns[name], Labels)]
+
+    @property
+    def numeric(self) -> list[str]:
+        """The inputs that can be an axis, in the map's order, with those that do not vary here last."""
+        used = set(self.model._predictor.used) - set(self.categories)
+        names = [name for name in self.model._fitted.bound.inputs.names if name in used]
+        return sorted(names, key=lambda name: bool(np.all(self.values(name) == self.values(name)[0])))
+
+    def values(self, name: str) -> NDArray[Any]:
+        column = self.batch.block.columns[name]
+        return np.array(column.levels)[column.codes] if isinstance(column, Labels) else np.asarray(column, np.float64)
+
+    def axis(self, name: Any) -> Floats:
+        if not isinstance(name, str) or name not in self.numeric:
+            raise SymfeatError(
+                f"along must name a numeric input of the model ({listing(self.numeric) or 'it has none'}), "
+                f"not {name!r}."
+            )
+        if not np.isfinite(values := self.values(name)).all():
+            raise DataError(f"The column {name!r} has an infinite value, which no axis can show. Remove such rows.")
+        return values
+
+    def commonest(self, name: str, count: int) -> list[Any]:
+        """Up to `count` levels of a category, sorted."""
+        levels, counts = np.unique(self.values(name), return_counts=True)
+        return sorted(levels[np.argsort(-counts, kind="stable")[:count]].tolist())
+
+    def typical(self, apart_from: Sequence[str]) -> dict[str, Any]:
+        """Each other input's median or commonest level. Both are values that occur, so the terms are defined there."""
+        categories = self.categories
+        return {
+            name: self.commonest(name, 1)[0] if name in categories else np.sort(self.values(name))[(len(self) - 1) // 2]
+            for name in self.model._predictor.used
+            if name not in apart_from
+        }
+
+    def scores(self) -> Floats:
+        return self.model._predictor.score_batch(self.batch)
+
+    def class_indices(self, classes: tuple[Label, ...]) -> NDArray[np.intp]:
+        return Classes(classes, self.target).indices(self.batch)
+
+
+def held_note(held: Mapping[str, Any]) -> list[str]:
+    settings = listing([f"{name} = {shown(value)}" for name, value in held.items()], 5)
+    return [f"Model drawn at typical values: {settings}."] if held else []
+
+
+def spanning(values: Floats, count: int, margin: float = 0.0) -> Floats:
+    low, high = float(values.min()), float(values.max())
+    pad = (high - low) * margin if high > low else max(abs(low), 1.0) / 20
+    return np.linspace(low - pad, high + pad, count)
+
+
+def grid(varied: Mapping[str, Floats], held: Mapping[str, Any]) -> Table:
+    rows = len(next(iter(varied.values())))
+    columns: dict[str, Column] = dict(varied)
+    for name, value in held.items():
+        columns[name] = Labels(np.zeros(rows, np.intp), (value,)) if isinstance(value, str) else np.full(rows, value)
+    return Table(
+        {name: "text" if isinstance(column, Labels) else "number" for name, column in columns.items()},
+        rows,
+        columns.__getitem__,
+    )
+
+
+def check_model(model: Any) -> None:
+    if not isinstance(model, Model):
+        raise SymfeatError(f"This plot needs a model from fit, or choice.best, not a {type(model).__name__}.")

@@ -1,0 +1,261 @@
+"""Pictures show the model that was fitted, whatever it is, or say why they cannot."""
+
+import pickle
+
+import matplotlib
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import CARS, python
+from matplotlib.collections import PathCollection, PolyCollection
+from matplotlib.contour import ContourSet
+from numpy.testing import assert_allclose
+
+import symfeat as sf
+from symfeat import plots
+
+RANDOM = np.random.default_rng(0)
+X = RANDOM.uniform(-1, 1, (200, 2))
+RADIUS = (X**2).sum(axis=1) + RANDOM.normal(0, 0.1, 200)
+SIGNS, RINGS = np.where(RADIUS > 0.6, 1, -1), np.digitize(RADIUS, [0.4, 0.9])
+LOGISTIC, GAUSSIAN = sf.Logistic(l2=0.1), sf.KernelRidge(kernel="gaussian")
+cars = pd.read_csv(CARS, na_values="?").dropna()
+
+
+@pytest.fixture(autouse=True)
+def _figures():
+    matplotlib.use("agg")
+    settings = dict(matplotlib.rcParams)
+    yield
+    plt.close("all")
+    assert dict(matplotlib.rcParams) == settings
+
+
+def dots(ax):
+    return [np.asarray(each.get_offsets()) for each in ax.collections if isinstance(each, PathCollection)]
+
+
+def edge(ax):
+    lines = [each for each in ax.collections if isinstance(each, ContourSet) and not each.filled]
+    return np.vstack([path.vertices for each in lines for path in each.get_paths()])
+
+
+def legend(ax):
+    return [entry.get_text() for entry in ax.get_legend().get_texts()]
+
+
+def notes(ax):
+    return ax.get_legend().get_title().get_text().replace("\n", " ")
+
+
+@pytest.mark.parametrize("band", ["mean", "observation"])
+def test_the_curve_is_the_prediction_and_the_band_its_interval(band):
+    model = sf.fit("poly(weight, 2)", cars, "mpg")
+    ax = plots.curve(model, cars, band=band, level=0.9)
+    x, y = ax.lines[0].get_data()
+    assert (x[0], x[-1]) == (cars.weight.min(), cars.weight.max())
+    assert_allclose(y, model.predict({"weight": x}))
+    (outline,) = [each.get_paths()[0].vertices for each in ax.collections if isinstance(each, PolyCollection)]
+    assert_allclose(np.unique(outline[:, 1]), np.unique(model.predict_interval({"weight": x}, level=0.9, kind=band)))
+    assert_allclose(dots(ax)[0], cars[["weight", "mpg"]])
+    assert (ax.get_xlabel(), ax.get_ylabel(), ax.get_title()) == ("weight", "mpg", f"${model.formula.latex()}$")
+
+
+def test_each_level_gets_a_curve_and_other_inputs_are_held():
+    model = sf.fit("poly(weight, 1)*onehot(origin), log(horsepower)", cars, "log(mpg)")
+    ax = plots.curve(model, CARS, along="horsepower")
+    weight = cars.weight.quantile(0.5, interpolation="lower")
+    assert f"weight = {weight}" in notes(ax)
+    for line, shown, origin in zip(ax.lines, dots(ax), ["Europe", "Japan", "USA"], strict=True):
+        at = pd.DataFrame({"horsepower": line.get_xdata(), "weight": weight, "origin": origin})
+        assert_allclose(line.get_ydata(), model.predict(at))
+        assert_allclose(shown[:, 1], np.log(cars.mpg[cars.origin == origin]))
+        assert f"origin = {origin}" in legend(ax)
+
+
+@pytest.mark.parametrize(("target", "columns"), [("mpg > 25", [1]), ("origin", [0, 1, 2])])
+def test_a_logistic_curve_is_a_probability(target, columns):
+    model = sf.fit("weight", cars, target, method=sf.Logistic())
+    lines = plots.curve(model, cars).lines
+    expected = model.predict_proba({"weight": lines[0].get_xdata()})[:, columns]
+    assert_allclose(np.column_stack([line.get_ydata() for line in lines]), expected)
+
+
+def test_residuals_are_observed_minus_fitted():
+    model = sf.fit("weight", cars, "mpg")
+    fitted = model.predict(cars)
+    assert_allclose(dots(plots.residuals(model, cars))[0], np.column_stack([fitted, cars.mpg - fitted]))
+    ax = plots.residuals(model, cars, along="weight")
+    assert_allclose(dots(ax)[0][:, 0], cars.weight)
+    bins = pd.qcut(cars.weight, 15)
+    assert_allclose(ax.lines[-1].get_ydata(), (cars.mpg - fitted).groupby(bins, observed=True).mean())
+    model = sf.fit("poly(2)", X, SIGNS, method=LOGISTIC)
+    assert_allclose(dots(plots.residuals(model, X, SIGNS))[0][:, 1], (SIGNS > 0) - model.predict_proba(X)[:, 1])
+
+
+@pytest.mark.parametrize("method", [sf.LeastSquares(), LOGISTIC, sf.Perceptron(), GAUSSIAN], ids=repr)
+def test_the_boundary_has_score_zero_and_is_straight_in_z_space(method):
+    model = sf.fit("poly(2)", X, SIGNS, method=method)
+    left, right = plots.boundary(model, X, SIGNS, space="both")
+    scores = model._scores(X)[:, 0]
+    assert np.abs(model._scores(edge(left))).max() < 1e-3 * scores.std()
+    assert_allclose(edge(right)[:, 1], 0, atol=1e-9)
+    for label, in_x, in_z in zip([-1, 1], dots(left), dots(right), strict=True):
+        assert_allclose(in_x, X[label == SIGNS])
+        assert_allclose(in_z[:, 1], scores[label == SIGNS])
+
+
+def test_the_view_of_z_space_is_linear_in_the_terms():
+    model = sf.fit("poly(3)", X, SIGNS)
+    across = np.vstack(dots(plots.boundary(model, X, SIGNS, space="z")))[:, 0]
+    Z = model.features.transform(X[np.argsort(SIGNS, kind="stable")])
+    assert across.std() > 1
+    assert_allclose(Z @ np.linalg.lstsq(Z, across)[0], across, atol=1e-9)
+
+
+def test_two_terms_are_the_axes_of_z_space():
+    model = sf.fit("x1**2, x2**2", X, SIGNS, method=LOGISTIC)
+    ax = plots.boundary(model, X, SIGNS, space="z")
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("x1**2", "x2**2")
+    assert_allclose(dots(ax)[1], X[SIGNS > 0] ** 2)
+    assert_allclose(model.weights[0] + edge(ax) @ model.weights[1:], 0, atol=1e-9)
+
+
+def test_with_three_classes_the_two_best_tie_on_the_boundary():
+    model = sf.fit("poly(2)", X, RINGS, method=LOGISTIC)
+    left, right = plots.boundary(model, X, RINGS, space="both")
+    ranked = np.sort(model.predict_proba(edge(left)))
+    assert_allclose(ranked[:, -1], ranked[:, -2], atol=0.01)
+    assert set(model.predict_proba(edge(left)).argmin(axis=1)) == {0, 2}  # both rings are drawn
+    for label, places in enumerate(dots(right)):
+        assert (np.insert(places, 0, 0, axis=1).argmax(axis=1) == model.predict(X[label == RINGS])).all()
+
+
+def test_a_boundary_along_two_of_three_inputs():
+    model = sf.fit("weight, log(horsepower), year", cars, "mpg > 25", method=LOGISTIC)
+    ax = plots.boundary(model, cars, along=["year", "horsepower"])
+    weight, (year, horsepower) = cars.weight.quantile(0.5, interpolation="lower"), edge(ax).T
+    at = pd.DataFrame({"year": year, "horsepower": horsepower, "weight": weight})
+    assert_allclose(model.predict_proba(at), 0.5, atol=1e-3)
+    assert f"weight = {weight}" in notes(ax)
+
+
+def test_errors_by_degree():
+    choice = sf.select(["poly(weight, 3)", "poly(weight, 1)", "nothing", "poly(weight, 2)"], cars, "mpg")
+    ax, rows = plots.errors(choice), [choice.table[i] for i in (1, 3, 0)]
+    held_out, _, (bars,) = ax.containers[0]
+    assert_allclose(ax.lines[0].get_xydata(), [(k, row.train_error) for k, row in enumerate(rows, 1)])
+    assert_allclose(held_out.get_ydata().astype(float), [row.validation_error for row in rows])
+    assert_allclose([np.ptp(bar[:, 1]) / 2 for bar in bars.get_segments()], [row.spread for row in rows])
+    assert ax.lines[-1].get_xydata().tolist() == [[2, rows[1].validation_error]]
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("degree", "RMSE")
+    assert "1 candidate that failed" in notes(ax)
+
+
+RIDGES = [sf.LeastSquares(l2=l2) for l2 in (0, 0.01, 1, 100)]
+
+
+@pytest.mark.parametrize(
+    ("maps", "methods", "name", "places"),
+    [
+        (["x1", "x1, x2**2"], None, "terms", [2, 3]),
+        (["x1", "x2"], None, "features", [0, 1]),
+        (["poly(2)"], RIDGES, "l2", [0, 0.01, 1, 100]),
+        (["poly(2)"], [sf.LeastSquares(), sf.Sparse()], "method", [0, 1]),
+        (["poly(1)", "poly(2)"], RIDGES, "degree", [1, 2]),
+    ],
+)
+def test_errors_go_by_what_tells_the_candidates_apart(maps, methods, name, places):
+    choice = sf.select(maps, X, RADIUS, methods=methods)
+    ax = plots.errors(choice)
+    assert (ax.get_xlabel(), list(ax.lines[0].get_xdata())) == (name, places)
+    assert list(ax.lines[-1].get_ydata()) == [row.validation_error for row in choice.table if row.chosen]
+
+
+@pytest.mark.parametrize(
+    ("features", "target", "method", "refused"),
+    [
+        ("onehot(origin)", "mpg", sf.LeastSquares(), "curve x z"),
+        ("1", "mpg > 25", LOGISTIC, "curve x z"),
+        ("weight, onehot(year)", "mpg", sf.LeastSquares(l1=1), "x z"),
+        ('weight, name == "ford pinto"', "mpg", sf.LeastSquares(), "x z"),
+        ("poly(weight, year, 2)", "mpg", sf.Sparse(), "x z"),
+        ("scale(weight)", "mpg", GAUSSIAN, "x z"),
+        ("weight", "mpg > 25", sf.Perceptron(), "residuals x"),
+        ("sqrt(weight - 1613), year", "origin", LOGISTIC, "residuals"),
+        ("weight, year, mpg", "cylinders", LOGISTIC, "residuals z"),
+    ],
+)
+def test_any_model_is_drawn_or_refused(features, target, method, refused):
+    model = pickle.loads(pickle.dumps(sf.fit(features, cars, target, method=method)))
+    for kind in ("curve", "residuals", "x", "z"):
+        draw, options = (plots.boundary, {"space": kind}) if len(kind) == 1 else (getattr(plots, kind), {})
+        if kind in refused.split():
+            with pytest.raises(sf.SymfeatError):
+                draw(model, cars, **options)
+        else:
+            ax = plt.subplots()[1]
+            assert draw(model, cars, ax=ax, **options) is ax
+            assert sum(map(len, dots(ax))) == len(cars)
+
+
+@pytest.mark.parametrize(
+    ("draw", "options", "message"),
+    [
+        (plots.curve, {"along": "x3"}, r"numeric input of the model \(x1, x2\)"),
+        (plots.curve, {"band": True}, "band must be"),
+        (plots.curve, {"level": 95}, "between 0 and 1"),
+        (plots.boundary, {"along": "x1"}, "two different inputs"),
+        (plots.boundary, {"space": "y"}, "space must be"),
+        (plots.boundary, {"space": "both", "ax": []}, "a pair"),
+    ],
+)
+def test_a_mistake_is_named_and_leaves_no_figure(draw, options, message):
+    with pytest.raises(sf.SymfeatError, match=message):
+        draw(sf.fit("poly(2)", X, SIGNS), X, SIGNS, **options)
+    assert not plt.get_fignums()
+
+
+def test_grids_give_no_extrapolation_warning():
+    model = sf.fit("poly(2)", X, SIGNS)
+    assert plots.curve(model, 10 * X, SIGNS).lines[0].get_xdata().max() > 9
+    assert plots.boundary(model, 10 * X, SIGNS).get_xlim()[1] > 9
+
+
+def test_many_rows_are_thinned_at_random_and_the_picture_says_so():
+    data = {"t": np.arange(200_000.0), "y": np.arange(200_000) % 2}
+    ax = plots.curve(sf.fit("t", {name: column[::999] for name, column in data.items()}, "y"), data)
+    assert notes(ax) == "A random 10,000 of 200,000 rows."
+    assert_allclose(dots(ax)[0].mean(axis=0), [100_000, 0.5], rtol=0.03)
+
+
+def test_names_and_labels_stay_text():
+    first, second, target = r"$\oops$ 5%", "a_b & {c", "_$y$"
+    data = {first: X[:, 0], second: X[:, 1], target: np.where(SIGNS > 0, r"$\no^$", "_b")}
+    model = sf.fit([first, second], data, target, method=LOGISTIC)
+    left, right = plots.boundary(model, data, space="both")
+    assert (left.get_xlabel(), left.get_ylabel()) == (right.get_xlabel(), right.get_ylabel()) == (first, second)
+    assert legend(left) == [r"_$y$ = $\no^$", "_$y$ = _b"]
+    for ax in (left, plots.curve(model, data), plots.residuals(model, data)):
+        ax.figure.canvas.draw()
+
+
+@pytest.mark.parametrize(
+    ("features", "start"),
+    [("poly(3)", "$y = "), ("where(x1 > 0, x1, x2)", "y = "), ("poly(8)", "LeastSquares() on 45 terms")],
+)
+def test_a_formula_is_typeset_or_written_or_described_and_always_fits(features, start):
+    ax = plots.curve(sf.fit(features, X, RADIUS), X, RADIUS)
+    assert ax.get_title().startswith(start)
+    ax.figure.canvas.draw()
+    for part in (ax.title, ax.get_legend()):
+        box = part.get_window_extent()
+        assert all(ax.figure.bbox.contains(*corner) for corner in box.corners())
+        assert not box.overlaps(ax.bbox)
+        assert not box.overlaps(ax.xaxis.label.get_window_extent())
+
+
+def test_without_matplotlib_the_error_names_the_extra():
+    code = "import sys; sys.modules['matplotlib'] = None\ntry: import symfeat.plots\nexcept ImportError as e: print(e)"
+    assert 'pip install ".[plots]"' in python(code)

@@ -6,6 +6,8 @@ import pandas as pd
 import pytest
 from helpers import CARS, cli, shared
 
+import symfeat as sf
+
 cars = pd.read_csv(CARS)
 FIT = ("fit", CARS, "--target", "mpg", "--features")
 
@@ -64,3 +66,31 @@ def test_mistakes_end_with_status_2_and_no_traceback(args, message):
 def test_help_teaches_by_example():
     assert "poly(weight, 2)" in cli("--help").stdout
     assert "onehot(origin)" in cli("fit", "--help").stdout
+
+
+@pytest.mark.parametrize(
+    ("target", "flags", "method"),
+    [
+        ("origin", ["--method", "logistic", "--l2", "2", "--standardize"], sf.Logistic(l2=2, standardize=True)),
+        ("mpg > 25", ["--method", "perceptron"], sf.Perceptron(seed=4)),
+        ("mpg", ["--method", "sparse", "--max-terms", "2"], sf.Sparse(max_terms=2)),
+        ("mpg", ["--l1", "500"], sf.LeastSquares(l1=500)),
+    ],
+)
+def test_every_method_can_be_reached_and_tested(target, flags, method):
+    args = ("fit", CARS, "-t", target, "-f", "poly(weight, year, 2)", *flags, "--test", "0.25", "--seed", "4")
+    train, test = sf.split(cars, test=0.25, seed=4)
+    model, result = (
+        sf.fit("poly(weight, year, 2)", train, target, method=method),
+        json.loads(cli(*args, "--json").stdout),
+    )
+    np.testing.assert_allclose(result["weights"], model.weights, rtol=1e-8)
+    assert result["test"].get("error_rate") == model.evaluate(test).error_rate
+    assert "On the test set, 100 rows" in cli(*args).stdout
+
+
+def test_select_prints_the_table_and_the_winner():
+    args = ("select", CARS, "-t", "mpg", "-f", "weight", "-f", "poly(weight, 2)", "--l2", "0", "--l2", "1e15")
+    assert "poly(weight, 2)" in next(line for line in cli(*args).stdout.splitlines() if "<- best" in line)
+    assert len(json.loads(cli(*args, "--json").stdout)["table"]) == 4
+    assert "does not apply" in cli(*args, "--method", "sparse").stderr

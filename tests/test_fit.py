@@ -297,7 +297,7 @@ def test_more_terms_than_rows():
         ("x", "g", {}, "target holds text"),
         ("x", [1, 2], {}, "2 values, but the data has 30 rows"),
         ("x", np.ones((30, 2)), {}, "one column"),
-        ("y", "y", {"sample_weight": "x"}, "sample_weight is -17 in row 0"),
+        ("one", "y", {"sample_weight": "x"}, "sample_weight is -17 in row 0"),
         ("x", "y", {"sample_weight": np.zeros(30)}, "weight 0"),
     ],
 )
@@ -361,3 +361,56 @@ def test_a_model_pickles_and_keeps_no_rows():
     assert len(content) < 20_000
     assert str(pickle.loads(content).formula) == str(model.formula)
     np.testing.assert_array_equal(pickle.loads(content).predict(X), model.predict(X))
+
+
+@pytest.mark.parametrize(
+    ("terms", "message"),
+    [
+        ("fourier(month, 6, period=12)", r"weight 0: sin\(12\*pi\*month/12\)\."),
+        ("fourier(day, 4, period=7)", "2 redundant terms"),
+        ("x, big - less", "weight 0: big - less"),
+        ("poly(year, 4), log(year)", "nearly redundant|redundant term"),
+    ],
+)
+def test_rounding_noise_is_not_taken_for_a_term(terms, message):
+    x, z, y = np.random.default_rng(0).uniform(1, 3, (3, 300))
+    data = {
+        "month": np.arange(300) % 12 + 1,
+        "day": np.arange(300),
+        "x": x,
+        "big": 1e3 + z + x,
+        "less": 1e3 + z,
+        "year": 1990 + 10 * x,
+    }
+    with pytest.warns(sf.SymfeatWarning, match=message):
+        sf.fit(terms, data, y)
+
+
+def test_dummy_columns_count_as_a_constant():
+    dummies = pd.get_dummies(cars.origin, dtype=float)
+    model = sf.fit("_", dummies, cars.mpg, intercept=False)
+    assert model.report.r2 == pytest.approx(sm.OLS(cars.mpg, dummies).fit().rsquared)
+
+
+def test_mistakes_that_would_pass_silently_are_flagged():
+    with pytest.warns(sf.SymfeatWarning, match="another order"):
+        sf.fit("weight", cars, cars.mpg.sort_values())
+    with pytest.warns(sf.SymfeatWarning, match="mpg is the target itself"):
+        sf.fit("poly(1)", cars[["weight", "mpg"]], cars.mpg.to_numpy())
+    with pytest.raises(sf.DataError, match="does not have the target"):
+        sf.fit("x", {"x": X}, np.log(X)).evaluate({"x": X, "y": X})
+    with pytest.raises(sf.DataError, match="Change its units"):
+        sf.fit("x1", X, X * 1e200)
+
+
+def test_records_and_intervals_as_users_hold_them():
+    table = cars.assign(size=pd.cut(cars.displacement, 3))
+    model = sf.fit("weight, onehot(size), onehot(origin)", table, "mpg")
+    record = {"weight": table.weight[0], "size": str(table["size"][0]), "origin": "USA"}
+    for same in (record, [record], pd.Series(record), record | {"weight": [table.weight[0]] * 2}):
+        assert model.predict(same)[0] == model.predict(table)[0]
+
+
+def test_a_level_seen_only_in_a_dropped_row_is_a_gap():
+    data = {"x": [1, 2, 4, np.nan], "g": ["a", "b", "a", "c"]}
+    assert np.isnan(sf.fit("x, onehot(g)", data, [1, 2, 3, 4]).predict(data)).tolist() == [False] * 3 + [True]

@@ -24,7 +24,7 @@ def printed(terms, weights):
         ("weight**2", [1.7e-6], "y = 1.7e-6*weight**2", r"y = 1.7 \times 10^{-6}\,\mathrm{weight}^{2}"),
         ("1/x, a/b", [3, 0.5], "y = 3/x + 0.5*a/b", r"y = \frac{3}{x} + 0.5\,\frac{a}{b}"),
         ("sin(theta)**2, exp(-t)", [1, 2], "y = sin(theta)**2 + 2*exp(-t)", r"y = \sin^{2}(\theta) + 2\,e^{-t}"),
-        ("x > 1", [2], "y = 2*(x > 1)", r"y = 2\,\mathbf{1}\!\left[x > 1\right]"),
+        ("x > 1", [2], "y = 2*(x > 1)", r"y = 2 \cdot \mathbf{1}\!\left[x > 1\right]"),
         ("(x - 1987.5)**2", [0.1], "y = 0.1*(x - 1987.5)**2", r"y = 0.1\,(x - 1987.5)^{2}"),
         (
             "model_year, `50% & up`",

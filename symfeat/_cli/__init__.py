@@ -1,5 +1,6 @@
 """The `symfeat` command."""
 
+import io
 import os
 import sys
 import warnings
@@ -11,6 +12,9 @@ def main() -> None:
     """The user's mistakes end with one message and status 2."""
     from symfeat._cli.commands import app
 
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8")  # Windows would pipe in a code page that has no σ
     with warnings.catch_warnings():
         warnings.simplefilter("default", SymfeatWarning)
         warnings.showwarning = lambda message, *_: print(f"Warning: {message}", file=sys.stderr)

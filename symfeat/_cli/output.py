@@ -1,11 +1,62 @@
-"""Where a command's result goes."""
+"""What commands print, and where it goes."""
 
 import contextlib
+import dataclasses
+import json
+import math
 import sys
-from typing import TextIO
+from typing import Any, TextIO
 
 from symfeat._data.output import atomic_write
+from symfeat._model.model import Model
+from symfeat._model.report import Report
+from symfeat._model.summary import figures, row_count
+from symfeat._selection.choice import Candidates
+from symfeat._solvers.methods import Perceptron
 
 
 def written_to(path: str | None) -> contextlib.AbstractContextManager[TextIO]:
     return contextlib.nullcontext(sys.stdout) if path is None else atomic_write(path)
+
+
+def as_text(
+    model: Model, *, latex: bool, digits: int | None = None, test: Report | None = None, table: Candidates | None = None
+) -> str:
+    formula, parts = model.formula, [str(table)] if table else []
+    parts.append(formula.text(digits=digits))
+    if latex:
+        parts.append(formula.latex(digits=digits))
+    if model.report.vc_bound is not None:
+        parts.append(f"Boundary: {formula.boundary()}")
+    parts.append(model.summary())
+    if test is not None:
+        parts.append(f"On the test set, {row_count(test)}: {figures(test)}")
+    return "\n\n".join(parts)
+
+
+def as_json(model: Model, *, test: Report | None = None, table: Candidates | None = None) -> str:
+    content = {
+        "formula": str(model.formula),
+        "latex": model.formula.latex(),
+        "terms": model.features.names,
+        "classes": None if model.classes is None else model.classes.tolist(),
+        "weights": model.weights.tolist(),
+        "standard_errors": None if isinstance(model.method, Perceptron) else model.standard_errors.tolist(),
+        **dataclasses.asdict(model.report),
+        "test": test and _known(dataclasses.asdict(test)),
+        "table": table and [vars(row) | {"method": repr(row.method)} for row in table],
+    }
+    return json.dumps(_finite(_known(content)), indent=2)
+
+
+def _known(content: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in content.items() if value is not None}
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no NaN or infinity, so they become null."""
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

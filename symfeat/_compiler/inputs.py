@@ -1,12 +1,12 @@
 """Finding a map's inputs in the data that it is given."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from symfeat._data.table import Block, Column, Labels, Table
+from symfeat._data.table import Block, Column, Labels, Table, missing_rows
 from symfeat._errors import DataError, counted, listing
 from symfeat._language.learned import Level
 
@@ -37,19 +37,41 @@ class Inputs:
         by_number = all(map(is_position, self.names))
         wanted = self.width if by_number else len(self.names)
         if wanted is not None and count != wanted:
-            remedy = " Give one row as [[a, b, ...]]." if (count, table.rows) == (1, wanted) else ""
+            remedy = " Give one row as [[a, b, ...]]." if count == 1 and table.rows == wanted else ""
             raise DataError(
                 f"The array has {counted(count, 'column')}, but the map expects {wanted}: it reads "
                 f"{listing(self.names)}. Pass just those columns, or a table with names.{remedy}"
             )
         if not by_number:
-            return table.renamed(self.names)
+            return table.aliased(dict(zip(self.names, table.names, strict=True)))
         if beyond := [name for name in self.names if name not in table.kinds]:
             raise DataError(f"There is no {beyond[0]}: the array has only the columns {listing(table.names)}.")
         return table
 
-    def block(self, table: Table, used: Iterable[str]) -> Block:
-        block = self.view(table).block(used)
+    def block(self, table: Table, used: Sequence[str]) -> Block:
+        return self.checked(self.view(table).block(used))
+
+    def checked(self, block: Block) -> Block:
+        """An unknown level is an error. In a row that training would have dropped it is only one more gap."""
+        unknown = {
+            name: _unknown_rows(block.columns[name], known)
+            for name, known in self.levels.items()
+            if name in block.columns
+        }
+        if not any(len(rows) for rows in unknown.values()):
+            return block
+        incomplete, columns = (
+            np.any([missing_rows(column) for column in block.columns.values()], axis=0),
+            dict(block.columns),
+        )
+        for name, rows in unknown.items():
+            column, blank = columns[name], incomplete & np.isin(np.arange(block.rows), rows)
+            columns[name] = (
+                Labels(np.where(blank, -1, column.codes), column.levels)
+                if isinstance(column, Labels)
+                else np.where(blank, np.nan, column)
+            )
+        block = Block(columns, block.rows, block.start)
         self.check_levels(block)
         return block
 

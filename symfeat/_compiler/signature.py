@@ -55,7 +55,8 @@ def _text_as_number(name: str, column: Labels) -> DataError:
             "Convert it to numbers, with NaN for a missing value."
         )
     example = text(nodes.apply("==", nodes.column(name), nodes.label(words[0])))
-    return DataError(f"The column {name!r} holds text, but a term uses it as a number. Compare it, as in {example}.")
+    onehot = f"onehot({text(nodes.column(name))})"
+    return DataError(f"The column {name!r} holds text, but a term uses it as a number. Write {onehot} or {example}.")
 
 
 def _reads_as_number(level: str) -> bool:

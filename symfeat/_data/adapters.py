@@ -1,11 +1,12 @@
 """Arrays, dicts, data frames and paths, as a `Table`."""
 
+import dataclasses
 import functools
 import numbers
 import os
 import sys
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from decimal import Decimal
 from typing import Any
 
@@ -26,6 +27,15 @@ def as_table(data: Any) -> Table:
         from symfeat._data.files import read_file
 
         return read_file(data)
+    if isinstance(data, list) and data and all(isinstance(record, Mapping) for record in data):
+        data = {key: [record.get(key) for record in data] for key in {key: None for record in data for key in record}}
+    if (
+        getattr(data, "ndim", 0) == 1
+        and hasattr(data, "iloc")
+        and data.index.inferred_type == "string"
+        and data.dtype == object
+    ):
+        data = data.to_dict()  # one row of a pandas frame
     if isinstance(data, Mapping):
         return _from_columns(list(data), [data[key] for key in data])
     if _is_foreign(data):
@@ -37,7 +47,7 @@ def as_table(data: Any) -> Table:
         if isinstance(frame, nw.LazyFrame):
             frame = frame.collect()
         if isinstance(frame, nw.DataFrame):
-            return _from_frame(frame)
+            return dataclasses.replace(_from_frame(frame), index=data.index if hasattr(data, "iloc") else None)
         kind, column = as_column(data, "The data")
         return Table({"x1": kind}, len(column), lambda _: column, positional=True)
     return _from_array(_array(data, "The data"))
@@ -65,7 +75,8 @@ def as_column(values: Any, what: str) -> tuple[Kind, Column]:
 def take_rows(data: Any, rows: NDArray[np.intp]) -> Any:
     """Those rows of a table or column, in its own type."""
     if isinstance(data, Table):
-        return Table(data.kinds, len(rows), lambda name: data.load(name)[rows], data.positional)
+        load = functools.cache(lambda name: data.block([name]).slice(0, data.rows).take(rows).columns[name])
+        return Table(data.kinds, len(rows), load, data.positional)
     if isinstance(data, Mapping):
         return {key: take_rows(column, rows) for key, column in data.items()}
     if isinstance(data, list | tuple | range):
@@ -129,8 +140,17 @@ def _from_columns(keys: list[Any], values: list[Any]) -> Table:
     _check_distinct(names)
     kinds: dict[str, Kind] = {}
     columns: dict[str, Column | DataError] = {}
+    longest = max(
+        (
+            len(column)
+            for column in values
+            if isinstance(column, Sized) and not np.isscalar(column) and getattr(column, "ndim", 1) > 0
+        ),
+        default=1,
+    )
     for name, column in zip(names, values, strict=True):
         try:
+            column = [column] * longest if np.isscalar(column) or column is None else column
             kinds[name], columns[name] = as_column(column, f"Column {name!r}")
         except DataError as error:
             kinds[name], columns[name] = "other", error
@@ -165,7 +185,7 @@ def _series_kind(series: Any) -> Kind:
     if dtype.is_temporal() or dtype.is_nested():
         return "other"
     first = series.drop_nulls().head(1).to_list()
-    if first and isinstance(first[0], str):
+    if first and (isinstance(first[0], str) or (dtype in (nw.Categorical, nw.Enum) and not _is_number(first[0]))):
         return "text"
     return "category" if dtype in (nw.Categorical, nw.Enum) else "number" if all(map(_is_number, first)) else "other"
 
@@ -178,7 +198,8 @@ def _series_values(series: Any, what: str) -> Column:
     if series.dtype.is_numeric() or series.dtype == nw.Boolean:
         plain = series.dtype in (nw.Float64, nw.Float32, nw.Int64, nw.Int32)
         return _array_values((series if plain else series.cast(nw.Float64)).to_numpy(), what)
-    values = np.fromiter(series.to_list(), object, len(series))
+    is_named = series.dtype in (nw.Categorical, nw.Enum) and _series_kind(series) == "text"  # such as intervals
+    values = np.fromiter(map(str, series.to_list()) if is_named else series.to_list(), object, len(series))
     values[series.is_null().to_numpy()] = None
     return _array_values(values, what)
 

@@ -31,7 +31,7 @@ def held_out_count(test: float, rows: int) -> int:
     if (
         isinstance(test, bool)
         or not isinstance(test, numbers.Real)
-        or not (0 < test < 1 or (isinstance(test, numbers.Integral) and test > 0))
+        or not (0 < test < 1 or (test >= 1 + isinstance(test, float) and test % 1 == 0))
     ):
         raise SymfeatError(f"test must be a share between 0 and 1, such as 0.3, or a number of rows, not {test!r}.")
     count = math.ceil(rows * test * (1 - 1e-12)) if test < 1 else int(test)

@@ -1,15 +1,20 @@
 """Columns by name: a `Table` as the user gave it, and a `Block` of rows ready to compute on."""
 
+import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from symfeat._data.threads import in_order, serial_blas
 from symfeat._errors import DataError, listing, nearest
+from symfeat._progress import progress
 
 Floats: TypeAlias = NDArray[np.float64]
+Label: TypeAlias = str | float | int | bool  # of a class
+R = TypeVar("R")
 
 # A "category" holds numbers that the user marked as labels, so generators do not pick it up.
 Kind: TypeAlias = Literal["number", "category", "text", "other"]
@@ -41,6 +46,7 @@ class Labels:
 
 
 # Numbers keep their own dtype and layout, with NaN for a missing value, so that no input is copied whole.
+# A large file's column, or its codes, may be any object that gives an array when it is sliced.
 Column: TypeAlias = NDArray[Any] | Labels
 
 
@@ -57,8 +63,6 @@ class Block:
     start: int = 0  # the number of the first row in the whole data
 
     def slice(self, start: int, stop: int) -> "Block":
-        if start == 0 and stop >= self.rows:
-            return self
         columns = {name: column[start:stop] for name, column in self.columns.items()}
         return Block(columns, min(stop, self.rows) - start, self.start + start)
 
@@ -69,40 +73,74 @@ class Block:
         return (self.slice(start, start + size) for start in range(0, self.rows, size))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Table:
     """The user's data. Columns load on demand, so a faulty one matters only if it is used."""
 
     kinds: Mapping[str, Kind]
-    rows: int
+    count: int | Callable[[], int]  # of the rows; a file knows it only once it has been read
     load: Callable[[str], Column]
     positional: bool = False  # an array, whose columns have no names of their own
+    index: Any = None  # of a pandas frame
+    prepare: Callable[[Sequence[str]], None] | None = None  # reads several columns in one pass, ahead of `load`
+
+    @property
+    def rows(self) -> int:
+        return self.count() if callable(self.count) else self.count
 
     def __len__(self) -> int:
         return self.rows
+
+    def __repr__(self) -> str:
+        return f"<Table of {listing(self.names)}>"
 
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(self.kinds)
 
-    def column(self, name: str) -> Column:
-        if name not in self.kinds:
-            guess = nearest(name, self.kinds)
-            remedy = f"Did you mean {guess!r}?" if guess else f"Its columns are {listing(self.names)}."
-            raise DataError(f"The data has no column {name!r}. {remedy}")
-        return self.load(name)
+    def check_has(self, names: Iterable[str]) -> None:
+        for name in names:
+            if name not in self.kinds:
+                guess = nearest(name, self.kinds)
+                remedy = f"Did you mean {guess!r}?" if guess else f"Its columns are {listing(self.names)}."
+                raise DataError(f"The data has no column {name!r}. {remedy}")
 
-    def block(self, names: Iterable[str]) -> Block:
-        return Block({name: self.column(name) for name in names}, self.rows)
+    def column(self, name: str) -> Column:
+        return self.block([name]).columns[name]
+
+    def block(self, names: Sequence[str]) -> Block:
+        self.check_has(names)
+        if self.prepare is not None:
+            self.prepare(names)
+        return Block({name: self.load(name) for name in names}, self.rows)
+
+    def scan(self, names: Sequence[str], work: Callable[[Block], R], merge: Callable[[R, R], R], size: int) -> R:
+        """Summarise blocks of `size` rows on all cores, and merge the summaries in order."""
+        whole = self.block(names)
+        if whole.rows <= size:
+            return work(whole.slice(0, size))
+        starts = range(0, whole.rows, size)
+        with serial_blas():
+            summaries = in_order(lambda start: work(whole.slice(start, start + size)), starts)
+            return functools.reduce(merge, progress(summaries, "Passing over the rows", len(starts)))
 
     def with_column(self, name: str, kind: Kind, column: Column) -> "Table":
-        kinds = {**self.kinds, name: kind}
-        return Table(kinds, self.rows, lambda wanted: column if wanted == name else self.load(wanted))
+        def prepare(names: Sequence[str]) -> None:
+            self.block([other for other in names if other != name])
 
-    def renamed(self, names: Sequence[str]) -> "Table":
-        """The same columns in the same order, under other names."""
-        old = dict(zip(names, self.kinds, strict=True))
-        return Table({new: self.kinds[old[new]] for new in names}, self.rows, lambda name: self.load(old[name]))
+        def load(wanted: str) -> Column:
+            return column if wanted == name else self.load(wanted)
+
+        return Table({**self.kinds, name: kind}, self.count, load, prepare=self.prepare and prepare)
+
+    def aliased(self, old: Mapping[str, str]) -> "Table":
+        """Columns under new names. `old` gives the present name of each."""
+
+        def prepare(names: Sequence[str]) -> None:
+            self.block([old[name] for name in names])
+
+        kinds = {new: self.kinds[name] for new, name in old.items()}
+        return Table(kinds, self.count, lambda name: self.load(old[name]), prepare=self.prepare and prepare)
 
 
 def position_names(count: int) -> tuple[str, ...]:

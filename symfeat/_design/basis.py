@@ -1,5 +1,6 @@
 """A well-conditioned basis with the span of the user's terms, and exact conversion between the two."""
 
+import dataclasses
 import functools
 import heapq
 import itertools
@@ -14,6 +15,7 @@ from symfeat._data.table import Floats
 from symfeat._design.points import Shift, Spread, survey
 from symfeat._design.sample import Sample
 from symfeat._design.span import Span, analyse
+from symfeat._errors import FeatureError
 from symfeat._language import nodes
 from symfeat._language.learned import Level
 from symfeat._language.nodes import Node
@@ -22,6 +24,7 @@ from symfeat._solvers.problem import Exact, Expansion, to_float
 
 Factor = tuple[int, Shift]  # an atom, and how it is shifted
 
+MAX_FITTED_DEGREE = 120  # the exact conversion grows with about its fourth power
 _EPSILON = 2.0**-52
 
 
@@ -35,6 +38,8 @@ class Basis:
     @classmethod
     def of(cls, terms: tuple[Node, ...], levels: Mapping[str, Sequence[Level]], sample: Sample) -> "Basis":
         span = analyse(terms, levels)
+        if max(span.shift_counts(), default=0) > MAX_FITTED_DEGREE:
+            raise FeatureError(f"A fit passes the limit of degree {MAX_FITTED_DEGREE}. Lower it, or use a spline.")
         return cls(span, tuple(survey(sample, span, terms)))
 
     def __len__(self) -> int:
@@ -47,7 +52,7 @@ class Basis:
         for spread in self.spreads:
             helps = len(spread.shifts) > 1 or abs(spread.centre) > 3 * (spread.high - spread.low)
             shifts = (Shift(spread.centre if helps else 0.0, 0),) * len(spread.shifts)
-            spreads.append(Spread(spread.low, spread.high, spread.centre, shifts))
+            spreads.append(dataclasses.replace(spread, shifts=shifts))
         return Basis(self.span, tuple(spreads))
 
     @functools.cached_property
@@ -91,12 +96,13 @@ class Basis:
     @functools.cached_property
     def noise(self) -> Floats:
         """How uncertain each column is, relative to its size, from the rounding of the values that it is made of."""
-        by_atom = []
-        for atom, spread in zip(self.span.atoms, self.spreads, strict=True):
-            ratio = spread.size / (spread.high - spread.low) if spread.high > spread.low else 1.0
-            # An input far from 0, such as a time stamp, may well be exact.
-            by_atom.append(min(ratio, 1e8) if atom.op == "input" else ratio)
-        return np.array([_EPSILON * (1 + sum(by_atom[a] if s.point else 1 for a, s in f)) for f in self.factors])
+
+        def share(atom: int, shift: Shift) -> float:
+            spread = self.spreads[atom]
+            size = max(spread.high - shift.point, shift.point - spread.low)
+            return 1 + spread.rounding / size if size else 1
+
+        return np.array([min(_EPSILON * (1 + sum(share(*factor) for factor in f)), 1.0) for f in self.factors])
 
     @functools.cached_property
     def _polynomials(self) -> list[Polynomial]:

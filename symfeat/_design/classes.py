@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from symfeat._data.table import Floats, Labels
+from symfeat._data.table import Floats, Label, Labels
 from symfeat._design.sample import Batch, Sample
 from symfeat._design.statistics import Statistics
 from symfeat._design.task import Target, numeric_range
@@ -14,8 +14,6 @@ from symfeat._errors import DataError, listing
 from symfeat._language.nodes import Node
 
 MAX_CLASSES = 100
-
-Label = str | float | int | bool
 
 
 @dataclass(frozen=True)

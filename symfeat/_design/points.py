@@ -6,16 +6,18 @@ Chebyshev polynomials on the range are nearly constant over the bulk of the rows
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from symfeat._data.table import Floats
 from symfeat._design.sample import Batch, Sample
 from symfeat._design.span import Span
-from symfeat._language.nodes import Node
+from symfeat._language import nodes
+from symfeat._language.calculus import rounding
+from symfeat._language.nodes import Node, apply
 
 _TYPICAL_VALUES = 256
 _LARGEST_EXPONENT = 1000
@@ -37,6 +39,7 @@ class Spread:
     low: float
     high: float
     centre: float  # a round number near the median, for formulas
+    rounding: float  # the typical error of a value, in units of the machine's precision
     shifts: tuple[Shift, ...]  # scaled so that each running product peaks between 1/2 and 1
 
     @property
@@ -53,6 +56,12 @@ def survey(sample: Sample, span: Span, terms: tuple[Node, ...]) -> list[Spread]:
     counts = span.shift_counts()
     stride = max(1, sample.census.rows // _TYPICAL_VALUES) | 1
 
+    # An input far from 0, such as a time stamp, may well be exact, so its rounding is capped by its range.
+    caps = {name: nodes.number(min(1e8 * (high - low), 1e300)) for name, (low, high) in _finite(sample.census.ranges)}
+    inputs = {name: apply("min", apply("abs", nodes.column(name)), cap) for name, cap in caps.items()}
+    computed = [i for i, atom in enumerate(span.atoms) if atom.op != "input"]
+    errors = tuple(rounding([span.atoms[i] for i in computed], inputs))
+
     def summarise(batch: Batch) -> _Summary:
         values = batch.evaluate(span.atoms)
         low, high = values.min(axis=0), values.max(axis=0)
@@ -61,14 +70,23 @@ def survey(sample: Sample, span: Span, terms: tuple[Node, ...]) -> list[Spread]:
                 batch.check_finite(terms[piece : piece + 64], batch.evaluate(terms[piece : piece + 64]))
             batch.check_finite(span.atoms, values)
         peaks = [_peaks(values[:, i], low[i], high[i], count) for i, count in enumerate(counts)]
-        return peaks, [values[::stride].copy()]
+        few = batch.take(np.arange(0, len(values), stride))
+        return peaks, [np.hstack([values[::stride], few.evaluate(errors)])]
 
     def merge(a: _Summary, b: _Summary) -> _Summary:
         return [np.concatenate(pair) for pair in zip(a[0], b[0], strict=True)], a[1] + b[1]
 
     peaks, typical = sample.reduce(summarise, merge, len(span.atoms))
-    middles: Any = np.quantile(np.vstack(typical), [0.3, 0.5, 0.7], axis=0, method="nearest").T if counts else []
-    return [_spread(*triple) for triple in zip(peaks, middles, counts, strict=True)]
+    rows, atoms = np.vstack(typical), len(span.atoms)
+    middles = np.sort(rows[:, :atoms], axis=0)[[round(share * (len(rows) - 1)) for share in (0.3, 0.5, 0.7)]].T
+    sizes = np.array([min(float(np.abs(p).max()), 1e8 * (float(p.max()) - float(p.min()))) for p in peaks])
+    # A slope may be infinite on a few rows, as that of sqrt(x) is at 0.
+    sizes[computed] = np.sort(np.nan_to_num(rows[:, atoms:], posinf=0), axis=0)[int(0.9 * (len(rows) - 1))]
+    return [_spread(*each) for each in zip(peaks, middles, sizes.tolist(), counts, strict=True)]
+
+
+def _finite(ranges: Mapping[str, tuple[float, float]]) -> list[tuple[str, tuple[float, float]]]:
+    return [(name, ends if math.isfinite(ends[1] - ends[0]) else (0, 1e292)) for name, ends in ranges.items()]
 
 
 def _surely_finite(span: Span, sizes: Floats) -> bool:
@@ -91,7 +109,7 @@ def _peaks(values: Floats, low: float, high: float, count: int) -> Floats:
     return np.array(points)
 
 
-def _spread(peaks: Floats, middle: Sequence[float], count: int) -> Spread:
+def _spread(peaks: Floats, middle: Sequence[float], error: float, count: int) -> Spread:
     point, centre = float(middle[1]), _roundest(float(middle[0]), float(middle[2]))
     product = np.ones(len(peaks))
     shifts = []
@@ -100,7 +118,7 @@ def _spread(peaks: Floats, middle: Sequence[float], count: int) -> Spread:
         shifts.append(Shift(point, _exponent(product.max())))
         product = np.ldexp(product, shifts[-1].exponent)
         point = float(peaks[product.argmax()])
-    return Spread(float(peaks.min()), float(peaks.max()), centre, tuple(shifts))
+    return Spread(float(peaks.min()), float(peaks.max()), centre, error, tuple(shifts))
 
 
 def _exponent(size: float) -> int:

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from symfeat._compiler.evaluator import Backend, choose_backend, evaluator
 from symfeat._data.table import Block, Floats, Labels, Table, missing_rows
-from symfeat._data.threads import in_order, serial_blas
 from symfeat._errors import DataError, counted, listing
 from symfeat._language import nodes
 from symfeat._language.nodes import Node
@@ -99,13 +98,7 @@ class Sample:
         return choose_backend(self.table.rows, self.terms)
 
     @functools.cached_property
-    def _whole(self) -> Block:
-        return self.table.block(self.names)
-
-    @functools.cached_property
     def _census(self) -> Census:
-        if self.table.rows == 0:
-            raise DataError("The data has no rows.")
         return self._scan(self._count, Census.merge, len(self.names))
 
     @property
@@ -116,14 +109,19 @@ class Sample:
     def census(self) -> Census:
         census = self._census
         if census.rows == 0:
-            empty = [describe(name) for name in self.names if missing_rows(self._whole.columns[name]).all()]
+            if self.table.rows == 0:
+                raise DataError("The data has no rows.")
+            absent = self._scan(
+                lambda b: {n for n, c in b.columns.items() if missing_rows(c).all()}, set.intersection, 1
+            )
+            empty = [describe(name) for name in self.names if name in absent]
             cause = f"nothing is given for {listing(empty)}" if empty else "each lacks a value or has the weight 0"
             raise DataError(f"None of the {counted(self.table.rows, 'row')} can be used: {cause}.")
         return census
 
     def for_terms(self, count: int) -> "Sample":
         sample = dataclasses.replace(self, terms=count)
-        sample.__dict__.update({key: value for key, value in self.__dict__.items() if key in ("_whole", "_census")})
+        sample.__dict__["_census"] = self._census
         return sample
 
     def reduce(self, summarise: Callable[[Batch], R], merge: Callable[[R, R], R], width: int = 1) -> R:
@@ -138,11 +136,7 @@ class Sample:
         return result
 
     def _scan(self, work: Callable[[Block], R], merge: Callable[[R, R], R], width: int = 1) -> R:
-        size = min(max(_VALUES_PER_BATCH // max(width, 1), 2048), 1 << 16)
-        if self.table.rows <= size:
-            return work(self._whole)
-        with serial_blas():
-            return functools.reduce(merge, in_order(work, list(self._whole.pieces(size))))
+        return self.table.scan(self.names, work, merge, min(max(_VALUES_PER_BATCH // max(width, 1), 2048), 1 << 16))
 
     def _batch(self, block: Block, complete: bool) -> tuple[Batch, int]:
         numbers = np.arange(block.start, block.start + block.rows)
@@ -183,9 +177,9 @@ def _checked_weights(column: Any, numbers: NDArray[np.intp]) -> Floats:
     if isinstance(column, Labels):
         raise DataError("sample_weight holds text. Give a number for each row.")
     weight = np.asarray(column, np.float64)
-    if len(bad := np.flatnonzero((weight < 0) | np.isinf(weight))):
+    if len(bad := np.flatnonzero((weight < 0) | (weight > 1e100))):
         raise DataError(
             f"sample_weight is {weight[bad[0]]:g} in row {numbers[bad[0]]} (counting from 0). "
-            "Weights must be finite and not negative."
+            "Weights must be from 0 to 1e100."
         )
     return weight

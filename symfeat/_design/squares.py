@@ -53,6 +53,16 @@ class Squares:
     def _qr(self, batch: Batch) -> Floats:
         return upper_factor(self.matrix(batch))
 
+    def sums(self, middle: float) -> tuple[Floats, float]:
+        """Of each column and of target - middle, and the latter's sum of squares."""
+
+        def summarise(batch: Batch) -> Floats:
+            near = batch.values(self.target) - middle
+            return batch.weights @ np.column_stack([batch.evaluate(self.basis.columns), near, near**2])
+
+        sums = self.sample.reduce(summarise, operator.add, len(self.basis))
+        return sums[:-1], float(sums[-1])
+
     def gradient(self, coefficients: Doubled) -> Floats:
         """Columns times residuals, then the residual sum of squares."""
 

@@ -91,10 +91,8 @@ class Statistics:
             column = batch.block.columns[name]
             if isinstance(column, Labels):
                 return bounded({column.levels[code] for code in np.unique(column.codes)})
-            if np.isinf(column).any():
-                raise DataError(
-                    f"The column {name!r} has an infinite value, which cannot be a level. Remove such rows."
-                )
+            if (np.abs(column) >= 2.0**53).any():
+                raise DataError(f"The column {name!r} has a number too large to be a level. Convert it to text.")
             return bounded(set((np.unique(column) + 0.0).tolist()))
 
         def bounded(found: set[Level]) -> set[Level]:

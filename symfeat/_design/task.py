@@ -11,10 +11,11 @@ from symfeat._data.adapters import as_column
 from symfeat._data.table import Labels, Table
 from symfeat._design.binding import Bound, Draft, Written
 from symfeat._design.sample import TARGET, WEIGHT, Sample
-from symfeat._errors import DataError, FeatureError, counted
+from symfeat._errors import DataError, FeatureError, counted, warn
 from symfeat._language import nodes
 from symfeat._language.nodes import Node
-from symfeat._language.resolve import Scope, read_terms
+from symfeat._language.printing import text
+from symfeat._language.resolve import Reading, Scope, read_terms
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Target:
     shown: Node  # to print it
     reserved: tuple[str, ...]  # columns that generators must leave alone
     values: Any = None  # if it came as an array
+    named: bool = True  # False if `shown` is only a letter of ours
 
     @classmethod
     def of(cls, target: Any, table: Table) -> "Target":
@@ -42,17 +44,38 @@ class Target:
             return cls(nodes.column(name), nodes.column(name), (name,))
         # A series keeps its name through log() and the like, so a name that is also a different column would mislead.
         free = next(n for n in (name, "y", "z", "target", "the target") if n and n not in table.kinds)
-        return cls(nodes.column(TARGET), nodes.column(free), (name,) if name in table.kinds else (), values)
+        return cls(
+            nodes.column(TARGET), nodes.column(free), (name,) if name in table.kinds else (), values, free == name
+        )
+
+    def check_leak(self, table: Table, reading: Reading) -> None:
+        picked = reading.inputs if reading.takes_all and len(reading.inputs) > 1 and not table.positional else ()
+        copies = [name for name in picked if self.values and _same(table.column(name), self.values[1])]
+        if copies or self.node in reading.terms:
+            name = copies[0] if copies else text(self.node)
+            warn(
+                f"The term {name} is the target itself, so the fit is empty. Give the target by name, and leave it out."
+            )
 
 
 def _same(first: Any, second: Any) -> bool:
     if isinstance(first, Labels) and isinstance(second, Labels):
         return first.levels == second.levels and np.array_equal(first.codes, second.codes)
-    return not isinstance(first, Labels) and not isinstance(second, Labels) and np.array_equal(first, second, True)
+    if isinstance(first, Labels) or isinstance(second, Labels):
+        return False
+    return np.array_equal(first[:8], second[:8], True) and np.array_equal(first, second, True)
 
 
 def _as_rows(values: Any, what: str, table: Table) -> Any:
     kind, column = as_column(values, what)
+    index = values.index if hasattr(values, "iloc") else None
+    if (
+        index is not None
+        and table.index is not None
+        and not index.equals(table.index)
+        and index.isin(table.index).all()
+    ):
+        warn(f"{what} has the data's index in another order, but rows are matched by position. Sort both alike.")
     if len(column) != table.rows:
         raise DataError(f"{what} has {counted(len(column), 'value')}, but the data has {counted(table.rows, 'row')}.")
     return kind, column
@@ -61,12 +84,16 @@ def _as_rows(values: Any, what: str, table: Table) -> Any:
 def gather(table: Table, inputs: Inputs, used: tuple[str, ...], target: Target, weight: Any, missing: str) -> Sample:
     """The rows that have every input in `used`, the target and a weight."""
     source, table = table, inputs.view(table)
-    extra = [*nodes.input_names([target.node]), *([weight] if isinstance(weight, str) else [])]
-    for name in extra:
-        if name not in table.kinds and name in source.kinds:
-            table = table.with_column(name, source.kinds[name], source.column(name))
+    extra = [
+        *(() if target.values else nodes.input_names([target.node])),
+        *([weight] if isinstance(weight, str) else []),
+    ]
+    source.check_has(extra)
+    if table is not source:  # the array's columns now have the map's names, but the target knows them by number
+        table = source.aliased(dict(zip(extra, extra, strict=True)) | dict(zip(table.names, source.names, strict=True)))
     if target.values is not None:
         table = table.with_column(TARGET, *target.values)
+        extra.append(TARGET)
     if weight is not None and not isinstance(weight, str):
         table, weight = table.with_column(WEIGHT, *_as_rows(weight, "sample_weight", table)), WEIGHT
         extra.append(WEIGHT)

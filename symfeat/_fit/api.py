@@ -70,7 +70,9 @@ class Request:
 
     def draft(self, features: Any) -> Draft:
         reserved = (*self.target.reserved, *([self.sample_weight] if isinstance(self.sample_weight, str) else []))
-        return written(features).against(self.table, reserved=reserved, intercept=self.intercept)
+        draft = written(features).against(self.table, reserved=reserved, intercept=self.intercept)
+        self.target.check_leak(self.table, draft.reading)
+        return draft
 
     def sample(self, draft: Draft, part: Any = None, also: tuple[str, ...] = ()) -> Sample:
         """The rows that `part` picks and that have the draft's columns, and those in `also`."""

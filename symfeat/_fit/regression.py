@@ -15,7 +15,7 @@ from symfeat._design.sample import Batch
 from symfeat._design.scoring import residuals
 from symfeat._design.squares import Squares
 from symfeat._design.task import Task, numeric_range
-from symfeat._errors import counted, warn
+from symfeat._errors import DataError, counted, warn
 from symfeat._fit.forms import Forms, stable_sum
 from symfeat._fit.shared import (
     SHRINKAGE_NOTE,
@@ -25,6 +25,7 @@ from symfeat._fit.shared import (
     fitted_on,
     penalties,
     term_factor,
+    warn_doubtful,
     warn_redundant,
     with_vc_bound,
 )
@@ -50,15 +51,18 @@ class Reduced:
     squares: Squares
     triangle: Triangle
     products_condition: float
+    middle: float  # of the targets
     signs: bool  # whether the targets lie in -1..1 and reach both, so that they may be labels
 
     @classmethod
     def of(cls, task: Task, *, centre: bool = True) -> "Reduced":
         low, high = numeric_range(task.sample, task.target)
+        if not 1e-140 < (max(-low, high) or 1) < 1e140:
+            raise DataError(f"The target reaches {max(low, high, key=abs):g}, too extreme to square. Change its units.")
         basis = basis_for(task)
         offset = low / 2 + high / 2 if centre and ONE in task.bound.terms else 0.0
         squares = Squares(task.sample, basis, task.target.node, offset)
-        return cls(task, squares, *squares.triangle(), (low, high) == (-1, 1))
+        return cls(task, squares, *squares.triangle(), low / 2 + high / 2, (low, high) == (-1, 1))
 
     @property
     def basis(self) -> Basis:
@@ -69,14 +73,18 @@ class Reduced:
         offset, terms = Fraction(self.squares.offset), self.task.bound.terms
         return [weight + offset if term is ONE else weight for weight, term in zip(weights, terms, strict=True)]
 
-    @property
-    def total(self) -> float:
-        """The target's sum of squares: about its mean if the terms span the constant, and else about 0."""
-        rest = self.triangle.projection
+    @functools.cached_property
+    def variation(self) -> tuple[float, bool]:
+        """The target's sum of squares about its mean, and whether the terms span the constant."""
+        triangle, weight = self.triangle, self.task.sample.census.weight
         if self.basis.span.constant is not None:
-            ones = self.triangle.factor[:, self.basis.span.constant]
-            rest = rest - ones * (ones @ rest) / (ones @ ones)
-        return float(rest @ rest) + self.triangle.leftover
+            ones = triangle.factor[:, self.basis.span.constant]
+            rest = triangle.projection - ones * (ones @ triangle.projection) / (ones @ ones)
+            return float(rest @ rest) + triangle.leftover, True
+        # They may still do so on these rows, as a full set of dummy columns does.
+        sums, squares = self.squares.sums(self.middle)
+        ones = solve(triangle, self.basis.noise).inverse_factor.T @ sums[:-1]
+        return max(squares - float(sums[-1]) ** 2 / weight, 0.0), bool(ones @ ones > weight * (1 - 1e-13))
 
 
 @dataclass(frozen=True)
@@ -143,6 +151,8 @@ def _ordinary(reduced: Reduced) -> Estimate:
     estimated = estimated_terms(basis, solution.independent)
     if any(weight for weight, is_kept in zip(weights, estimated, strict=True) if not is_kept):
         return _refitted_without_redundant(reduced, estimated)
+    if all(estimated):
+        warn_doubtful(reduced.task, basis, solution)
     return Estimate(weights, solution.inverse_factor, solution.residual, sum(estimated), estimated)
 
 
@@ -198,9 +208,9 @@ def _fitted(reduced: Reduced, estimate: Estimate, method: Method) -> Fitted:
     weights = estimate.weights
     coefficients = basis.from_terms(weights)
     stable = stable_sum(basis, weights, coefficients)
-    report = regression_report(
-        task, estimate.squares, reduced.total, estimate.parameters, basis.span.constant is not None
-    )
+    total, has_constant = reduced.variation
+    total = total if has_constant else reduced.triangle.residual(np.zeros(len(basis)))
+    report = regression_report(task, estimate.squares, total, estimate.parameters, has_constant)
     if reduced.signs:
         scorer = functools.partial(Batch.evaluate, terms=(nested_sum(stable.terms, stable.weights),))
         report = dataclasses.replace(
@@ -244,7 +254,7 @@ def regression_report(task: Task, squares: float, total: float, parameters: floa
 def _tolerance(reduced: Reduced, estimate: Estimate, coefficients: Floats) -> Tolerance:
     """5% of the residual RMS; or 1e-9 of the target's spread, or the rounding floor, if that is more."""
     sample, factor = reduced.task.sample, reduced.triangle.factor
-    spread = math.sqrt(reduced.total) * (1 if reduced.basis.span.constant is not None else 0.01)
+    spread = math.sqrt(reduced.variation[0])
     floor = max(1e-9 * spread, 1e-14 * float(np.linalg.norm(factor, axis=0) @ np.abs(coefficients)) / 2)
     # Rows of small weight count for little here, but the formula should serve them too.
     margin = (0.98 if sample.weight is None else 0.25) / math.sqrt(sample.census.weight)

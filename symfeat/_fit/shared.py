@@ -17,10 +17,12 @@ from symfeat._language.nodes import ONE, Node
 from symfeat._language.printing import text, texts
 from symfeat._model.fitted import Fitted, Kernel, Linear
 from symfeat._model.report import Report
+from symfeat._solvers.least_squares import Solution
 from symfeat._solvers.methods import Method, Penalty
 from symfeat._solvers.problem import Exact, Expansion, terms_in, to_floats
 
 MAX_TRIANGLE = 100_000_000  # numbers in the solver's factor
+MAX_PENALISED_TERMS = 5_000
 SHRINKAGE_NOTE = "The penalty shrinks the weights. Standard errors give their scatter, and leave out that bias."
 
 
@@ -35,7 +37,7 @@ def basis_for(task: Task) -> Basis:
 
 
 def fitted_on(task: Task, method: Method, body: Linear | Kernel, report: Report, **more: Any) -> Fitted:
-    return Fitted(method, task.bound, task.target.shown, task.target.values is None, task.ranges, body, report, **more)
+    return Fitted(method, task.bound, task.target.shown, task.target.named, task.ranges, body, report, **more)
 
 
 def estimated_terms(basis: Basis, independent: Iterable[int]) -> list[bool]:
@@ -54,6 +56,11 @@ def penalties(
     method: Penalty, terms: Sequence[Node], factor: Floats, expansion: Expansion, constant: int | None, weight: float
 ) -> tuple[Floats, Floats]:
     """l1 and l2 for each term. `factor` is the R of the basis on the weighted rows, and `constant` its column of 1."""
+    if len(terms) > MAX_PENALISED_TERMS:
+        raise DataError(
+            f"A penalised fit of {len(terms):,} terms passes the limit of {MAX_PENALISED_TERMS:,}. Use fewer terms, "
+            "or KernelRidge, which never writes them out."
+        )
     scales = np.ones(len(terms))
     if method.standardize:
         columns = terms_in(factor, expansion)
@@ -82,6 +89,15 @@ def warn_redundant(task: Task, basis: Basis, estimated: Sequence[bool]) -> None:
         cause, remedy = "On these rows some terms are combinations of the others", "Leave out what is redundant."
     named = listing(texts(redundant))
     warn(f"{cause}, so {counted(len(redundant), 'redundant term')} got the weight 0: {named}. {remedy}")
+
+
+def warn_doubtful(task: Task, basis: Basis, solution: Solution) -> None:
+    if len(solution.doubt) and (doubt := solution.doubt.max()) > 1e-4:
+        term = task.bound.terms[basis.span.pivots[solution.independent[solution.doubt.argmax()]].term]
+        warn(
+            f"The term {text(term)} is so nearly redundant that rounding leaves the weights only about "
+            f"{counted(int(-math.log10(doubt)), 'correct digit')}. Leave it out, or add a penalty."
+        )
 
 
 def checked_weights(task: Task, weights: Sequence[Exact], stable: Sum) -> Floats:

@@ -1,14 +1,23 @@
 """The `Formula` that users print."""
 
+import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from symfeat._compiler.evaluator import choose_backend, evaluator
+from symfeat._compiler.horner import nested_sum, with_missing
 from symfeat._compiler.inputs import Inputs
-from symfeat._errors import SymfeatError, warn
-from symfeat._formula.lines import Line, filled, slot
+from symfeat._compiler.signature import Signature
+from symfeat._data.adapters import as_table
+from symfeat._data.table import Floats, Label
+from symfeat._errors import FeatureError, SymfeatError, listing, warn
+from symfeat._formula.export import exported
+from symfeat._formula.lines import Line, exported_values, filled, slot
+from symfeat._formula.slopes import differentiated
 from symfeat._formula.sums import ALL_DIGITS, FORMS, Score, Sum, rounded
 from symfeat._language import nodes
+from symfeat._language.calculus import derivatives
 from symfeat._language.latex import Latex, aligned, fits_a_line
 from symfeat._language.nodes import Node
 from symfeat._language.printing import text
@@ -40,7 +49,7 @@ class Formula:
         """For maths mode, with amsmath. `symbols` gives your own LaTeX for a column, as in {"weight": "w"}."""
         scores = self._printed(digits, form)
         letters = {slot(i).value: f"s_{{{i + 1}}}" if len(scores) > 1 else "s" for i in range(len(scores))}
-        style, rows = Latex({**(symbols or {}), **letters}), []
+        style, rows = Latex({**_checked_symbols(symbols), **letters}), []
         for line in self._lines:
             left, right = line.left_latex(style), filled(line.shown, scores)
             if line.shown.op == "input" or fits_a_line(left + style.pieces([right])[0].text):
@@ -61,6 +70,57 @@ class Formula:
         scores = [score.shortest().node() for score in self._scores]
         results = [to_sympy(filled(line.value, scores)) for line in self._lines]
         return results[0] if len(results) == 1 else sympy.Matrix(results)
+
+    def diff(self, name: str) -> "Formula":
+        """The partial derivative in an input, as another formula. A step has the slope 0, even where it jumps."""
+        name = str(name)
+        if name not in self._inputs.names:
+            raise FeatureError(f"The formula has no input {name!r}. Its inputs are {listing(self._inputs.names)}.")
+        if name in Signature.of(self._terms).as_text or name in self._inputs.levels:
+            raise FeatureError(f"The input {name!r} is a category, so the formula has no slope in it.")
+        count = len(self._scores)
+        slopes = derivatives([line.value for line in self._lines], {slot(i): slot(count + i) for i in range(count)})
+        if nodes.ZERO in slopes:
+            raise SymfeatError("A perceptron's decision is a step, which has no slope. Fit Logistic() instead.")
+        lines = tuple(
+            dataclasses.replace(line, shown=slope, value=slope, derivatives=(*line.derivatives, name))
+            for line, slope in zip(self._lines, slopes, strict=True)
+        )
+        return Formula(lines, self._scores + tuple(differentiated(score, name) for score in self._scores), self._inputs)
+
+    def evaluate(self, data: Any) -> Floats:
+        """The right-hand side at full precision on each row, with a column for each line if there are several."""
+        table, outputs = as_table(data), self._outputs([line.value for line in self._lines])
+        run = evaluator(outputs, choose_backend(table.rows, len(self._terms)))
+        values = run(self._inputs.block(table, run.signature.inputs))
+        return values[:, 0] if len(outputs) == 1 else values
+
+    __call__ = evaluate
+
+    def export(
+        self,
+        to: str,
+        *,
+        name: str | None = None,
+        dialect: str | None = None,
+        cells: Mapping[str, str] | None = None,
+        label: Label | None = None,
+    ) -> str:
+        """Source code at full precision, `to` "c", "python", "sql" or "excel".
+
+        `name` names the function. `dialect` is "sqlite", "duckdb" or "postgres". `cells` gives each input's cell, as in
+        {"weight": "A2"}. A logistic model exports its probability; with more than two classes, that of `label`.
+        """
+        outputs = self._outputs(exported_values(self._lines, label))
+        return exported(to, outputs, self._inputs, name=name, dialect=dialect, cells=cells)
+
+    @property
+    def _terms(self) -> tuple[Node, ...]:
+        return self._scores[0].plain.terms
+
+    def _outputs(self, values: list[Node]) -> tuple[Node, ...]:
+        sums = [nested_sum(score.stable.terms, score.stable.weights) for score in self._scores]
+        return tuple(with_missing(filled(value, sums), self._terms) for value in values)
 
     def boundary(self) -> "Equation":
         """Where a classifier's score is 0, as an equation whose leading weight is 1."""
@@ -96,7 +156,7 @@ class Equation:
         return " = ".join(map(text, self._sides(_digits_for(self._zero, digits))))
 
     def latex(self, *, digits: int | None = None, symbols: Mapping[str, str] | None = None) -> str:
-        style, (left, right) = Latex(symbols), self._sides(_digits_for(self._zero, digits))
+        style, (left, right) = Latex(_checked_symbols(symbols)), self._sides(_digits_for(self._zero, digits))
         rows = style.wrapped(left)
         rows[-1] += f" = {style.pieces([right])[0].text}"
         return aligned([("", rows[0]), *(("", rf"\quad {row}") for row in rows[1:])])
@@ -126,6 +186,12 @@ def _checked(digits: int | None) -> int | None:
     if digits is not None:
         check_count("digits", digits, 1, ALL_DIGITS)
     return digits
+
+
+def _checked_symbols(symbols: object) -> Mapping[str, str]:
+    if symbols is not None and not (isinstance(symbols, Mapping) and all(isinstance(s, str) for s in symbols.values())):
+        raise SymfeatError(f'symbols must be a dict from columns to LaTeX, such as {{"weight": "w"}}, not {symbols!r}.')
+    return symbols or {}
 
 
 def _digits_for(total: Sum, wanted: int | None) -> int:

@@ -35,7 +35,7 @@ class Sum:
 
     def node(self, digits: int = ALL_DIGITS) -> Node:
         pairs = [(w, term) for w, term in zip(rounded(self.weights, digits), self.terms, strict=True) if w]
-        if len(pairs) > 1 and pairs[0][1] is ONE and pairs[0][0] < 0 < pairs[1][0]:
+        if len(pairs) in (2, 3) and pairs[0][1] is ONE and pairs[0][0] < 0 < pairs[1][0]:
             pairs.append(pairs.pop(0))  # 3*x - 2 rather than -2 + 3*x
         return nodes.total(nodes.weighted(weight, term) for weight, term in pairs)
 
@@ -97,7 +97,7 @@ def measured(
 ) -> Sum:
     """A change d in the weights moves the fit by the norm of effects @ d. `ranking` puts lower degrees first."""
     with np.errstate(all="ignore"):
-        sizes = np.linalg.norm(effects, tolerance.order, axis=0)
+        sizes = (np.add if tolerance.order == 1 else np.hypot).reduce(np.abs(effects), axis=0)
         if not np.isfinite(sizes @ weights):
             return Sum(tuple(terms), tuple(np.nan_to_num(weights).tolist()), (np.finfo(float).max,) * ALL_DIGITS)
         shown = _without_noise(weights, effects, ranking, tolerance.negligible)

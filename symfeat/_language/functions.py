@@ -16,6 +16,7 @@ class Function:
     latex: str = ""  # a command to apply, or a template with #1 and #2; by default the name, upright
     parameters: str = "x"
     aliases: tuple[str, ...] = ()
+    slopes: str = ""  # its derivative in each parameter, separated by semicolons; none for a step
 
     @property
     def arity(self) -> int:
@@ -66,36 +67,48 @@ def _by_name(*rows: Function) -> dict[str, Function]:
 
 
 FUNCTIONS = _by_name(
-    Function("sin", np.sin, "sin", r"\sin"),
-    Function("cos", np.cos, "cos", r"\cos"),
-    Function("tan", np.tan, "tan", r"\tan"),
-    Function("asin", np.arcsin, "asin", r"\arcsin", aliases=("arcsin",)),
-    Function("acos", np.arccos, "acos", r"\arccos", aliases=("arccos",)),
-    Function("atan", np.arctan, "atan", r"\arctan", aliases=("arctan",)),
-    Function("atan2", np.arctan2, "atan2", parameters="y, x", aliases=("arctan2",)),
-    Function("sinh", np.sinh, "sinh", r"\sinh"),
-    Function("cosh", np.cosh, "cosh", r"\cosh"),
-    Function("tanh", np.tanh, "tanh", r"\tanh"),
-    Function("exp", np.exp, _symbolic_exp, r"\exp"),
-    Function("expm1", np.expm1, lambda sp, x: _symbolic_exp(sp, x) - 1, r"\left(e^{#1} - 1\right)"),
-    Function("log", np.log, "log", r"\ln", aliases=("ln",)),
-    Function("log1p", np.log1p, lambda sp, x: sp.log(1 + x)),
-    Function("log2", np.log2, lambda sp, x: sp.log(x, 2), r"\log_{2}"),
-    Function("log10", np.log10, lambda sp, x: sp.log(x, 10), r"\log_{10}"),
-    Function("sqrt", np.sqrt, "sqrt", r"\sqrt{#1}"),
-    Function("cbrt", np.cbrt, lambda sp, x: sp.sign(x) * sp.cbrt(abs(x)), r"\sqrt[3]{#1}"),
-    Function("abs", np.abs, "Abs", r"\left|#1\right|"),
+    Function("sin", np.sin, "sin", r"\sin", slopes="cos(x)"),
+    Function("cos", np.cos, "cos", r"\cos", slopes="-sin(x)"),
+    Function("tan", np.tan, "tan", r"\tan", slopes="1/cos(x)**2"),
+    Function("asin", np.arcsin, "asin", r"\arcsin", aliases=("arcsin",), slopes="1/sqrt(1 - x**2)"),
+    Function("acos", np.arccos, "acos", r"\arccos", aliases=("arccos",), slopes="-1/sqrt(1 - x**2)"),
+    Function("atan", np.arctan, "atan", r"\arctan", aliases=("arctan",), slopes="1/(1 + x**2)"),
+    Function(
+        "atan2",
+        np.arctan2,
+        "atan2",
+        parameters="y, x",
+        aliases=("arctan2",),
+        slopes="x/(x**2 + y**2); -y/(x**2 + y**2)",
+    ),
+    Function("sinh", np.sinh, "sinh", r"\sinh", slopes="cosh(x)"),
+    Function("cosh", np.cosh, "cosh", r"\cosh", slopes="sinh(x)"),
+    Function("tanh", np.tanh, "tanh", r"\tanh", slopes="1/cosh(x)**2"),
+    Function("exp", np.exp, _symbolic_exp, r"\exp", slopes="exp(x)"),
+    Function("expm1", np.expm1, lambda sp, x: _symbolic_exp(sp, x) - 1, r"\left(e^{#1} - 1\right)", slopes="exp(x)"),
+    Function("log", np.log, "log", r"\ln", aliases=("ln",), slopes="1/x"),
+    Function("log1p", np.log1p, lambda sp, x: sp.log(1 + x), slopes="1/(1 + x)"),
+    Function("log2", np.log2, lambda sp, x: sp.log(x, 2), r"\log_{2}", slopes="1/(x*log(2))"),
+    Function("log10", np.log10, lambda sp, x: sp.log(x, 10), r"\log_{10}", slopes="1/(x*log(10))"),
+    Function("sqrt", np.sqrt, "sqrt", r"\sqrt{#1}", slopes="1/(2*sqrt(x))"),
+    Function("cbrt", np.cbrt, lambda sp, x: sp.sign(x) * sp.cbrt(abs(x)), r"\sqrt[3]{#1}", slopes="1/(3*cbrt(x)**2)"),
+    Function("abs", np.abs, "Abs", r"\left|#1\right|", slopes="sign(x)"),
     Function("sign", np.sign, "sign", r"\operatorname{sgn}"),
     Function("floor", np.floor, "floor", r"\left\lfloor #1\right\rfloor"),
     Function("ceil", np.ceil, "ceiling", r"\left\lceil #1\right\rceil"),
-    Function("mod", np.mod, "Mod", parameters="x, divisor"),
-    Function("min", lambda *values: functools.reduce(np.minimum, values), "Min", r"\min", "a, b, ..."),
-    Function("max", lambda *values: functools.reduce(np.maximum, values), "Max", r"\max", "a, b, ..."),
+    Function("mod", np.mod, "Mod", parameters="x, divisor", slopes="1; -floor(x/divisor)"),
+    Function(
+        "min", lambda *values: functools.reduce(np.minimum, values), "Min", r"\min", "a, b, ...", slopes="a <= b; a > b"
+    ),
+    Function(
+        "max", lambda *values: functools.reduce(np.maximum, values), "Max", r"\max", "a, b, ...", slopes="a >= b; a < b"
+    ),
     Function(
         "clip",
         lambda x, low, high: np.minimum(np.maximum(x, low), high),
         lambda sp, x, low, high: sp.Min(sp.Max(x, low), high),
         parameters="x, low, high",
+        slopes="low <= x <= high; x < low <= high; max(x, low) > high",
     ),
     Function(
         "where",
@@ -103,10 +116,19 @@ FUNCTIONS = _by_name(
         lambda sp, condition, yes, no: sp.Piecewise((yes, sp.Ne(condition, 0)), (no, True)),
         parameters="condition, a, b",
     ),
-    Function("sigmoid", _sigmoid, lambda sp, x: 1 / (1 + _symbolic_exp(sp, -x)), r"\sigma", aliases=("σ",)),
-    Function("softplus", lambda x: np.logaddexp(0.0, x), lambda sp, x: sp.log(1 + _symbolic_exp(sp, x))),
-    Function("relu", lambda x: np.maximum(x, 0.0), lambda sp, x: sp.Max(x, 0), r"\left(#1\right)_{+}"),
-    Function("erf", lambda x: _special("erf")(x), "erf"),
+    Function(
+        "sigmoid",
+        _sigmoid,
+        lambda sp, x: 1 / (1 + _symbolic_exp(sp, -x)),
+        r"\sigma",
+        aliases=("σ",),
+        slopes="sigmoid(x)*sigmoid(-x)",
+    ),
+    Function(
+        "softplus", lambda x: np.logaddexp(0.0, x), lambda sp, x: sp.log(1 + _symbolic_exp(sp, x)), slopes="sigmoid(x)"
+    ),
+    Function("relu", lambda x: np.maximum(x, 0.0), lambda sp, x: sp.Max(x, 0), r"\left(#1\right)_{+}", slopes="x > 0"),
+    Function("erf", lambda x: _special("erf")(x), "erf", slopes="2/sqrt(pi)*exp(-x**2)"),
     Function(
         "chebyshevt", lambda n, x: _special("eval_chebyt")(int(n), x), "chebyshevt", r"T_{#1}\!\left(#2\right)", "n, x"
     ),
@@ -125,12 +147,12 @@ COMPARISONS = _by_name(
 )
 
 ARITHMETIC = _by_name(
-    Function("neg", np.negative, lambda sp, x: -x),
-    Function("+", np.add, "Add", parameters="a, b"),
-    Function("-", np.subtract, lambda sp, a, b: a - b, parameters="a, b"),
-    Function("*", np.multiply, "Mul", parameters="a, b"),
-    Function("/", np.divide, lambda sp, a, b: a / b, parameters="a, b"),
-    Function("**", np.power, _symbolic_power, parameters="a, b"),
+    Function("neg", np.negative, lambda sp, x: -x, slopes="-1"),
+    Function("+", np.add, "Add", parameters="a, b", slopes="1; 1"),
+    Function("-", np.subtract, lambda sp, a, b: a - b, parameters="a, b", slopes="1; -1"),
+    Function("*", np.multiply, "Mul", parameters="a, b", slopes="b; a"),
+    Function("/", np.divide, lambda sp, a, b: a / b, parameters="a, b", slopes="1/b; -a/b**2"),
+    Function("**", np.power, _symbolic_power, parameters="a, b", slopes="b*a**(b - 1); a**b*log(a)"),
 )
 
 OPERATIONS = FUNCTIONS | COMPARISONS | ARITHMETIC

@@ -91,18 +91,18 @@ def chebyshev(variables: Sequence[Node], degree: int) -> list[Node]:
     return _graded_products(variables, degree, lambda variable, n: _orthogonal("chebyshevt", variable, n))
 
 
-def fourier(variables: Sequence[Node], harmonics: int, period: float | None, pi: Node) -> list[Node]:
+def fourier(variables: Sequence[Node], harmonics: int, period: Node | None, pi: Node) -> list[Node]:
     check_term_count(2 * harmonics * len(variables))
-    if period is not None and not 0 < period < math.inf:
-        raise FeatureError(f"The period must be a positive number, not {period:g}.")
+    if period is not None and not 0 < (period.constant or 0) < math.inf:
+        raise FeatureError("The period must be a positive number.")
     terms = []
     for variable in variables:
         for harmonic in range(1, harmonics + 1):
-            if period is None or period == math.tau:
+            if period is None or period.constant == math.tau:
                 angle = nodes.product([number(harmonic), variable])
             else:
                 angle = nodes.product([number(2 * harmonic), pi, variable])
-                angle = angle if period == 1 else apply("/", angle, number(period))
+                angle = angle if period is ONE else apply("/", angle, period)
             terms += [apply("sin", angle), apply("cos", angle)]
     return terms
 

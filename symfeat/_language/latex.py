@@ -115,7 +115,7 @@ class Latex(Style):
         joined = texts[0]
         for left, right in itertools.pairwise(texts):
             words = left.startswith(r"\mathrm") and right.startswith(r"\mathrm")
-            joined += (r" \cdot " if words or right[0].isdigit() else r"\,") + right
+            joined += (r" \cdot " if words or re.match(r"(\\mathrm\{|\\mathbf\{)?\d", right) else r"\,") + right
         return joined
 
     def power(self, node: Node, base: Piece, exponent: Piece) -> Piece:
@@ -141,7 +141,10 @@ class Latex(Style):
             return Piece(rf"\begin{{cases}} {cases} \end{{cases}}", SUM)
         template = FUNCTIONS[node.op].latex or rf"\operatorname{{{node.op}}}"
         if "#" in template:
-            return Piece(re.sub(r"#(\d)", lambda match: texts[int(match[1]) - 1], template), ATOM)
+            return Piece(
+                re.sub(r"#(\d)", lambda match: texts[int(match[1]) - 1], template),
+                POWER if "sqrt" in template else ATOM,
+            )
         # A power of ln(x) gets brackets, as ln(x)^2 could be read as the logarithm of x^2.
         return Piece(template + self._arguments(", ".join(texts)), POWER)
 
@@ -157,7 +160,24 @@ class Latex(Style):
         signs, parts = zip(*nodes.chain(total, ("+", "-")), strict=True)
         pieces = self.pieces(parts)
         summands = [pieces[0].text] if len(pieces) == 1 else self.summands(signs, pieces)
-        return _wrapped(summands, _LINE_WIDTH - min(indent, _LINE_WIDTH // 2))
+        width = _LINE_WIDTH - min(indent, _LINE_WIDTH // 2)
+        return _wrapped(
+            [bit for pair in zip(parts, summands, strict=True) for bit in self._opened(*pair, width)], width
+        )
+
+    def _opened(self, part: Node, text: str, width: int) -> list[str]:
+        """A summand too long for a line, in pieces, if it ends with a sum in brackets."""
+        last = part.args[0] if part.op == "neg" else part
+        last = last.args[-1] if last.op == "*" else last
+        inner = last.args[0] if len(last.args) == 1 else last
+        if _width(text) <= width or inner.op not in ("+", "-"):
+            return [text]
+        bracketed = self.bracket(self.pieces([inner])[0].text)
+        if not text.endswith(bracketed):
+            return [text]
+        signs, parts = zip(*nodes.chain(inner, ("+", "-")), strict=True)
+        bits = self.summands(signs, self.pieces(parts))
+        return [text.removesuffix(bracketed) + r"\biggl(" + bits[0], *bits[1:-1], bits[-1] + r"\biggr)"]
 
     def equation(self, left: str, right: Node) -> list[tuple[str, str]]:
         """left = right, as rows for `aligned`."""
@@ -187,7 +207,7 @@ def _is_decimal(text: str) -> bool:
 
 def _width(text: str) -> int:
     """Roughly how many characters wide some LaTeX is when set."""
-    text = re.sub(r"\\(left|right|mathrm|mathbf|operatorname|text|frac|begin|end|[,;!])|[{}^_]", "", text)
+    text = re.sub(r"\\(left|right|bigg[lr]|mathrm|mathbf|operatorname|text|frac|begin|end|[,;!])|[{}^_]", "", text)
     return len(re.sub(r"\\(times|cdot|le|ge|ne|pi)\b", "x", text).replace("\\", ""))
 
 

@@ -59,10 +59,10 @@ def _rounded(value: float, step: float) -> float:
 
 
 def spline(x: Node, columns: int, learner: Learner) -> list[Node]:
-    """A natural cubic spline, as x and smooth ramps: each is 0 before three knots and has slope 1 after them."""
+    """A natural cubic spline, as a line and smooth ramps: each is 0 before three knots and has slope 1 after them."""
     check_term_count(columns)
     knots = _knots(x, columns + 1, learner)
-    terms = [x]
+    terms = [nodes.shifted(x, knots[0])]
     for first, middle, last in zip(knots, knots[1:], knots[2:], strict=False):
         a, b, c = (Fraction(repr(knot)) for knot in (first, middle, last))
         rising, levelling = (
@@ -88,7 +88,13 @@ def _knots(x: Node, count: int, learner: Learner) -> list[float]:
         knots = [ordered[round(i * (len(ordered) - 1) / (count - 1))] for i in range(count)]
     gaps = [high - low for low, high in itertools.pairwise(knots)]
     inner = (_rounded(knot, min(pair) / 20) for knot, pair in zip(knots[1:], itertools.pairwise(gaps), strict=False))
-    return [knots[0], *inner, knots[-1]]
+    # The ends move inwards, if at all, so that the line is straight everywhere beyond the data.
+    return [_inwards(knots[0], gaps[0] / 100), *inner, -_inwards(-knots[-1], gaps[-1] / 100)]
+
+
+def _inwards(low: float, step: float) -> float:
+    nearest = _rounded(low, step)
+    return nearest if nearest >= low else _rounded(low + 10.0 ** math.floor(math.log10(step)), step)
 
 
 def rbf(variables: Sequence[Node], count: int, learner: Learner) -> list[Node]:

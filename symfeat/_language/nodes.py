@@ -9,7 +9,7 @@ Invariants:
 import os
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -215,6 +215,11 @@ def fold(
     for node, below in _walk(roots, children):
         results[node] = visit(node, [results[child] for child in below])
     return [results[root] for root in roots]
+
+
+def substituted(term: Node, values: Mapping[Node, Node]) -> Node:
+    """With some of its leaves replaced."""
+    return fold([term], lambda node, args: apply(node.op, *args) if args else values.get(node, node))[0]
 
 
 def input_names(roots: Iterable[Node]) -> tuple[str, ...]:

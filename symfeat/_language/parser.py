@@ -1,5 +1,6 @@
 """Tokens to postfix steps, by the shunting-yard method, which needs no recursion."""
 
+import re
 from dataclasses import dataclass
 
 from symfeat._errors import FeatureError
@@ -8,6 +9,7 @@ from symfeat._language.limits import MAX_CHARACTERS, MAX_NESTING
 from symfeat._language.tokens import Source, Token
 
 _PRECEDENCE = dict.fromkeys(COMPARISONS, 1) | {"+": 2, "-": 2, "*": 3, "/": 3, "neg": 4, "**": 5}
+_COMMA_IN_NUMBER = re.compile(r"0,\d.*|\d+,\d{3}", re.DOTALL)
 _OPERANDS = ("number", "name", "quoted", "text")
 
 
@@ -98,6 +100,8 @@ class _Parser:
             self._close(token)
             return False
         if not self.brackets:
+            if token.kind == "," and _COMMA_IN_NUMBER.fullmatch(self.source.text, self.output[0].start, token.end + 3):
+                raise self._error(token, "a comma separates terms. Write 0.5 and 1000, with no comma inside.")
             self.terms.append(self.output)
             self.output = []
         elif token.kind == "end":
@@ -132,6 +136,10 @@ class _Parser:
         first, second = (self.source.text[token.start : token.end] for token in (left, right))
         if left.kind == "name" and left.text in SPELLINGS:
             remedy = f"A function takes brackets: {first}({second})."
+        elif right.text in ("and", "or", "if"):
+            remedy = "For 'and' write (a > 0)*(b > 0), for 'or' max(a > 0, b > 0), and for 'if' where(a > 0, b, c)."
+        elif left.kind == "superscript" and right.kind == "(":
+            remedy = "To multiply, put * before the bracket. A function's power comes last: sin(x)²."
         elif left.kind == "name" and right.kind == "name":
             remedy = (
                 f"Write {first}*{second} to multiply, a comma between terms, or backticks round a name with spaces."

@@ -116,7 +116,7 @@ class Ring:
         if node.op in ("+", "-"):
             result: Polynomial = {}
             for (op, _), part in zip(nodes.chain(node, ("+", "-")), parts, strict=True):
-                self._spend(len(part))
+                self._spend(sum(1 + abs(c.numerator).bit_length() // 256 for c in part.values()))
                 add_into(result, part, 1 if op == "+" else -1)
             return result
         if node.op == "neg":
@@ -136,7 +136,8 @@ class Ring:
     def _product(self, factors: list[Polynomial]) -> Polynomial:
         result = factors[0]
         for factor in factors[1:]:
-            self._spend(len(result) * len(factor))
+            longest = max((abs(c.numerator).bit_length() for c in result.values()), default=0)
+            self._spend(len(result) * len(factor) * (1 + longest // 256))
             result = multiply(result, factor)
         return result
 

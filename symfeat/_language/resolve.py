@@ -17,6 +17,18 @@ from symfeat._language.tokens import Source, is_plain_name
 
 _FROM_SUBSCRIPT = str.maketrans("₀₁₂₃₄₅₆₇₈₉", "0123456789")
 
+_WRITTEN_OUT = {
+    "asinh": "log(x + sqrt(x**2 + 1))",
+    "acosh": "log(x + sqrt(x**2 - 1))",
+    "atanh": "log((1 + x)/(1 - x))/2",
+    "cot": "1/tan(x)",
+    "sec": "1/cos(x)",
+    "csc": "1/sin(x)",
+    "erfc": "1 - erf(x)",
+    "logit": "log(x/(1 - x))",
+    "pow": "x**y",
+    "round": "floor(x + 0.5)",
+}
 _BY_DEGREE: dict[str, Callable[[Sequence[Node], int], list[Node]]] = {
     "poly": generators.poly,
     "polykernel": generators.polykernel,
@@ -95,7 +107,7 @@ def read_terms(items: Sequence[str | Node], scope: Scope, *, intercept: bool = F
 
 class _Option(NamedTuple):
     name: str
-    value: float
+    value: Node
 
 
 _Value = Node | list[Node] | _Option
@@ -140,10 +152,7 @@ class _Resolver:
             case "name" | "quoted":
                 return self._name(step.text, quoted=step.kind == "quoted")
             case "keyword":
-                value = _single(args[0], step.text).constant
-                if value is None:
-                    raise FeatureError(f"The option {step.text} must be a number.")
-                return _Option(step.text, value)
+                return _Option(step.text, _single(args[0], step.text))
             case "call":
                 return self._generate(step.text, args) if step.text in _USAGE else self._call(step.text, args)
             case "chained":
@@ -182,12 +191,15 @@ class _Resolver:
     def _call(self, name: str, args: list[_Value]) -> Node:
         function = SPELLINGS.get(name)
         if function is None:
+            if name in _WRITTEN_OUT:
+                raise FeatureError(f"There is no function {name!r}. Write {_WRITTEN_OUT[name]}.")
             guess = nearest(name, [*SPELLINGS, *_USAGE])
             if name in (self.scope.columns or ()) or name in CONSTANTS or not guess:
                 raise FeatureError(f"There is no function {name!r}. To multiply, write {name}*(...).")
             raise FeatureError(f"There is no function {name!r}. Did you mean {guess!r}?")
         if not function.accepts(len(args)):
-            raise FeatureError(f"Wrong number of arguments: write {name}({function.parameters}).")
+            other = ", or log(x)/log(b) for the base b" * (function.name == "log")
+            raise FeatureError(f"Wrong number of arguments: write {name}({function.parameters}){other}.")
         values = [_single(arg, name) for arg in args]
         if function.name in ORTHOGONAL:
             values[0] = nodes.number(_count(values[0], "The degree", 0, MAX_DEGREE))

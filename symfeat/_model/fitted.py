@@ -3,9 +3,8 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from symfeat._data.table import Floats
+from symfeat._data.table import Floats, Label
 from symfeat._design.binding import Bound
-from symfeat._design.classes import Label
 from symfeat._formula.sums import Score, Sum
 from symfeat._language.nodes import Node
 from symfeat._model.report import Report

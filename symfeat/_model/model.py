@@ -142,7 +142,10 @@ class Model:
 
     def evaluate(self, data: Any, target: Any = None, *, sample_weight: Any = None) -> Report:
         """The score on other rows. The target is the model's own, unless a name, expression or array is given."""
-        return assess(self._fitted, *self._sample(data, target, sample_weight))
+        sample, wanted = self._sample(data, target, sample_weight)
+        for name, ends in sample.census.ranges.items():
+            self._predictor.check_range(name, *ends)
+        return assess(self._fitted, sample, wanted)
 
     def loss(self, data: Any, target: Any = None, *, weights: Any = None, sample_weight: Any = None) -> float:
         """What the method minimises, penalty included, at the fitted weights or at others."""
@@ -162,7 +165,7 @@ class Model:
 
     def _sample(self, data: Any, target: Any, sample_weight: Any) -> tuple[Sample, Target]:
         fitted, table = self._fitted, as_table(data)
-        if target is None and not set(nodes.input_names([fitted.target])) <= set(table.kinds):
+        if target is None and not (fitted.named_target and set(nodes.input_names([fitted.target])) <= set(table.kinds)):
             raise DataError(f"The data does not have the target, {text(fitted.target)}. Pass it after the data.")
         wanted = Target.of(fitted.target if target is None else target, table)
         if wanted.values is None and wanted.node is not fitted.target and fitted.named_target:

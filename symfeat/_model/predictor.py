@@ -40,7 +40,7 @@ class Predictor:
         outputs, extremes = run.with_extremes(block)
         scores = self._finished(outputs)
         for name, (low, high) in zip(run.signature.inputs, extremes.tolist(), strict=True):
-            self._check_range(name, low, high)
+            self.check_range(name, low, high)
         self._check_finite(block, scores, None)
         return scores
 
@@ -57,12 +57,12 @@ class Predictor:
         with np.errstate(all="ignore"):
             return np.concatenate([[], *(np.linalg.norm(run(p) @ uncertainty.of_columns, axis=1) for p in pieces)])
 
-    def _check_range(self, name: str, low: float, high: float) -> None:
+    def check_range(self, name: str, low: float, high: float) -> None:
         least, most = self._fitted.ranges.get(name, (-np.inf, np.inf))
         if low < least - (most - least) or high > most + (most - least):
             warn(
-                f"The input {name!r} reaches {low if least - low > high - most else high:g}, far outside the range "
-                f"{least:g} to {most:g} that the model was fitted on. Predictions there may mean nothing."
+                f"The input {name!r} reaches {low if least - low > high - most else high:.12g}, far outside the range "
+                f"{least:.12g} to {most:.12g} that the model was fitted on. Predictions there may mean nothing."
             )
 
     def _check_finite(self, block: Block, scores: Floats, numbers: np.ndarray | None) -> None:

@@ -45,6 +45,16 @@ class Folds:
             )
         return cls(rows, int(folds), held_out, seed, in_time_order, given)
 
+    @classmethod
+    def test_only(cls, rows: int, test: float | None, seed: int) -> "Folds":
+        check_count("seed", seed, 0)
+        return cls(rows, 1, 0 if test is None else held_out_count(test, rows), seed, False)
+
+    @property
+    def learning(self) -> "Part | None":
+        """All but the test rows."""
+        return self.part(list(range(self.groups))) if self.held_out else None
+
     @property
     def groups(self) -> int:
         return self.count + self.in_time_order

@@ -67,7 +67,7 @@ def select(
     rows = [done[i] for i in range(len(pairs))]
     winner = _winner(rows, rule, validation.first_error)
     rows[winner] = dataclasses.replace(rows[winner], chosen=True)
-    best, score = validation.refit(*pairs[winner])
+    best, score = fit_and_test(request, request.draft(maps[pairs[winner][0]]), pairs[winner][1], validation.folds)
     return Choice(best, Candidates.of(rows, metric), score, validation.folds)
 
 
@@ -101,7 +101,7 @@ def _winner(rows: list[Candidate], rule: str, first_error: SymfeatError | None) 
 class _Validation:
     def __init__(self, request: Request, folds: Folds, maps: list[Any], metric: str) -> None:
         self.request, self.folds, self.maps, self.metric = request, folds, maps, metric
-        self.learning = folds.part(list(range(folds.groups)))
+        self.all_groups = list(range(folds.groups))
         self.passes: list[SharedPass] = []
         self.first_error: SymfeatError | None = None
         self.drafts = [self._draft(features) for features in maps]
@@ -109,7 +109,9 @@ class _Validation:
     def _draft(self, features: Any) -> Draft | SymfeatError:
         try:
             draft = self.request.draft(features)
-            _ = self.request.sample(draft, self.learning).census  # finds a faulty column before it can harm the others
+            _ = self.request.sample(
+                draft, self.folds.learning
+            ).census  # finds a faulty column before it can harm the others
         except SymfeatError as error:
             return error
         return draft
@@ -173,12 +175,12 @@ class _Validation:
             return None
         shared = next((shared for shared in self.passes if shared.serves(terms)), None)
         if shared is None:
-            shared = SharedPass(self._task(draft, list(self.learning.groups)), self.folds)
+            shared = SharedPass(self._task(draft, self.all_groups), self.folds)
             self.passes = [*self.passes[-3:], shared]
         return shared.scores(terms, method)
 
     def _refitting(self, draft: Draft, method: Method) -> Scores:
-        whole = solved(self._task(draft, list(self.learning.groups)), method)
+        whole = solved(self._task(draft, self.all_groups), method)
         losses, weights = [], []
         for groups, held in self.folds.splits():
             sample = self.request.sample(draft, self.folds.part([held]), self._compared)
@@ -194,9 +196,9 @@ class _Validation:
         assert value is not None
         return value**2 if self.metric == "RMSE" else value
 
-    def refit(self, index: int, method: Method) -> tuple[Model, Report | None]:
-        draft = self.drafts[index]
-        assert isinstance(draft, Draft)
-        fitted = solved(Task.of(draft, self.request.sample(draft, self.learning), self.request.target), method)
-        held = self.request.sample(draft, self.folds.part([TEST]))
-        return Model(fitted), assess(fitted, held, self.request.target) if self.folds.held_out else None
+
+def fit_and_test(request: Request, draft: Draft, method: Method, folds: Folds) -> tuple[Model, Report | None]:
+    """Fit on all but the test rows, and score on those if there are any."""
+    fitted = solved(Task.of(draft, request.sample(draft, folds.learning), request.target), method)
+    score = assess(fitted, request.sample(draft, folds.part([TEST])), request.target) if folds.held_out else None
+    return Model(fitted), score

@@ -67,7 +67,9 @@ class SharedPass:
                 batch.take(np.argsort(groups.astype(np.min_scalar_type(self._folds.groups)), kind="stable"))
             )
             ends = np.cumsum(np.bincount(groups, minlength=self._folds.groups))
-            return np.split(matrix, ends[:-1]), np.bincount(groups, batch.weights, self._folds.groups) * 1.0
+            return np.split(matrix, ends[:-1]), np.bincount(groups, batch.weights, self._folds.groups).astype(
+                np.float64
+            )
 
         def reduced(
             summarise: Callable[[Floats], Floats], merge: Callable[[Floats, Floats], Floats]

@@ -1,7 +1,7 @@
 """Ordinary least squares on a triangle: finding redundant columns, solving, and refining."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,6 +42,7 @@ class Solution:
     inverse_factor: Floats  # F, a row for each column, with F @ F.T the inverse of the cross-products
     residual: float
     condition: float
+    doubt: Floats  # for each independent column, the share of what it adds that may be rounding
 
 
 def solve(triangle: Triangle, noise: Floats) -> Solution:
@@ -63,7 +64,10 @@ def solve(triangle: Triangle, noise: Floats) -> Solution:
     inverse_factor[independent] = inverse
     coefficients = inverse_factor @ projection
     condition = float(np.linalg.norm(inverse_factor * norms[:, None]))
-    return Solution((coefficients, np.zeros_like(coefficients)), independent, inverse_factor, residual, condition)
+    doubt = (noise * norms) @ np.abs(inverse_factor)
+    return Solution(
+        (coefficients, np.zeros_like(coefficients)), independent, inverse_factor, residual, condition, doubt
+    )
 
 
 def _independent_columns(factor: Floats, blur: Floats) -> tuple[NDArray[np.intp], Floats, Floats]:
@@ -103,4 +107,4 @@ def refine(solution: Solution, gradient: Callable[[Doubled], Floats], passes: in
         residual, previous = max(float(sums[-1]) - size * size, 0.0), size
         if size <= floor:
             break
-    return Solution(coefficients, solution.independent, solution.inverse_factor, residual, solution.condition)
+    return replace(solution, coefficients=coefficients, residual=residual)

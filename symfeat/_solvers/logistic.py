@@ -130,7 +130,7 @@ def descend(loss_at: Callable[[Floats, bool], Loss], start: Point, unit: float, 
             if found.value + trial.penalty <= history[-1] - 1e-4 * (step @ step) / rate or rate <= 2:
                 break
             rate = max(rate / 2, 2.0)
-        change, gained = found.gradient - loss.gradient, history[-1] - found.value - trial.penalty
+        change, gained = found.gradient - loss.gradient, history[-1] - (found.value + trial.penalty)
         if gained <= 0:
             return Result(point, "converged", tuple(history))
         point, loss = trial, found

@@ -1,0 +1,101 @@
+"""Derivatives of terms, and the rounding error that they imply."""
+
+import functools
+from collections.abc import Mapping, Sequence
+
+from symfeat._language import nodes
+from symfeat._language.functions import OPERATIONS
+from symfeat._language.nodes import ONE, ZERO, Node, apply, number
+from symfeat._language.polynomials import ORTHOGONAL
+from symfeat._language.resolve import Scope, read_terms
+
+
+@functools.cache
+def _template(text: str) -> Node:
+    return read_terms([text], Scope()).terms[0]
+
+
+def _slope(node: Node, place: int) -> Node:
+    """Of the node's own operation, in one of its arguments."""
+    args = node.args
+    if node.op in ORTHOGONAL:
+        return _orthogonal_slope(node.op, int(args[0].value), args[1])
+    if node.op == "**" and place == 0 and args[1].constant is not None:
+        lower = args[1].constant - 1
+        return times(args[1], ONE if lower == 0 else args[0] if lower == 1 else apply("**", args[0], number(lower)))
+    function = OPERATIONS[node.op]
+    if not function.slopes:
+        return ZERO
+    names = function.parameters.split(", ")
+    values = {nodes.column(name): arg for name, arg in zip(names, args, strict=False)}
+    return nodes.substituted(_template(function.slopes.split("; ")[place]), values)
+
+
+def _orthogonal_slope(op: str, degree: int, x: Node) -> Node:
+    """A sum of every other lower polynomial, which unlike the closed form holds at ±1 too."""
+    shares = {k: 2 * k + 1 if op == "legendrep" else degree * (2 if k else 1) for k in range(degree - 1, -1, -2)}
+    return nodes.total(
+        times(number(s), apply(op, number(k), x) if k > 1 else nodes.power(x, k)) for k, s in shares.items()
+    )
+
+
+def _parts(node: Node) -> Sequence[Node]:
+    if node.constant is not None:
+        return ()
+    if node.op in ("min", "max") and len(node.args) > 2:
+        return (functools.reduce(functools.partial(apply, node.op), node.args),)
+    return node.args
+
+
+def times(left: Node, right: Node) -> Node:
+    if left is ZERO or right is ZERO:
+        return ZERO
+    if ONE in (left, right) or left.constant is None:
+        return nodes.product([left, right]) if right.constant is None or ONE in (left, right) else times(right, left)
+    return number(left.value * right.value) if right.op == left.op == "number" else nodes.product([left, right])
+
+
+def _sum(parts: Sequence[Node]) -> Node:
+    return nodes.total(part for part in parts if part is not ZERO and part is not nodes.negate(ZERO))
+
+
+def derivatives(terms: Sequence[Node], slopes: Mapping[Node, Node]) -> list[Node]:
+    """By the chain rule, given the derivatives of some inputs. Other inputs are constant, and so is a step."""
+
+    def visit(node: Node, inner: list[Node]) -> Node:
+        if all(part is ZERO for part in inner):
+            return slopes.get(node, ZERO)
+        if len(inner) < len(node.args):
+            return inner[0]
+        if node.op == "where":  # not as a product, as the branch that is not taken may be NaN
+            return ZERO if inner[1] is inner[2] is ZERO else apply("where", node.args[0], inner[1], inner[2])
+        return _sum([_chained(_slope(node, i), part) for i, part in enumerate(inner) if part is not ZERO])
+
+    return nodes.fold(terms, visit, _parts)
+
+
+def _chained(outer: Node, inner: Node) -> Node:
+    if outer.op == "neg":
+        return nodes.negate(chained) if (chained := _chained(outer.args[0], inner)) is not ZERO else ZERO
+    return apply("/", inner, outer.args[1]) if outer.op == "/" and outer.args[0] is ONE else times(inner, outer)
+
+
+def rounding(terms: Sequence[Node], of_inputs: Mapping[str, Node]) -> list[Node]:
+    """The size of each term's rounding error, in units of the machine's precision, given that of each input."""
+
+    def visit(node: Node, inner: list[Node]) -> Node:
+        if node.op == "input":
+            return of_inputs.get(node.value, ZERO)
+        if not inner:
+            return ZERO
+        if len(inner) < len(node.args):
+            return inner[0]
+        if node.op == "where":
+            return apply("where", node.args[0], inner[1], inner[2])
+        slopes = [(_slope(node, i), part) for i, part in enumerate(inner) if part is not ZERO]
+        carried = [
+            times(apply("abs", s) if s.constant is None else number(abs(s.constant)), part) for s, part in slopes
+        ]
+        return _sum([apply("abs", node), *carried]) if OPERATIONS[node.op].slopes or node.op in ORTHOGONAL else ZERO
+
+    return nodes.fold(terms, visit, _parts)

@@ -1,0 +1,228 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+import sympy
+from helpers import CARS, right_side, shared
+from sklearn.linear_model import LogisticRegression
+
+import symfeat as sf
+
+cars = pd.read_csv(CARS)
+RANDOM = np.random.default_rng(0)
+X = RANDOM.uniform(-1, 1, (400, 2))
+INSIDE = (X**2).sum(axis=1) < 0.6
+NOISY = (X**2).sum(axis=1) + 0.2 * RANDOM.logistic(size=400) > 0.6
+THREE = np.digitize(X[:, 0] + X[:, 1] ** 2 + 0.3 * RANDOM.logistic(size=400), [0, 0.7])
+
+
+def digits():
+    tables = (np.loadtxt(shared(f"digits/features.{part}")) for part in ("train", "test"))
+    return [(table[:, 1:], np.where(table[:, 0] == 1, 1, -1)) for table in tables]
+
+
+def errors(model, parts):
+    return [round(model.evaluate(X, y).error_rate * len(y)) for X, y in parts]
+
+
+@pytest.mark.parametrize(
+    ("degree", "by_sign", "logistic", "loss", "pocket"),
+    [(1, [111, 46], [94, 40], 0.0401562844, 91), (3, [103, 40], [78, 39], 0.0326354186, 75)],
+)
+def test_digits_one_against_all(degree, by_sign, logistic, loss, pocket):
+    parts, terms = digits(), f"poly({degree})"
+    assert errors(sf.fit(terms, *parts[0]), parts) == by_sign
+    model = sf.fit(terms, *parts[0], method=sf.Logistic())
+    assert errors(model, parts) == logistic
+    assert model.report.mean_nll == pytest.approx(loss, abs=5e-11)
+    rates = [sf.fit(terms, *parts[0], method=sf.Perceptron(seed=seed)).report.error_rate for seed in range(10)]
+    assert np.median(rates) * 7291 <= pocket
+
+
+@pytest.mark.parametrize(
+    ("l2", "expected"), [(0, [1, 21]), (1e-3, [1, 20]), (0.1, [1, 14]), (1, [0, 23]), (1e3, [13, 109])]
+)
+def test_weight_decay_on_a_curved_boundary(l2, expected):
+    parts = [(table[:, :2], table[:, 2]) for table in (np.loadtxt(shared(f"lfd/{name}.dta")) for name in ("in", "out"))]
+    model = sf.fit(
+        "poly(2), abs(x1 - x2), abs(x1 + x2)", *parts[0], method=sf.LeastSquares(l2=l2, penalize_constant=True)
+    )
+    assert errors(model, parts) == expected
+
+
+def test_microchips():
+    model = sf.fit("poly(6)", shared("microchip/ex2data2.txt"), "x3", method=sf.Logistic(l2=1))
+    np.testing.assert_allclose(
+        model.weights[:5], [1.27273951, 0.6252718, 1.18108869, -2.01996086, -0.91742375], atol=5e-8
+    )
+    assert model.report.error_rate == pytest.approx(20 / 118)
+
+
+def test_high_earners():
+    model = sf.fit("poly(age, 4)", shared("wage/Wage.csv"), "wage > 250", method=sf.Logistic())
+    np.testing.assert_allclose(
+        model.weights, [-109.553035, 8.99500420, -0.281632087, 3.85798115e-3, -1.94919671e-5], rtol=1e-8
+    )
+    assert 2 * model.report.nll == pytest.approx(701.22, abs=0.005)
+    assert 2 * sf.fit("1", shared("wage/Wage.csv"), "wage > 250", method=sf.Logistic()).report.nll == pytest.approx(
+        730.53, abs=0.005
+    )
+    assert str(model.formula).startswith("P(wage > 250) = sigmoid(")
+
+
+def test_inference_follows_statsmodels():
+    weight = RANDOM.integers(0, 4, len(X))
+    model = sf.fit("poly(2)", X, NOISY, method=sf.Logistic(), sample_weight=weight)
+    Z = model.features.transform(X)
+    theirs = sm.GLM(NOISY * 1.0, Z, sm.families.Binomial(), freq_weights=weight).fit(tol=1e-13)
+    np.testing.assert_allclose(model.weights, theirs.params, rtol=1e-9)
+    np.testing.assert_allclose(model.standard_errors, theirs.bse, rtol=1e-6)
+    np.testing.assert_allclose(model.predict_interval(X), theirs.get_prediction(Z).conf_int(), rtol=1e-5)
+    assert (model.report.nll, model.report.aic) == pytest.approx((-theirs.llf, theirs.aic))
+
+
+@pytest.mark.parametrize("y", [NOISY, THREE], ids=["two", "three"])
+@pytest.mark.parametrize(("l1", "l2"), [(0, 0), (0, 2), (3, 0), (1, 1)])
+def test_weights_agree_with_scikit_learn_and_descent_with_newton(y, l1, l2):
+    model = sf.fit("poly(2)", X, y, method=sf.Logistic(l1=l1, l2=l2))
+    Z, total = model.features.transform(X)[:, 1:], l1 + l2
+    solver = "saga" if l1 else "newton-cg"
+    theirs = LogisticRegression(
+        C=1 / total if total else np.inf, l1_ratio=l1 / (total or 1), solver=solver, tol=1e-12, max_iter=10**5
+    ).fit(Z, y)
+    np.testing.assert_allclose(model.predict_proba(X), theirs.predict_proba(Z), atol=1e-7)
+    np.testing.assert_allclose(
+        np.atleast_2d(model.weights), np.column_stack([theirs.intercept_, theirs.coef_]), atol=1e-6
+    )
+    assert model.standard_errors.shape == model.weights.shape
+    descent = sf.fit("poly(2)", X, y, method=sf.Logistic(l1=l1, l2=l2, solver="gd"))
+    assert descent.loss_history[-1] == pytest.approx(model.loss(X, y), rel=1e-9)
+    assert (np.diff(descent.loss_history) < 0).all()
+    assert len(descent.loss_history) > len(model.loss_history)
+
+
+@pytest.mark.parametrize(
+    ("y", "method"),
+    [(NOISY, sf.Logistic(l2=1)), (THREE, sf.Logistic(l1=0.5, standardize=True)), (X[:, 0] ** 3, sf.LeastSquares(l2=3))],
+)
+def test_gradients_agree_with_finite_differences(y, method):
+    model = sf.fit("poly(2)", X, y, method=method)
+    at = np.random.default_rng(0).normal(size=model.weights.shape)
+    steps = 1e-6 * np.eye(at.size).reshape(-1, *at.shape)
+    expected = [(model.loss(X, y, weights=at + step) - model.loss(X, y, weights=at - step)) / 2e-6 for step in steps]
+    np.testing.assert_allclose(model.gradient(X, y, weights=at).ravel(), expected, atol=1e-5)
+    assert np.abs(model.gradient(X, y)[model.weights != 0]).max() < 1e-8
+
+
+@pytest.mark.parametrize("method", [sf.Logistic(), sf.Logistic(l2=1, standardize=True)])
+def test_units_change_no_probability(method):
+    expected = sf.fit("poly(3)", X, NOISY, method=method).predict_proba(X)
+    for moved in (X * 0.1, X * 1e6, *([] if method.l2 else [X + 2000])):
+        np.testing.assert_allclose(
+            sf.fit("poly(3)", moved, NOISY, method=method).predict_proba(moved), expected, atol=1e-9
+        )
+
+
+@pytest.mark.parametrize("solver", ["newton", "gd"])
+def test_separable_classes_get_a_warning_and_a_finite_model(solver):
+    with pytest.warns(sf.SymfeatWarning, match="separate the classes"):
+        model = sf.fit("x1**2, x2**2", X, INSIDE, method=sf.Logistic(solver=solver))
+    assert np.isfinite(model.weights).all()
+    assert (model.predict(X) == INSIDE).all()
+    assert not model.report.converged
+
+
+def test_a_group_of_one_class_is_reported():
+    with pytest.warns(sf.SymfeatWarning, match="separate some of the rows"):
+        sf.fit("x1, x2 > 0.9", X, NOISY | (X[:, 1] > 0.9), method=sf.Logistic())
+
+
+def test_a_fit_that_runs_out_of_steps_says_so(monkeypatch):
+    monkeypatch.setattr("symfeat._solvers.logistic._DESCENT_STEPS", 2)
+    with pytest.warns(sf.SymfeatWarning, match="not converged"):
+        assert not sf.fit("poly(2)", X, NOISY, method=sf.Logistic(solver="gd")).report.converged
+
+
+@pytest.mark.parametrize("labels", [("no", "yes"), (False, True), (-1, 1), (0.5, 7.5)])
+@pytest.mark.parametrize("method", [sf.Logistic(), sf.Perceptron()])
+def test_labels_are_any_two_values(labels, method):
+    y = np.array(labels)[NOISY * 1]
+    model = pickle.loads(pickle.dumps(sf.fit("poly(2)", X, y, method=method)))
+    assert model.classes.tolist() == list(labels)
+    assert model.predict(X).dtype == y.dtype
+    assert np.mean(model.predict(X) != y) == model.report.error_rate < 0.3
+    assert pd.isna(model.predict([[np.nan, 0], [0, 0]])).tolist() == [True, False]
+
+
+def test_a_score_of_zero_is_the_second_class():
+    model = sf.fit("x1", [-2, -1, 1, 2, 0.5, -0.5], list("aabbab"), method=sf.Logistic(), intercept=False)
+    assert model.predict([0]).tolist() == ["b"]
+
+
+def test_the_pocket_keeps_the_best_weights_and_not_the_last():
+    y = np.where(NOISY, 1, -1)
+    rates = [sf.fit("poly(2)", X, y, method=sf.Perceptron(max_updates=n)).report.error_rate for n in (0, 10, 100, 1000)]
+    assert rates == sorted(rates, reverse=True)
+    assert rates[0] == sf.fit("poly(2)", X, y).report.error_rate > rates[-1]
+    with pytest.warns(sf.SymfeatWarning, match="not converged"):
+        assert sf.fit("poly(2)", X, y, method=sf.Perceptron(pocket=False)).report.error_rate > rates[-1]
+
+
+def test_the_perceptron_separates_a_circle_and_prints_its_boundary():
+    model = sf.fit("x1**2, x2**2", X, INSIDE, method=sf.Perceptron(pocket=False, max_updates=100_000))
+    assert (model.report.error_rate, model.report.converged) == (0, True)
+    assert (right_side(model.formula, X) == INSIDE).all()
+    boundary = model.formula.boundary()
+    left, right = boundary.text().split(" = ")
+    assert left.startswith("x1**2 + ")
+    assert float(right) == pytest.approx(0.6, abs=0.02)
+    assert ((sf.FeatureMap(left).transform(X)[:, 0] < float(right)) == INSIDE).all()
+
+
+def test_a_boundary_in_text_latex_and_sympy():
+    boundary = sf.FeatureMap("1, x1**2, x2**2").formula([1.2, -2, -2]).boundary()
+    assert (str(boundary), boundary.latex()) == ("x1**2 + x2**2 = 0.6", "x_{1}^{2} + x_{2}^{2} = 0.6")
+    assert boundary.sympy() == sympy.Eq(sympy.sympify("x1**2 + x2**2"), 0.6)
+    with pytest.raises(sf.SymfeatError, match="two classes"):
+        sf.fit("weight", cars, "mpg").formula.boundary()
+
+
+@pytest.mark.parametrize("offset", [0, 2000])
+def test_a_printed_probability_is_the_fitted_one(offset):
+    model = sf.fit("poly(4)", X + offset, NOISY * 1, method=sf.Logistic())
+    assert str(model.formula).startswith("P(y = 1) = sigmoid(")
+    printed = right_side(str(model.formula).replace("P(y = 1)", "P"), X + offset)
+    assert 0 < np.abs(printed - model.predict_proba(X + offset)[:, 1]).max() <= 0.005
+
+
+def test_the_summary_states_the_vc_bound_and_when_it_is_empty():
+    small = sf.fit("poly(3)", X, NOISY, method=sf.Logistic())
+    assert small.report.vc_dimension == 10
+    assert "empty" in small.summary()
+    large = sf.fit("poly(2)", X.repeat(25, axis=0), np.where(NOISY, 1, -1).repeat(25))
+    assert large.report.vc_bound == pytest.approx(
+        large.report.error_rate + np.sqrt(8e-4 * np.log(4 * (2e4**6 + 1) / 0.05))
+    )
+    assert f"at most {large.report.vc_bound:.1%}" in " ".join(large.summary().split())
+
+
+@pytest.mark.parametrize(
+    ("target", "method", "message"),
+    [
+        ("mpg > 0", sf.Logistic(), "only one class"),
+        ("mpg", sf.Logistic(), "continuous"),
+        ("weight", sf.Perceptron(), "continuous"),
+        ("origin", sf.Perceptron(), "two classes"),
+        ("name", sf.Logistic(), "limit is 100"),
+    ],
+)
+def test_an_unsuitable_target_is_explained(target, method, message):
+    with pytest.raises(sf.DataError, match=message):
+        sf.fit("year", cars, target, method=method)
+
+
+def test_an_unknown_class_in_evaluate_is_named():
+    with pytest.raises(sf.DataError, match="'Mars' in row 0"):
+        sf.fit("weight", cars, "origin", method=sf.Logistic()).evaluate({"weight": [3000], "origin": ["Mars"]})

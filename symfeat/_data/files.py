@@ -7,7 +7,7 @@ import re
 import tempfile
 import threading
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -36,8 +36,18 @@ _POINT_DECIMAL = r"[-+−]?\d*\.\d+([eE][-+]?\d+)?"
 _MAYBE_THOUSANDS = r"[-+−]?[1-9]\d{0,2}[.,]\d{3}"
 
 
-def read_file(path: str | os.PathLike[str]) -> Table:
+def read_file(
+    path: str | os.PathLike[str],
+    *,
+    na: Sequence[str | float] = (),
+    decimal: str | None = None,
+    encoding: str = "utf-8",
+    header: bool | None = None,
+    sheet: str | None = None,
+) -> Table:
     """Read a local file whose cells are separated by commas, semicolons, tabs or pipes."""
+    if na or decimal or encoding != "utf-8" or header is not None or sheet:
+        raise DataError("Options for reading a file are not supported yet.")
     layout = find_layout(Path(path))
     cells = _Cells(layout)
     if cells.rows == 0:

@@ -6,12 +6,15 @@ import io
 import os
 import re
 import stat
+import sys
 
 import numpy as np
+import pandas as pd
 import pytest
-from helpers import shared
+from helpers import python, shared
 
-from symfeat._data.files import read_file
+import symfeat as sf
+from symfeat._data.files import blocks, read_file
 from symfeat._data.output import atomic_write, write_csv
 from symfeat._data.table import Labels
 from symfeat._errors import DataError, SymfeatError
@@ -22,12 +25,15 @@ CLEAN = "x,y,name\n1.5,10,ann\n-2,20,#bo\n3.25,30,ann\n"
 CLEAN_COLUMNS = {"x": [1.5, -2, 3.25], "y": [10, 20, 30], "name": ["ann", "#bo", "ann"]}
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(content, name="data.csv"):
+@pytest.fixture(params=["as a small file", "as a large file"])
+def read(tmp_path, monkeypatch, request):
+    if request.param == "as a large file":
+        monkeypatch.setattr(blocks, "SMALL_FILE_BYTES", 0)
+
+    def read(content, name="data.csv", **options):
         path = tmp_path / name
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_file(path)
+        return read_file(path, **options)
 
     return read
 
@@ -68,6 +74,10 @@ SAME_AS_CLEAN = {
     "spaces": CLEAN.replace(",", " , ").replace("\n", " \n"),
     "all quoted": re.sub(r"[^,\n]+", r'"\g<0>"', CLEAN),
     "no-break spaces": CLEAN.replace("\n", "\xa0\n"),
+    "split by spaces": CLEAN.replace(",", " "),
+    "aligned with spaces": "  " + CLEAN.replace(",", "   ").replace("\n", " \r\n "),
+    "spaces, then a tab before quotes": re.sub(r",(#?[a-z]{2,})", r'\t"\1"', CLEAN).replace(",", "  "),
+    "spaces and decimal commas": CLEAN.replace(",", " ").replace(".", ","),
     "typographic minus": CLEAN.replace("-", "−"),
 }
 
@@ -84,7 +94,9 @@ def test_gzip_is_read_only_when_whole(read):
     assert columns(read(gzip.compress(CLEAN.encode()), "data.csv.gz")) == CLEAN_COLUMNS
     long = gzip.compress("".join(f"{i}\n" for i in range(20_000)).encode())
     with pytest.raises(DataError, match="not a whole gzip file"):
-        read(long[:-100], "cut.csv.gz")
+        columns(read(long[:-100], "cut.csv.gz"))
+    with pytest.raises(DataError, match="not a whole gzip file"):
+        columns(read(long[:-4], "cut.csv.gz"))
 
 
 @pytest.mark.parametrize(
@@ -155,6 +167,7 @@ def test_a_stray_word_is_reported_with_its_line_only_when_its_column_is_used(rea
         ("x,y\nkg,m\n1,2\n3,4\n", "'kg' on line 2 "),
         ("x,y\n1,2\n# a remark,2\n", "'# a remark' on line 3 "),
         ("x,y\n1,2\n1_2,3\n", "'1_2' on line 3 "),
+        ("x,y\n1,2\n+-1,3\n", "'\\+-1' on line 3 "),
         ("x,y\ntrue,2\nmaybe,3\n", "'maybe' on line 3 .* neither true nor false"),
         ("x;y\n1,234;1\n999;2\n", "'1,234' on line 2 .* could mean 1234 or 1.234"),
         ("x;y\n1.234;1,5\n999;2\n", "'1.234' on line 2 .* could mean 1234 or 1.234"),
@@ -188,20 +201,25 @@ def test_other_numbers_settle_what_a_comma_means(read):
         ('x,y\n1,a\n2,"b\n3,c\n', "Line 3 .* quotes do not close"),
         ("x,y, x\n1,2,3\n", "2 columns named 'x'"),
         ("0,1,2\n0.5,0.1,0.2\n", "could be a header or data"),
-        ("x    y\n1.0  2\n3.5  4\n", "aligned with spaces"),
-        (b"PK\x03\x04\x14\x00\x00\x00", "binary"),
-        ("x,g\n1,é\n".encode("utf-16"), "not UTF-8"),
+        ("x    y\n1.0  2\n3.5\n4 5\n", "Line 3 .* has 1 cell but line 1 has 2"),
+        ('{\n  "x": [1, 2],\n  "y": [3, 4]\n}', "not a table"),
+        (b"\x89PNG\r\n\x1a\n\x00", "not a table"),
+        (b"PAR1\x15\x04 cut short", "Cannot read .* as Parquet"),
+        pytest.param("x,y\n" + "1,2\n" * 5000 + "1\n", "Line 5002 .* has 1 cell", id="late short row"),
+        pytest.param("x,y\n" + "1,a\n" * 5000 + '1,"b\n2,c\n', "Line 5002 .* quotes", id="late open quote"),
+        (b"PK\x03\x04\x14\x00\x00\x00", "not a table"),
+        ("x,g\n1,é\n".encode("utf-16"), "not UTF-8.*--encoding"),
         pytest.param(("x,g\n" + "1,a\n" * 5000 + "1,é\n").encode("latin-1"), "not UTF-8", id="late latin-1"),
     ],
 )
 def test_a_faulty_file_is_refused_in_one_sentence(read, content, message):
     with pytest.raises(DataError, match=message) as caught:
-        read(content)
+        columns(read(content))
     assert "\n" not in str(caught.value)
 
 
 def test_a_path_that_is_not_a_file(tmp_path):
-    with pytest.raises(DataError, match="is a directory"):
+    with pytest.raises(DataError, match="is a folder with no Parquet"):
         read_file(tmp_path)
     with pytest.raises(DataError, match="There is no file"):
         read_file(tmp_path / "*.csv")
@@ -217,6 +235,110 @@ def test_a_path_means_that_file_only(read, tmp_path, monkeypatch, name):
     assert columns(read_file(name)) == {"x": [1]}
 
 
+@pytest.mark.parametrize(
+    ("content", "options", "expected"),
+    [
+        ("x,g\n-200,-200\n-200.0,a\n1.5,b\n2,c\n", {"na": [-200]}, {"x": [None, None, 1.5, 2], "g": [None, *"abc"]}),
+        ("x;y\n-200,0;-200\n1,5;2\n", {"na": ["-200"]}, {"x": [None, 1.5], "y": [None, 2]}),
+        ("x,y\n-,1\n-,2\nLost,3\n4,4\n", {"na": ["-", "lost"]}, {"x": [None, None, None, 4], "y": [1, 2, 3, 4]}),
+        ("x;y\n1,234;1\n", {"decimal": ","}, {"x": [1.234], "y": [1]}),
+        ("é,y\nü,1\n".encode("cp1252"), {"encoding": "cp1252"}, {"é": ["ü"], "y": [1]}),
+        ("é\ty\r\nü\t1\r\n".encode("utf-16"), {"encoding": "utf-16"}, {"é": ["ü"], "y": [1]}),
+        ("land,2019\na,1\n", {"header": True}, {"land": ["a"], "2019": [1]}),
+        ("a,b\nc,d\n", {"header": False}, {"x1": ["a", "c"], "x2": ["b", "d"]}),
+        ("0,1,2\n3,4,5\n", {"header": False}, {"x1": [0, 3], "x2": [1, 4], "x3": [2, 5]}),
+        ("room\nRoom 1\nRoom 2\n", {}, {"room": ["Room 1", "Room 2"]}),
+        ('car mpg\n"ford  t" 20\nvw ?\n', {}, {"car": ["ford  t", "vw"], "mpg": [20, None]}),
+    ],
+)
+def test_options_and_spaces(read, content, options, expected):
+    assert columns(read(content, **options)) == expected
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({}, r'--decimal , \(in Python, sf.read\(path, decimal=","\)\)'),
+        ({"decimal": ";"}, "decimal mark cannot be"),
+        ({"encoding": "klingon"}, "no encoding"),
+        ({"sheet": "a"}, "not a workbook"),
+    ],
+)
+def test_messages_name_the_option(read, options, message):
+    with pytest.raises(DataError, match=message):
+        columns(read("x;y\n1,234;1\n", **options))
+
+
+def test_a_pattern_joins_files_in_order_and_columns_by_name(read, tmp_path):
+    for name, content in {"b": "g;x\nv;2\n", "a": "x,g\n1,u\n", "c": "", "d": "x,g\n"}.items():
+        (tmp_path / f"{name}.csv").write_text(content)
+    assert columns(read_file(tmp_path / "*.csv")) == {"x": [1, 2], "g": ["u", "v"]}
+    (tmp_path / "c.csv").write_text("x,g\noops,u\n")
+    with pytest.raises(DataError, match=r"'oops' on line 2 of .*c\.csv"):
+        columns(read_file(tmp_path / "*.csv"))
+    (tmp_path / "c.csv").write_text("x,h\n3,u\n")
+    with pytest.raises(DataError, match=r"a\.csv has a column 'g' but .*c\.csv does not"):
+        read_file(tmp_path / "*.csv")
+
+
+def test_standard_input_leaves_no_copy_behind(monkeypatch, tmp_path):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(gzip.compress(CLEAN.encode()))))
+    assert columns(read_file("-")) == CLEAN_COLUMNS
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_small_file_does_not_wait_for_duckdb(tmp_path):
+    (path := tmp_path / "data.csv").write_text(CLEAN)
+    code = f"import sys, symfeat._data.files as f; f.read_file({str(path)!r}).column('x'); print(*sys.modules)"
+    assert not {"duckdb", "pyarrow"} & set(python(code).split())
+
+
+FRAME = pd.DataFrame(
+    {
+        "x": [1.234, -200, None],
+        "n": [1, 2, -200],
+        "ok": [True, False, True],
+        "g": ["a", None, "b"],
+        "day": pd.to_datetime(["2024-01-31"] * 3),
+    }
+)
+
+
+@pytest.mark.parametrize("format", ["xlsx", "parquet"])
+def test_typed_formats(tmp_path, format):
+    path = tmp_path / f"data.{format}"
+    FRAME.to_excel(path, index=False, startrow=2, startcol=1) if format == "xlsx" else FRAME.to_parquet(path)
+    table = read_file(path, na=[-200])
+    assert table.rows == 3
+    assert table.kinds == {"x": "number", "n": "number", "ok": "number", "g": "text", "day": "other"}
+    expected = {"x": [1.234, None, None], "n": [1, 2, None], "ok": [1, 0, 1], "g": ["a", None, "b"]}
+    assert {name: values(table, name) for name in expected} == expected
+    with pytest.raises(DataError, match=r"'day'.*dates"):
+        table.column("day")
+
+
+def test_a_workbook_of_several_sheets(tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "book.xlsx") as book:
+        pd.DataFrame({"x": [1, 2]}).to_excel(book, sheet_name="good", index=False)
+        pd.DataFrame({"x": [1, "oops", 3]}).to_excel(book, sheet_name="bad", index=False, startrow=4)
+    assert columns(read_file(path, sheet="good")) == {"x": [1, 2]}
+    for sheet, message in {None: "sheets good, bad.*--sheet", "c": "no sheet 'c'", "bad": "'oops' on line 7 "}.items():
+        with pytest.raises(DataError, match=message):
+            columns(read_file(path, sheet=sheet))
+
+
+def test_a_folder_of_parquet(tmp_path):
+    frame = pd.DataFrame({"x": np.float32([1, -999.9, 3]), "year": [2020, 2020, 2021]})
+    frame.to_parquet(tmp_path, partition_cols=["year"], index=False)
+    (tmp_path / "_SUCCESS").touch()
+    assert columns(read_file(tmp_path, na=[-999.9])) == {"x": [1, None, 3], "year": [2020, 2020, 2021]}
+    for odd, message in [({"x": ["a"]}, "'x' is FLOAT in .* but VARCHAR in"), ({"z": [1]}, "has a column 'x' but")]:
+        pd.DataFrame(odd).to_parquet(tmp_path / "year=2021/z.parquet")
+        with pytest.raises(DataError, match=message):
+            read_file(tmp_path)
+
+
 def test_names_stay_text(read):
     assert columns(read('a,A,"b""); --",it\'s\n1,2,3,4\n')) == {"a": [1], "A": [2], 'b"); --': [3], "it's": [4]}
 
@@ -227,6 +349,8 @@ def test_names_stay_text(read):
         ("cars/auto-mpg.csv", 398, 9, "horsepower", 130, 6),
         ("wage/Wage.csv", 3000, 11, "education", "1. < HS Grad", 0),
         ("microchip/ex2data2.txt", 118, 3, "x1", 0.051267, 0),
+        ("cars/auto-mpg.data", 398, 9, "x9", "chevrolet chevelle malibu", 0),
+        ("lfd/in.dta", 35, 3, "x1", -0.77947021, 0),
         ("wild/AirQualityUCI.csv", 9357, 15, "CO(GT)", 2.6, 0),
         ("wild/winequality-red.csv", 1599, 12, "fixed acidity", 7.4, 0),
         ("wild/Concrete_Data.csv", 1030, 9, "Age (day)", 28, 0),
@@ -237,6 +361,32 @@ def test_public_files(file, rows, width, name, first, missing):
     assert (table.rows, len(table.names)) == (rows, width)
     assert (values(table, name)[0], values(table, name).count(None)) == (first, missing)
     assert all(len(table.column(other)) == rows for other, kind in table.kinds.items() if kind != "other")
+
+
+@pytest.mark.parametrize(("file", "x", "y"), [("auto-mpg.csv", "horsepower", "mpg"), ("auto-mpg.data", "x4", "x1")])
+def test_the_published_fit_of_the_cars(file, x, y):
+    model = sf.fit(f"poly({x}, 2)", shared(f"cars/{file}"), y)
+    assert model.report.rows == 392
+    np.testing.assert_allclose(model.weights, [56.9000997, -0.4661896, 0.0012305], atol=5e-8, rtol=0)
+
+
+def test_the_published_fits_of_wild_files():
+    wine = sf.fit("alcohol", shared("wild/winequality-red.csv"), "quality")
+    assert [*wine.weights.round(5), round(wine.report.r2, 4)] == [1.87497, 0.36084, 0.2267]
+    table = read_file(shared("wild/Concrete_Data.csv"))
+    concrete = sf.fit("poly(1)", table, table.names[-1])
+    assert (round(concrete.weights[-1], 6), round(concrete.report.r2, 4)) == (0.114222, 0.6155)
+    air = read_file(path := shared("wild/AirQualityUCI.csv"), na=[-200])
+    expected = pd.read_csv(path, sep=";", decimal=",")[:9357].replace(-200, np.nan)
+    for name in air.names[2:]:
+        np.testing.assert_allclose(air.column(name), expected[name], rtol=1e-14)
+
+
+@pytest.mark.parametrize(("degree", "errors"), [(1, [111, 46]), (3, [103, 40])])
+def test_the_known_errors_on_the_digits(degree, errors):
+    train, test = (read_file(shared(f"digits/features.{part}")) for part in ("train", "test"))
+    model = sf.fit(f"poly(x2, x3, {degree})", train, "2*(x1 == 1) - 1")
+    assert [np.sum((model.predict(part) > 0) != (part.column("x1") == 1)) for part in (train, test)] == errors
 
 
 def csv_text(header, *blocks):
@@ -267,6 +417,13 @@ def test_the_constant_term_reads_back_as_a_name(read):
 
 def test_a_header_is_not_a_spreadsheet_formula():
     assert csv_text(["=1+1", "-x1**2", "+a", "@b", "a-b"]) == "'=1+1,'-x1**2,'+a,'@b,a-b\n"
+
+
+def test_labels_are_written_as_text(read):
+    labels = ["=a", 'b,"c"', None, "null!"]
+    write_csv(handle := io.StringIO(), ["g", "p"], [[np.array(labels, object), np.array([0.5, -np.inf, 1, np.nan])]])
+    assert handle.getvalue() == 'g,p\n\'=a,0.5\n"b,""c""",-inf\n,1.0\nnull!,\n'
+    assert values(read(handle.getvalue()), "g") == labels
 
 
 def write(path, text, then=None):

@@ -1,12 +1,14 @@
 """Writing files: whole or not at all, and numbers that read back exactly."""
 
-import csv
 import os
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
+
+import numpy as np
+from numpy.typing import NDArray
 
 from symfeat._data.table import Floats
 from symfeat._errors import SymfeatError
@@ -64,14 +66,44 @@ def _remedy(error: OSError) -> str:
     return "check that the disk has room, or choose another path"
 
 
-def write_csv(handle: TextIO, header: Sequence[str], blocks: Iterable[Floats]) -> None:
-    """Write a header, then 2-D blocks of rows, with the shortest digits that read back exactly."""
-    names = [f"'{name}" if name.startswith(_FORMULA_STARTS) else name for name in header]
-    csv.writer(handle, lineterminator="\n").writerow(names)
-    row_format = ",".join(["%r"] * len(header)) + "\n"
+def write_csv(handle: TextIO, header: Sequence[str], blocks: Iterable[Floats | Sequence[NDArray[Any]]]) -> None:
+    """Write a header, then blocks of rows, with the shortest digits that read back exactly.
+
+    A block is a 2-D array or a list of columns. A column of objects holds text, with None for a missing value.
+    """
+    handle.write(",".join(map(_text_cell, header)) + "\n")
     missing = '""' if len(header) == 1 else ""  # readers skip an empty line
     step = max(1, _CELLS_PER_WRITE // max(1, len(header)))
     for block in blocks:
-        for start in range(0, len(block), step):
-            rows = block[start : start + step]
-            handle.write((row_format * len(rows) % tuple(rows.ravel().tolist())).replace("nan", missing))
+        columns = block.T if isinstance(block, np.ndarray) else block
+        for start in range(0, len(columns[0]), step):
+            if isinstance(block, np.ndarray) and not np.isinf(rows := block[start : start + step]).any():
+                handle.write(_as_json(rows)[2:-2].replace("],[", "\n").replace("null", missing) + "\n")
+            else:
+                cells = (_cells(column[start : start + step], missing) for column in columns)
+                handle.write("\n".join(map(",".join, zip(*cells, strict=True))) + "\n")
+
+
+def _as_json(values: NDArray[Any]) -> str:
+    """orjson finds the shortest digits many times faster than `repr`. What is not finite becomes null."""
+    import orjson
+
+    plain = np.ascontiguousarray(values, np.float64 if values.dtype.kind == "f" else None)
+    return orjson.dumps(plain, option=orjson.OPT_SERIALIZE_NUMPY).decode()
+
+
+def _cells(column: NDArray[Any], missing: str) -> list[str]:
+    if column.dtype.kind in "OU":
+        labels = column.tolist()
+        written = {v: _text_cell(v) if isinstance(v, str) else missing if v is None else str(v) for v in set(labels)}
+        return [written[label] for label in labels]
+    cells = _as_json(column)[1:-1].replace("null", missing).split(",")
+    for row in np.flatnonzero(np.isinf(column)):
+        cells[row] = str(column[row])
+    return cells
+
+
+def _text_cell(text: str) -> str:
+    """An apostrophe keeps a spreadsheet from running the text as a formula."""
+    text = f"'{text}" if text.startswith(_FORMULA_STARTS) else text
+    return '"' + text.replace('"', '""') + '"' if not text or any(mark in text for mark in ',"\r\n') else text

@@ -1,0 +1,95 @@
+"""The rows of one text file or worksheet, in blocks. DuckDB reads what it can, and `Layout.rows` the rest."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from symfeat._data.files import duck
+from symfeat._data.files.cells import Field, StrayCell
+from symfeat._data.files.layout import Layout
+from symfeat._data.files.records import TextFile
+from symfeat._data.files.store import block_rows
+from symfeat._data.table import Block, Column
+from symfeat._errors import DataError
+
+SMALL_FILE_BYTES = 2 << 20  # read in about the time that DuckDB takes to start
+
+_CELLS_HELD_AS_TEXT = 1 << 17
+
+
+def read_blocks(layout: Layout, fields: Mapping[int, Field]) -> Iterator[Block]:
+    """`fields` gives the columns to read, by position."""
+    grid, done = layout.grid, 0
+    try:
+        if isinstance(grid, TextFile) and _suits_duckdb(grid):
+            # The careful way names the line of a fault, and reads on past a harmless one such as mixed line ends.
+            with suppress(duck.Unreadable):
+                for block in _fast_blocks(layout, grid, fields):
+                    done += block.rows
+                    yield block
+                return
+        rows = (cells for _, cells in islice(layout.rows(), done, None))
+        while held := list(islice(rows, min(block_rows(len(fields)), _CELLS_HELD_AS_TEXT // layout.width + 1))):
+            yield Block({field.name: field.read([row[i] for row in held]) for i, field in fields.items()}, len(held))
+    except StrayCell as stray:
+        position = next(i for i, field in fields.items() if field is stray.field)
+        line = next((line for line, cells in layout.rows() if cells[position] == stray.cell), None)
+        raise DataError(stray.explained(f"{f'on line {line} of' if line else 'in'} {grid.source}")) from None
+
+
+def _suits_duckdb(file: TextFile) -> bool:
+    size = file.source.size * (3 if file.source.is_gzip else 1)
+    return size > SMALL_FILE_BYTES and file.separator != " " and file.encoding == "utf-8-sig"
+
+
+def _fast_blocks(layout: Layout, file: TextFile, fields: Mapping[int, Field]) -> Iterator[Block]:
+    columns = [f"c{i}" for i in range(layout.width)]
+
+    def cells(*, header: bool) -> str:
+        return f"""read_csv(
+            {duck.PATHS}, columns = {dict.fromkeys(columns, "VARCHAR")}, delim = '{file.separator}',
+            skip = {layout.first.line - 1}, header = {header}, quote = '"', escape = '"', comment = '',
+            auto_detect = false, strict_mode = true, allow_quoted_nulls = false, hive_partitioning = false,
+            compression = '{"gzip" if file.source.is_gzip else "none"}', buffer_size = 4194304
+        )"""
+
+    # The first test only spares most rows the others.
+    tests = ["c0 BETWEEN '!' AND '~'", *(f"trim(replace({column}, chr(9), ' ')) <> ''" for column in columns)]
+    is_row = " OR ".join(tests if len(columns) > 1 else [*tests, "c0 = ''"])
+    selected = ", ".join(_selected(i, field) for i, field in fields.items()) or "true"
+    with duck.database([file.source]) as connection:
+        # DuckDB counts the lines of a title in its own way, so check that it lands on the same one.
+        first = connection.execute(f"FROM {cells(header=False)} LIMIT 1").fetchone() or ()
+        if [(cell or "").strip() for cell in first] != layout.first.cells:
+            raise duck.Unreadable
+        query = f"SELECT {selected} FROM {cells(header=layout.has_header)} WHERE {is_row}"
+        for batch in duck.batches(connection, query, block_rows(len(fields))):
+            yield Block({field.name: _column(batch, i, field) for i, field in fields.items()}, batch.num_rows)
+
+
+def _selected(position: int, field: Field) -> str:
+    """DuckDB converts plain numbers, and hands over any other cell as text, for the `Field` to judge."""
+    cell, number = f"c{position}", f"number{position}"
+    if field.content != "number":
+        return f"coalesce({cell}, '') AS text{position}"
+    # DuckDB would read 1_2 as 12, and +-1 as -1.
+    is_odd, plain = f"contains({cell}, '_') OR contains({cell}, '+-')", cell
+    if field.mark == ",":
+        is_odd, plain = f"{is_odd} OR contains({cell}, '.')", f"replace({cell}, ',', '.')"
+    return f"""
+        coalesce(CASE WHEN NOT ({is_odd}) THEN TRY_CAST({plain} AS DOUBLE) END, 'NaN'::DOUBLE) AS {number},
+        CASE WHEN isnan({number}) THEN coalesce({cell}, '') END AS text{position}"""
+
+
+def _column(batch: Any, position: int, field: Field) -> Column:
+    text = batch.column(f"text{position}")
+    if field.content != "number":
+        return field.read_distinct(duck.labels(text))
+    values = duck.floats(batch.column(f"number{position}"))
+    if text.null_count < len(text):
+        values = values.copy()
+        values[np.isnan(values)] = np.asarray(field.read_distinct(duck.labels(text)))
+    return field.markers.without_numbers(values)

@@ -1,0 +1,106 @@
+"""Where the table starts in a file and what its columns are called, judged from the first rows."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from symfeat._data.files.cells import Markers, content_of_cell, content_of_column, option
+from symfeat._data.files.records import SAMPLE_ROWS, Grid, Record, usual_width
+from symfeat._errors import DataError, counted
+
+
+@dataclass(frozen=True)
+class Layout:
+    grid: Grid
+    first: Record  # the header, or else the first row; it has a cell for each column
+    has_header: bool
+
+    @property
+    def width(self) -> int:
+        return len(self.first.cells)
+
+    def rows(self) -> Iterator[Record]:
+        """Every row of data, checked. It may end in empty cells beyond the last column."""
+        width = self.width
+        for record in islice(self.grid.records(self.first.line), self.has_header, None):
+            line, cells = record
+            if width > 1 and not any(cells):
+                continue
+            if len(cells) < width or any(cells[width:]):
+                count = len(cells) if len(cells) < width else 1 + max(i for i, cell in enumerate(cells) if cell)
+                raise DataError(
+                    f"Line {line} of {self.grid.source} has {counted(count, 'cell')} but line {self.first.line} has "
+                    f"{width}; give every row one cell per column, with quotes round any that holds the separator."
+                )
+            yield record
+
+
+def find_layout(grid: Grid, markers: Markers, header: bool | None) -> Layout | None:
+    """None if the file is empty."""
+    records = list(islice(grid.records(), SAMPLE_ROWS))
+    if not any(any(record.cells) for record in records):
+        return None
+    width = usual_width(record.cells for record in records)
+    full_rows = [record.cells for record in records if len(record.cells) == width]
+    body = full_rows[1:] or full_rows  # the first may be the header
+    columns = {
+        i: content_of_column(cell for cell in cells if cell.lower() not in markers.words)
+        for i, cells in enumerate(zip(*body, strict=True))
+        if any(cells)
+    }
+    typed = {i for i, content in columns.items() if content not in ("word", "missing")}
+    start = _after_titles(records, width, columns.keys(), typed)
+    line, cells = first = records[start]
+    if cells[0] == "1" and len(typed) > 1 and all(row[0] in ("1", "1.0") for row in body):
+        typed.discard(0)  # `1` is also the name of the constant term
+
+    if header is None:
+        unmarked = ["?" if cell != "Na" and cell in markers else cell for cell in cells]
+        header = _is_header(unmarked, typed)
+        if not header:
+            _refuse_numbered_header(grid, first)
+    if header:
+        last_named = max((i for i, name in enumerate(cells) if name), default=0)
+        return Layout(grid, Record(line, cells[: last_named + 1]), True)
+    return Layout(grid, first, False)
+
+
+def _could_be_name(cell: str) -> bool:
+    return content_of_cell(cell) == "word" or cell == "Na"  # sodium, far more often than a missing value
+
+
+def _words_and_values(cells: Sequence[str], typed: Collection[int]) -> tuple[int, int]:
+    """How many of the cells over columns of numbers or dates look like names, and how many like data."""
+    could_be_names = [_could_be_name(cell) for i, cell in enumerate(cells) if cell and i in typed]
+    return could_be_names.count(True), could_be_names.count(False)
+
+
+def _is_header(cells: Sequence[str], typed: Collection[int]) -> bool:
+    words, values = _words_and_values(cells, typed)
+    # One word among numbers is a stray in a row of data.
+    return words > 1 or (values == 0 and any(map(_could_be_name, cells)))
+
+
+def _after_titles(records: Sequence[Record], width: int, used: Collection[int], typed: Collection[int]) -> int:
+    """Where the table starts. Lines are passed over only if they cannot be data."""
+    for index, (_, cells) in enumerate(records):
+        filled = [cell for cell in cells if cell]
+        # The first column may be an index without a name.
+        names_all = not any(cells[width:]) and all(i < len(cells) and cells[i] for i in used if i > 0)
+        if names_all and _words_and_values(cells, typed)[0] and _is_header(cells, typed):
+            return index
+        fills_a_row = len(cells) == width and len(filled) >= min(3, len(used))
+        if fills_a_row or (filled and content_of_cell(filled[0]) != "word"):
+            break
+    is_comment = [cells[0].startswith("#") and len(cells) != width for _, cells in records]
+    return 0 if all(is_comment) else is_comment.index(False)
+
+
+def _refuse_numbered_header(grid: Grid, first: Record) -> None:
+    """pandas heads the columns of an array 0, 1, 2, which would pass for a row of data."""
+    numbers = first.cells if first.cells[0] else first.cells[1:]
+    if len(first.cells) > 2 and numbers == [str(i) for i in range(len(numbers))]:
+        raise DataError(
+            f"Line {first.line} of {grid.source} counts up from 0, so it could be a header or data; "
+            f"give --no-header or {option('header', True)}."
+        )

@@ -1,0 +1,188 @@
+"""Text files and worksheets as rows of cells, each with its line number.
+
+DuckDB's sniffer is not asked, because it may skip rows of data or take `#` for a comment without saying so.
+"""
+
+import codecs
+import csv
+import gzip
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, NamedTuple, TypeAlias
+
+from symfeat._data.files.cells import content_of_cell, content_of_column, option
+from symfeat._data.files.sources import Source, readable
+from symfeat._errors import DataError, listing
+
+SAMPLE_ROWS = 500
+
+# The comma comes last so that it loses a tie: it may be the decimal mark.
+_SEPARATORS = "\t;|,"
+_DOCUMENT_STARTS = ('{"', '[{"', "<!doctype", "<html", "<?xml", "%pdf")
+
+
+class Record(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+@dataclass(frozen=True)
+class TextFile:
+    source: Source
+    encoding: str
+    separator: str  # a space stands for any run of spaces and tabs
+    bytes_per_line: float  # at the top
+
+    def records(self, strict_from: int | None = None) -> Iterator[Record]:
+        """The records that are not blank. Given a line, they start there and their quotes are checked."""
+        line = skipped = 0 if strict_from is None else strict_from - 1
+        last_line = ""
+
+        def remembering(lines: Iterable[str]) -> Iterator[str]:
+            nonlocal last_line
+            for text in islice(lines, skipped, None):
+                last_line = text
+                yield text
+
+        with _lines(self.source, self.encoding) as lines:
+            reader = _split(remembering(lines), self.separator, strict=strict_from is not None)
+            try:
+                for raw in reader:
+                    cells = [cell.strip() for cell in raw]
+                    # In a file of one column, "" is a missing value and an empty line is not.
+                    if any(cells) or last_line.strip() == '""':
+                        yield Record(line + 1, cells)
+                    line = skipped + reader.line_num
+            except csv.Error:
+                raise DataError(
+                    f"Line {line + 1} of {self.source} has a cell that is too long or whose quotes do not close at "
+                    'its end; close them, and write a quote inside quotes as "".'
+                ) from None
+
+
+@dataclass(frozen=True)
+class Worksheet:
+    source: Source
+    sheet: Any
+    mark: str  # numbers are spelt with it, so that they agree with those that the sheet holds as text
+
+    def records(self, strict_from: int | None = None) -> Iterator[Record]:
+        for line, values in enumerate(self.sheet.iter_rows() if self.sheet.height else (), 1):
+            if line >= (strict_from or 1) and any(cells := [self._spelt(value) for value in values]):
+                yield Record(line, cells)
+
+    def _spelt(self, value: object) -> str:
+        if isinstance(value, float):
+            return repr(value).removesuffix(".0").replace(".", self.mark)
+        return str(value).strip()
+
+
+Grid: TypeAlias = TextFile | Worksheet
+
+
+def open_text(source: Source, encoding: str) -> TextFile:
+    try:
+        "".encode(encoding)
+    except LookupError:
+        raise DataError(f"There is no encoding {encoding!r}; give one such as utf-8, cp1252 or utf-16.") from None
+    encoding = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+    with _lines(source, encoding) as lines:
+        head = list(islice(lines, SAMPLE_ROWS))
+    text = "".join(head)
+    if "\0" in text:
+        raise _not_text(source, encoding)
+    if "".join(text[:200].lower().split()).startswith(_DOCUMENT_STARTS):
+        raise DataError(f"{source} is not a table; save the data as CSV, xlsx or Parquet.")
+    rows = {separator: _trial(head, separator) for separator in _SEPARATORS}
+    separator = max(rows, key=lambda s: (alike := _split_alike(rows[s]), not alike and s == ","))
+    is_aligned = _is_aligned(head, rows[separator], separator)
+    return TextFile(source, encoding, " " if is_aligned else separator, len(text) / max(len(head), 1))
+
+
+def open_worksheet(source: Source, name: str | None, mark: str) -> Worksheet:
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+    try:
+        with readable(source.label), source.path.open("rb") as handle:
+            book = CalamineWorkbook.from_filelike(handle)
+        names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+        if name is not None and name not in book.sheet_names:
+            raise DataError(f"{source} has no sheet {name!r}; choose one of {listing(book.sheet_names)}.")
+        sheets = [book.get_sheet_by_name(each) for each in (names or book.sheet_names if name is None else [name])]
+    except CalamineError:
+        raise DataError(f"{source} is not a table that can be read; save the data as CSV, xlsx or Parquet.") from None
+    filled = [sheet for sheet in sheets if sheet.height] or sheets[:1]
+    if len(filled) > 1:
+        names = [sheet.name for sheet in filled]
+        raise DataError(f"{source} has the sheets {listing(names)}; choose one, as with {option('sheet', names[0])}.")
+    return Worksheet(source, filled[0], mark)
+
+
+def usual_width(rows: Iterable[Sequence[str]]) -> int:
+    counts = Counter(len(row) for row in rows)
+    return max(counts, key=lambda width: (counts[width], width), default=0)
+
+
+@contextmanager
+def _lines(source: Source, encoding: str) -> Iterator[Iterator[str]]:
+    with readable(source.label):
+        try:
+            with (gzip.open if source.is_gzip else open)(source.path, "rt", encoding=encoding, newline="") as lines:
+                yield lines
+        except UnicodeError:
+            raise _not_text(source, encoding) from None
+        except (gzip.BadGzipFile, EOFError, zlib.error):
+            raise DataError(f"{source} is not a whole gzip file; fetch or compress it again.") from None
+
+
+def _not_text(source: Source, encoding: str) -> DataError:
+    return DataError(
+        f"{source} is not a table, or its text is not {encoding.removesuffix('-sig').upper()}; "
+        f"name its encoding, such as utf-16 or {option('encoding', 'cp1252')}."
+    )
+
+
+def _split(lines: Iterable[str], separator: str, *, strict: bool = False) -> Any:
+    if separator == " ":
+        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _trial(lines: Sequence[str], separator: str) -> list[list[str]]:
+    try:
+        return [row for row in _split(lines, separator) if any(row)]
+    except csv.Error:
+        return []
+
+
+def _split_alike(rows: Sequence[Sequence[str]]) -> int:
+    width = usual_width(rows)
+    return sum(len(row) == width for row in rows) if width > 1 else 0
+
+
+def _is_aligned(lines: Sequence[str], rows: Sequence[Sequence[str]], separator: str) -> bool:
+    """Whether spaces split the lines better than `separator`, which gave `rows`."""
+    spaced = _trial(lines, " ")
+    if not _split_alike(spaced):
+        return False
+
+    def mostly_hold(numbers: int, cells: Iterable[str]) -> bool:
+        counts = (sum(content_of_cell(part) == "number" for part in cell.split()) for cell in cells)
+        return 2 * sum(count >= numbers for count in counts) >= len(rows)
+
+    first_column = [row[0] for row in rows]
+    content = content_of_column(first_column)
+    if not _split_alike(rows):
+        # One column of "Room 1" or "1 234" has a name that does not split as its cells do.
+        fits = len(spaced[0]) == usual_width(spaced)
+        is_mixed = mostly_hold(1, first_column) if fits else content == "word" and mostly_hold(2, first_column)
+        return is_mixed and content != "date"
+    if separator == "\t":
+        return content == "word" and mostly_hold(2, first_column)
+    # Decimal commas split "1,5 2,5" into three.
+    words = (cell for row in rows for cell in row if " " in cell and content_of_cell(cell) == "word")
+    return _split_alike(spaced) >= _split_alike(rows) and mostly_hold(2, words)

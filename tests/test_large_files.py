@@ -1,0 +1,106 @@
+"""Files that do not fit in memory: one pass, columns kept on disk, and the same answers."""
+
+import errno
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import symfeat as sf
+from symfeat._data.files import blocks, read_file, store, text
+from symfeat._data.files.layout import Layout
+
+ROWS = 6000
+TERMS = "poly(a, b, 3), onehot(g)"
+
+
+@pytest.fixture(autouse=True)
+def _every_file_is_large(monkeypatch):
+    monkeypatch.setattr(blocks, "SMALL_FILE_BYTES", 0)
+    monkeypatch.setattr(store, "MEMORY_BYTES", 1000)
+    monkeypatch.setattr(store, "VALUES_PER_BLOCK", 2800)
+
+
+@pytest.fixture(scope="module")
+def frame():
+    """Sorted, with gaps, and with a category that only the last rows have."""
+    random = np.random.default_rng(0)
+    a, b = np.sort(random.uniform(0, 9, ROWS)), random.normal(size=ROWS)
+    g = [*random.choice(["m", "n"], ROWS - 5), *["last"] * 5]
+    y = np.sin(a) + a * b + random.normal(size=ROWS)
+    return pd.DataFrame({"a": a, "b": np.where(np.arange(ROWS) % 97, b, np.nan), "g": g, "y": y})
+
+
+def save(frame, path):
+    if path.suffix == ".parquet":
+        frame.to_parquet(path, index=False, row_group_size=1000)
+    else:
+        frame.to_csv(path, index=False, sep=" " if path.suffix == ".txt" else ",", na_rep="NA")
+    return path
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".csv.gz", ".txt", ".parquet"])
+@pytest.mark.parametrize("cuts", [[0, ROWS], [0, 0, 3, 2500, 2500, ROWS - 5, ROWS]], ids=["one file", "several"])
+def test_a_file_gives_the_weights_of_the_table_in_memory(frame, tmp_path, suffix, cuts):
+    for i in range(len(cuts) - 1):
+        part = frame[cuts[i] : cuts[i + 1]]
+        save(part.iloc[:, ::-1] if i % 2 else part, tmp_path / f"{i}{suffix}")
+    table = read_file(tmp_path / f"*{suffix}")
+    model, expected = sf.fit(TERMS, table, "y"), sf.fit(TERMS, frame, "y")
+    assert isinstance(table.column("a"), store.StoredColumn)
+    assert (model.features.names, model.report.rows) == (expected.features.names, expected.report.rows)
+    np.testing.assert_allclose(model.weights, expected.weights, rtol=1e-10)
+    np.testing.assert_allclose(model.predict(table), expected.predict(frame), rtol=1e-10)
+
+
+def test_a_logistic_fit_of_a_file(frame, tmp_path):
+    path = save(frame, tmp_path / "data.csv")
+    model, expected = (sf.fit("spline(a, 4), b", data, "y > 0", method=sf.Logistic()) for data in (path, frame))
+    np.testing.assert_allclose(model.weights, expected.weights, rtol=1e-10)
+
+
+def test_a_fit_reads_the_columns_that_it_uses_in_one_fast_pass(frame, tmp_path, monkeypatch):
+    path, passes = save(frame, tmp_path / "data.csv"), []
+    path.write_text("A title\n\n" + path.read_text())
+    monkeypatch.setattr(text, "read_blocks", lambda *args: passes.append(set(args[1])) or blocks.read_blocks(*args))
+    table = read_file(path)
+    assert passes == []
+    monkeypatch.delattr(Layout, "rows")
+    sf.fit("poly(b, 2)", table, "y")
+    assert passes == [{1, 3}]
+
+
+def test_no_row_is_lost_or_repeated_when_the_careful_reader_takes_over(tmp_path, monkeypatch):
+    monkeypatch.setattr(store, "VALUES_PER_BLOCK", 100_000)
+    (path := tmp_path / "data.csv").write_bytes(
+        b"i,pad\n" + b"".join(b"%d,%s\n" % (i, b"p" * 40) for i in range(400_000)) + b"   \r\n400000,p\n"
+    )
+    np.testing.assert_array_equal(read_file(path).column("i"), np.arange(400_001))
+
+
+def test_a_stored_column_slices_as_an_array_does_on_any_thread(frame, tmp_path):
+    column = read_file(save(frame, tmp_path / "data.parquet")).column("a")
+    slices = [slice(start, stop) for start in (None, 1, 699, 700, -3) for stop in (None, 0, 701, 3000, 10**6)]
+    with ThreadPoolExecutor(4) as pool:
+        for rows, found in zip(slices, pool.map(column.__getitem__, slices), strict=True):
+            np.testing.assert_array_equal(found, frame["a"].to_numpy()[rows])
+
+
+def test_a_full_disk_names_the_setting(frame, tmp_path, monkeypatch):
+    def full(**_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    path = save(frame, tmp_path / "data.csv")
+    monkeypatch.setattr(tempfile, "TemporaryFile", full)
+    with pytest.raises(sf.DataError, match=r"No space left.*TMPDIR"):
+        sf.fit("a", path, "y")
+
+
+def test_a_file_that_grows_between_passes_is_refused(frame, tmp_path):
+    table = read_file(save(frame[:1000], tmp_path / "data.csv"))
+    table.column("a")
+    save(frame, tmp_path / "data.csv")
+    with pytest.raises(sf.DataError, match="changed while it was in use"):
+        table.column("y")

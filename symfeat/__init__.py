@@ -1,10 +1,11 @@
 """symfeat: write features as mathematics, fit a linear model on them, and read the formula."""
 
+from symfeat._data.files import read_file as read
 from symfeat._errors import DataError, FeatureError, SymfeatError, SymfeatWarning
 from symfeat._featuremap import FeatureMap
 from symfeat._fit.api import fit
 from symfeat._formula.formula import Formula
-from symfeat._model.model import Model
+from symfeat._model.model import Model, load
 from symfeat._selection.select import select
 from symfeat._selection.split import split
 from symfeat._solvers.methods import KernelRidge, LeastSquares, Logistic, Perceptron, Sparse
@@ -23,6 +24,8 @@ __all__ = [
     "SymfeatError",
     "SymfeatWarning",
     "fit",
+    "load",
+    "read",
     "select",
     "split",
 ]

@@ -56,6 +56,14 @@ def warn(message: str) -> None:
     warnings.warn(message, SymfeatWarning, stacklevel=level)
 
 
+class MissingExtraError(SymfeatError, ImportError):
+    """An optional package is not installed."""
+
+
+def missing_extra(what: str, package: str, extra: str) -> MissingExtraError:
+    return MissingExtraError(f'{what} needs {package}. In a clone of symfeat, run: pip install ".[{extra}]"')
+
+
 def nearest(name: str, candidates: Iterable[str]) -> str | None:
     """The candidate that `name` is most likely a slip for."""
     by_lower_case = {candidate.lower(): candidate for candidate in candidates}

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from symfeat._compiler.evaluator import choose_backend, evaluator
+from symfeat._compiler.evaluator import computed, used_by
 from symfeat._compiler.python_source import python_function
 from symfeat._data.adapters import as_table
 from symfeat._data.table import Floats, Table
@@ -56,15 +56,16 @@ class FeatureMap:
     def __bool__(self) -> bool:
         return True
 
-    def transform(self, data: Any, *, backend: str | None = None) -> Floats:
-        """A matrix with a row for each row of the data and a column for each term.
+    def transform(self, data: Any, *, backend: str | None = None) -> Any:
+        """A matrix with a row for each row of the data and a column for each term; a lazy one for a Dask collection.
 
         `backend` forces "numpy" (the lambdify reference) or "numba"; by default the size of the work decides.
         """
         table = as_table(data)
         bound = self._written.against(table).final()
-        run = evaluator(bound.terms, choose_backend(table.rows, len(bound.terms), backend))
-        return run(bound.inputs.block(table, run.signature.inputs))
+        return bound.inputs.map_rows(
+            table, used_by(bound.terms), functools.partial(computed, bound.terms, len(bound.terms), backend)
+        )
 
     def kernel(self, data: Any, other: Any = None) -> Floats:
         """The inner products Φ(x)·Φ(x') of the rows of `data` with those of `other`, or with each other."""
@@ -77,7 +78,8 @@ class FeatureMap:
         settled = from_bound(self._written.against(tables[0]).final())
         matrices = [settled.transform(table) for table in tables]
         with np.errstate(all="ignore"):
-            return matrices[0] @ matrices[-1].T
+            products: Floats = matrices[0] @ matrices[-1].T
+        return products
 
     def bind(self, data: Any) -> "FeatureMap":
         """The map with its inputs fixed, and with what it learns from the data's complete rows written into it."""

@@ -1,1 +1,156 @@
-"""scikit-learn estimators."""
+"""symfeat as scikit-learn estimators. Needs the extra `sklearn`."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from symfeat._data.adapters import as_table
+from symfeat._data.table import Floats, Table, position_names
+from symfeat._errors import DataError, missing_extra
+from symfeat._featuremap import bind, from_bound, written
+from symfeat._fit.api import fit
+from symfeat._formula.formula import Formula
+from symfeat._language import nodes
+from symfeat._language.printing import texts
+from symfeat._solvers.methods import LeastSquares, Logistic, Method, Perceptron
+
+try:
+    from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, TransformerMixin
+    from sklearn.utils.metaestimators import available_if
+    from sklearn.utils.multiclass import check_classification_targets
+    from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
+except ImportError as error:
+    raise missing_extra("symfeat.estimators", "scikit-learn", "sklearn") from error
+
+__all__ = ["FeatureClassifier", "FeatureRegressor", "FeatureTransformer"]
+
+
+class _Estimator(BaseEstimator):  # type: ignore[misc]
+    def _table(self, X: Any, *, reset: bool) -> Table:
+        """The columns under the names that they had in `fit`. Data frames go in whole, so they may hold text."""
+        if not reset:
+            check_is_fitted(self)
+        if hasattr(X, "columns"):
+            validate_data(self, X, reset=reset, skip_check_array=True)
+        else:
+            has_text = isinstance(X, np.ndarray) and X.dtype.kind in "OU" and any(isinstance(v, str) for v in X.flat)
+            finite = "allow-nan" if self.__sklearn_tags__().input_tags.allow_nan else True
+            X = validate_data(self, X, reset=reset, dtype=None if has_text else "numeric", ensure_all_finite=finite)
+        table = as_table(X)
+        renamed = table.aliased(dict(zip(self._names, table.names, strict=True)))
+        return Table(renamed.kinds, renamed.count, renamed.load, positional=not hasattr(self, "feature_names_in_"))
+
+    @property
+    def _names(self) -> tuple[str, ...]:
+        return tuple(getattr(self, "feature_names_in_", position_names(self.n_features_in_)))
+
+
+class FeatureTransformer(TransformerMixin, _Estimator):  # type: ignore[misc]
+    """A feature map as a transformer. `features_` is the map, bound to the training data."""
+
+    def __init__(self, features: Any = "poly(2)") -> None:
+        self.features = features
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        self.features_ = from_bound(bind(written(self.features), self._table(X, reset=True)))
+        return self
+
+    def transform(self, X: Any) -> Floats:
+        table = self._table(X, reset=False)
+        matrix: Floats = self.features_.transform(table)
+        return matrix
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
+        """The terms as text. `input_features` gives an array's columns other names than x1, x2, ..."""
+        check_is_fitted(self)
+        given = self._names if input_features is None else tuple(map(str, input_features))
+        if hasattr(self, "feature_names_in_") and given != self._names:
+            raise DataError(f"input_features is not equal to feature_names_in_, which is {list(self._names)}.")
+        if len(given) != self.n_features_in_:
+            raise DataError(f"input_features should have length equal to the {self.n_features_in_} columns fitted on.")
+        renamed = {nodes.column(old): nodes.column(new) for old, new in zip(self._names, given, strict=True)}
+        return np.array(texts([nodes.substituted(term, renamed) for term in written(self.features_).items]), object)  # type: ignore[arg-type]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+class _Predictor(_Estimator):
+    def __init__(self, features: Any = "poly(2)", *, method: Method | None = None, intercept: bool = True) -> None:
+        self.features, self.method, self.intercept = features, method, intercept
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, method: Method) -> NDArray[Any]:
+        table, name = self._table(X, reset=True), getattr(y, "name", None)
+        if y is None:
+            raise DataError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        is_classifier = isinstance(self, ClassifierMixin)
+        if is_classifier != isinstance(method, Logistic | Perceptron):
+            raise DataError(f"{method!r} does not suit {type(self).__name__}. Use the other estimator.")
+        y = column_or_1d(
+            check_array(y, ensure_2d=False, dtype=None if is_classifier else "numeric", input_name="y"), warn=True
+        )
+        if is_classifier:
+            check_classification_targets(y)
+        if sample_weight is not None:
+            sample_weight = check_array(sample_weight, ensure_2d=False, input_name="sample_weight")
+            if sample_weight.ndim != 1 or not sample_weight.any():
+                raise DataError("sample_weight must be one weight for each row, and not all zero.")
+        options = {"method": method, "intercept": self.intercept, "sample_weight": sample_weight, "missing": "error"}
+        self.model_ = fit(self.features, table, _Named(y, name), **options)
+        return np.asarray(y)
+
+    @property
+    def formula_(self) -> Formula:
+        check_is_fitted(self)
+        return self.model_.formula
+
+
+class _Named:
+    """A checked target that keeps its name for the formula."""
+
+    def __init__(self, values: NDArray[Any], name: object) -> None:
+        self.values, self.name = values, name
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> NDArray[Any]:
+        return self.values
+
+
+class FeatureRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
+    """`symfeat.fit` as a regressor, by default with `LeastSquares()`. `model_` is the fitted model."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        self._fit(X, y, sample_weight, LeastSquares() if self.method is None else self.method)
+        return self
+
+    def predict(self, X: Any) -> Any:
+        table = self._table(X, reset=False)
+        return self.model_.predict(table)
+
+
+class FeatureClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
+    """`symfeat.fit` as a classifier, by default with `Logistic()`. `model_` is the fitted model."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        self.classes_ = np.unique(self._fit(X, y, sample_weight, Logistic() if self.method is None else self.method))
+        return self
+
+    def predict(self, X: Any) -> Any:
+        table = self._table(X, reset=False)
+        labels = self.model_.predict(table)
+        return labels.astype(self.classes_.dtype) if labels.dtype == np.asarray(self.model_.classes).dtype else labels
+
+    @available_if(lambda self: not isinstance(self.method, Perceptron))  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Floats:
+        table = self._table(X, reset=False)
+        # A class whose rows all had the weight 0 is unknown to the model.
+        chances = np.zeros((table.rows, len(self.classes_)))
+        chances[:, np.isin(self.classes_, np.asarray(self.model_.classes))] = self.model_.predict_proba(table)
+        return chances
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = not isinstance(self.method, Perceptron)
+        return tags

@@ -94,3 +94,44 @@ def test_select_prints_the_table_and_the_winner():
     assert "poly(weight, 2)" in next(line for line in cli(*args).stdout.splitlines() if "<- best" in line)
     assert len(json.loads(cli(*args, "--json").stdout)["table"]) == 4
     assert "does not apply" in cli(*args, "--method", "sparse").stderr
+
+
+def test_a_saved_model_shows_predicts_exports_and_plots(tmp_path):
+    saved, terms = tmp_path / "m.json", "poly(horsepower, 2), onehot(origin)"
+    printed, model = cli(*FIT, terms, "--latex", "--save", saved).stdout, sf.fit(terms, cars, "mpg")
+    assert cli("show", saved, "--latex").stdout == printed
+    assert cli("show", saved, "--digits", "8").stdout.startswith(model.formula.text(digits=8))
+    table = pd.read_csv(io.StringIO(cli("predict", saved, "-", "--interval", "0.9", input=CARS.read_text()).stdout))
+    assert list(table) == ["mpg", "low", "high"]
+    np.testing.assert_allclose(table, np.column_stack([model.predict(cars), model.predict_interval(cars, level=0.9)]))
+    assert (
+        cli("export", saved, "--to", "c", "--name", "mpg").stdout.strip()
+        == sf.load(saved).formula.export("c", name="mpg").strip()
+    )
+    assert "B7" in cli("export", saved, "--to", "excel", "--cell", "horsepower=A7", "--cell", "origin=B7").stdout
+    assert cli("plot", saved, CARS, "--output", tmp_path / "fit.png").stderr == ""
+    assert (tmp_path / "fit.png").read_bytes().startswith(b"\x89PNG")
+    for args in (
+        ("predict", saved, CARS, "--interval", "95"),
+        ("show", CARS),
+        ("plot", saved, CARS, "--kind", "boundary", "-o", tmp_path / "b.png"),
+    ):
+        result = cli(*args)
+        assert (result.returncode, result.stdout, result.stderr[:6]) == (2, "", "Error:")
+
+
+def test_a_classifier_predicts_labels_that_stay_text(tmp_path):
+    (tmp_path / "data.csv").write_text(
+        "x,kind\n" + "".join(f"{i},{'=1+1' if i % 3 else 'b'}\n" for i in range(30)) + "NA,b\n"
+    )
+    cli("fit", "data.csv", "-t", "kind", "-f", "x", "--method", "logistic", "--save", "m.json", cwd=tmp_path)
+    lines = cli("predict", "m.json", "data.csv", cwd=tmp_path).stdout.splitlines()
+    assert (lines[0], lines[1][:8], lines[-1], len(lines)) == ("kind,P(=1+1),P(b)", "'=1+1,0.", ",,", 32)
+
+
+def test_an_error_half_way_leaves_no_output(tmp_path):
+    cli(*FIT, "onehot(origin)", "--save", tmp_path / "m.json")
+    (tmp_path / "new.csv").write_text("id,origin\n" + "1,USA\n" * 400_000 + "1,Mars\n")
+    result = cli("predict", "m.json", "new.csv", "-o", "out.csv", cwd=tmp_path)
+    assert "'Mars' in row 400000" in result.stderr
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["m.json", "new.csv"]

@@ -1,18 +1,18 @@
-"""The commands, their options and their help."""
+"""The commands, and help that teaches by example."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from symfeat._cli import options
-from symfeat._cli.output import as_json, as_text, written_to
-from symfeat._compiler.evaluator import choose_backend, evaluator
-from symfeat._data.adapters import as_table
-from symfeat._data.output import write_csv
+from symfeat._cli.options import Fitting, Result, Source, with_groups
+from symfeat._cli.output import as_text, deliver, written_to
+from symfeat._cli.rows import write_predictions, write_terms
+from symfeat._data.output import atomic_write
 from symfeat._errors import SymfeatError
 from symfeat._featuremap import bind, written
 from symfeat._fit.api import Request
-from symfeat._language.printing import texts
+from symfeat._model.model import load
 from symfeat._selection.folds import Folds
 from symfeat._selection.select import fit_and_test, select
 
@@ -20,43 +20,27 @@ app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="markdown"
 )
 
-_VALUES_AT_ONCE = 1 << 20
-
 
 @app.callback()
 def _root() -> None:
     """Write features as mathematics, fit a linear model on them, and read the formula.
 
     ```
-    symfeat fit cars.csv --target mpg --features "poly(weight, 2)"
-    symfeat transform cars.csv --features "log(weight), weight/horsepower"
+    symfeat fit cars.csv -t mpg -f "poly(weight, 2)" --save m.json
+    symfeat predict m.json new-cars.csv
+    symfeat export m.json --to c
     ```
     """
 
 
 @app.command("fit")
-def _fit(
-    file: options.File,
-    target: options.Target,
-    features: options.Features,
-    method: options.Named = None,
-    l2: options.L2 = None,
-    l1: options.L1 = None,
-    standardize: options.Standardize = False,
-    max_terms: options.MaxTerms = None,
-    sample_weight: options.SampleWeight = None,
-    no_intercept: options.NoIntercept = False,
-    test: options.Test = None,
-    seed: options.Seed = 0,
-    latex: options.Latex = False,
-    json: options.Json = False,
-) -> None:
+@with_groups
+def _fit(source: Source, target: options.Target, features: options.Features, fitting: Fitting, result: Result) -> None:
     """Fit a model, and print its formula and a table of its weights.
 
-    A parabola in one column, then in LaTeX as well:
+    A parabola in one column, as text and as LaTeX:
 
     ```
-    symfeat fit cars.csv --target mpg --features "poly(weight, 2)"
     symfeat fit cars.csv --target mpg --features "poly(weight, 2)" --latex
     ```
 
@@ -78,35 +62,26 @@ def _fit(
     symfeat fit cars.csv -t mpg -f "poly(3)" --method sparse
     ```
     """
-    chosen, *others = options.methods(method, l2, l1, standardize, max_terms, seed)
+    method, *others = fitting.methods()
     if others:
         raise SymfeatError("fit takes one value for each penalty. To compare several, use symfeat select.")
-    request = Request.of(as_table(file), target, not no_intercept, sample_weight, "drop")
-    model, score = fit_and_test(
-        request, request.draft(features), chosen, Folds.test_only(request.table.rows, test, seed)
-    )
-    print(as_json(model, test=score) if json else as_text(model, latex=latex, test=score))
+    with source.opened() as table:
+        request = Request.of(table, target, not fitting.no_intercept, fitting.sample_weight, "drop")
+        folds = Folds.test_only(table, fitting.test, fitting.seed)
+        deliver(result, *fit_and_test(request, request.draft(features), method, folds))
 
 
 @app.command("select")
+@with_groups
 def _select(
-    file: options.File,
+    source: Source,
     target: options.Target,
     features: options.Features,
+    fitting: Fitting,
+    result: Result,
     folds: Annotated[int, typer.Option(metavar="N", help="How many parts to cross-validate on.")] = 5,
     one_se: Annotated[bool, typer.Option("--one-se", help="Prefer the simplest within one standard error.")] = False,
     time_order: Annotated[bool, typer.Option("--time-order", help="Always train on earlier rows.")] = False,
-    method: options.Named = None,
-    l2: options.L2 = None,
-    l1: options.L1 = None,
-    standardize: options.Standardize = False,
-    max_terms: options.MaxTerms = None,
-    sample_weight: options.SampleWeight = None,
-    no_intercept: options.NoIntercept = False,
-    test: options.Test = None,
-    seed: options.Seed = 0,
-    latex: options.Latex = False,
-    json: options.Json = False,
 ) -> None:
     """Choose among feature maps and penalties by cross-validation.
 
@@ -122,27 +97,26 @@ def _select(
     symfeat select cars.csv -t mpg -f "poly(2)" --l2 0.1 --l2 10 --test 0.3
     ```
     """
-    choice = select(
-        features,
-        file,
-        target,
-        methods=options.methods(method, l2, l1, standardize, max_terms, seed),
-        folds=folds,
-        seed=seed,
-        test=test,
-        rule="one_se" if one_se else "best",
-        time_order=time_order,
-        intercept=not no_intercept,
-        sample_weight=sample_weight,
-    )
-    if json:
-        print(as_json(choice.best, test=choice.test, table=choice.table))
-    else:
-        print(as_text(choice.best, latex=latex, test=choice.test, table=choice.table))
+    with source.opened() as table:
+        choice = select(
+            features,
+            table,
+            target,
+            methods=fitting.methods(),
+            folds=folds,
+            seed=fitting.seed,
+            test=fitting.test,
+            rule="one_se" if one_se else "best",
+            time_order=time_order,
+            intercept=not fitting.no_intercept,
+            sample_weight=fitting.sample_weight,
+        )
+    deliver(result, choice.best, choice.test, choice.table)
 
 
 @app.command("transform")
-def _transform(file: options.File, features: options.Features, output: options.Output = None) -> None:
+@with_groups
+def _transform(source: Source, features: options.Features, output: options.Output = None) -> None:
     """Compute the terms for each row, and write them as CSV.
 
     ```
@@ -152,9 +126,98 @@ def _transform(file: options.File, features: options.Features, output: options.O
 
     A term is left empty in a row where it has no value.
     """
-    table = as_table(file)
-    bound = bind(written(features), table)
-    run = evaluator(bound.terms, choose_backend(table.rows, len(bound.terms)))
-    pieces = bound.inputs.block(table, run.signature.inputs).pieces(max(1024, _VALUES_AT_ONCE // len(bound.terms)))
+    with source.opened() as table, written_to(output) as handle:
+        write_terms(handle, bind(written(features), table), table)
+
+
+@app.command("predict")
+@with_groups
+def _predict(
+    model: options.ModelFile,
+    source: Source,
+    interval: Annotated[float | None, typer.Option(metavar="LEVEL", help="Add the ends of this interval.")] = None,
+    output: options.Output = None,
+) -> None:
+    """Predict each row with a saved model, and write CSV.
+
+    ```
+    symfeat predict m.json new-cars.csv --interval 0.95 --output mpg.csv
+    ```
+
+    A classifier gives the class, and its probabilities if it has them. A row that lacks an input is left empty.
+    """
+    loaded = load(model)
+    with source.opened() as table, written_to(output) as handle:
+        write_predictions(handle, loaded, table, interval)
+
+
+@app.command("show")
+def _show(
+    model: options.ModelFile,
+    latex: options.Latex = False,
+    digits: Annotated[int | None, typer.Option(metavar="N", help="By default, the fewest that keep the fit.")] = None,
+) -> None:
+    """Print a saved model's formula and weights.
+
+    ```
+    symfeat show m.json --latex --digits 6
+    ```
+    """
+    print(as_text(load(model), latex=latex, digits=digits))
+
+
+@app.command("export")
+def _export(
+    model: options.ModelFile,
+    to: Annotated[str, typer.Option(metavar="TARGET", help="`c`, `python`, `sql` or `excel`.")],
+    dialect: Annotated[str | None, typer.Option(metavar="NAME", help="`sqlite`, `duckdb` or `postgres`.")] = None,
+    name: Annotated[str | None, typer.Option("--name", metavar="NAME", help="Of the function.")] = None,
+    cell: Annotated[
+        list[str] | None, typer.Option(metavar="INPUT=CELL", help="Where a spreadsheet has an input.")
+    ] = None,
+    label: Annotated[str | None, typer.Option(metavar="CLASS", help="One of more than two classes.")] = None,
+    output: options.Output = None,
+) -> None:
+    """Write a saved model as code, at full precision.
+
+    ```
+    symfeat export m.json --to c --name mpg --output mpg.c
+    symfeat export m.json --to sql --dialect postgres
+    symfeat export m.json --to excel --cell weight=A2
+    ```
+    """
+    loaded = load(model)
+    if any("=" not in pair for pair in cell or ()):
+        raise SymfeatError("--cell takes an input and its cell, as in --cell weight=A2.")
+    cells = {pair.rpartition("=")[0]: pair.rpartition("=")[2] for pair in cell} if cell else None
+    chosen = next((each for each in loaded._fitted.classes if str(each) == label), label)
+    code = loaded.formula.export(to, name=name, dialect=dialect, cells=cells, label=chosen)
     with written_to(output) as handle:
-        write_csv(handle, texts(bound.terms), map(run, pieces))
+        print(code.rstrip("\n"), file=handle)
+
+
+@app.command("plot")
+@with_groups
+def _plot(
+    model: options.ModelFile,
+    source: Source,
+    output: Annotated[str, typer.Option("--output", "-o", metavar="FILE", help="A PNG, PDF or SVG file.")],
+    kind: Annotated[Literal["curve", "residuals", "boundary"], typer.Option(help="What to draw.")] = "curve",
+    target: Annotated[str | None, typer.Option(metavar="COLUMN", help="By default, the model's own.")] = None,
+    space: Annotated[Literal["x", "z"], typer.Option(help="Draw a boundary over the inputs or the terms.")] = "x",
+) -> None:
+    """Draw a saved model over some data.
+
+    ```
+    symfeat plot m.json cars.csv --kind residuals --output fit.png
+    ```
+    """
+    from symfeat import plots
+
+    loaded, suffix = load(model), output.rpartition(".")[2].lower()
+    if suffix not in ("png", "pdf", "svg"):
+        raise SymfeatError(f"Cannot tell the kind of picture from {output}. End its name in .png, .pdf or .svg.")
+    with source.opened() as table:
+        axes = getattr(plots, kind)(loaded, table, target, **({"space": space} if kind == "boundary" else {}))
+    with atomic_write(output) as handle:
+        axes.figure.savefig(handle.buffer, format=suffix, dpi=200)

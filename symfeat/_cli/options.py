@@ -1,12 +1,17 @@
-"""The options that commands share, and the method that they describe."""
+"""The options that commands share, in groups."""
 
+import contextlib
 import dataclasses
-from enum import StrEnum
-from typing import Annotated, Any
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from symfeat._errors import SymfeatError
+from symfeat._data.table import Table
+from symfeat._errors import SymfeatError, missing_extra
 from symfeat._solvers.methods import LeastSquares, Logistic, Method, Perceptron, Sparse
 
 _METHODS: dict[str, type[Method]] = {
@@ -17,18 +22,35 @@ _METHODS: dict[str, type[Method]] = {
 }
 
 
-class MethodName(StrEnum):
-    LEAST_SQUARES = "least-squares"
-    LOGISTIC = "logistic"
-    PERCEPTRON = "perceptron"
-    SPARSE = "sparse"
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Let a command take a dataclass of options as one argument, while Typer sees each field."""
+    groups: dict[str, Any] = {}
+    parameters: list[inspect.Parameter] = []
+    for parameter in inspect.signature(command).parameters.values():
+        if dataclasses.is_dataclass(parameter.annotation):
+            groups[parameter.name] = parameter.annotation
+            parameters += inspect.signature(parameter.annotation).parameters.values()  # type: ignore[arg-type]
+        else:
+            parameters.append(parameter)
+
+    def run(**values: Any) -> None:
+        made = {
+            name: kind(**{f.name: values.pop(f.name) for f in dataclasses.fields(kind)})
+            for name, kind in groups.items()
+        }
+        command(**values, **made)
+
+    run.__doc__ = command.__doc__
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    run.__signature__ = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in parameters])  # type: ignore[attr-defined]
+    return run
 
 
-def _option(panel: str, *names: str, **settings: Any) -> Any:
-    return Option(*names, rich_help_panel=panel, show_default=False, **settings)
+_reading = functools.partial(Option, rich_help_panel="Reading the file", show_default=False)
+_fitting = functools.partial(Option, rich_help_panel="The fit", show_default=False)
+_output = functools.partial(Option, rich_help_panel="Output", show_default=False)
 
-
-File = Annotated[str, Argument(metavar="FILE", help="A table, such as a CSV file.", show_default=False)]
+ModelFile = Annotated[str, Argument(metavar="MODEL", help="A file from `fit --save`.", show_default=False)]
 Target = Annotated[
     str,
     Option("--target", "-t", metavar="COLUMN", help="What to predict: a column, or an expression such as `log(mpg)`."),
@@ -39,47 +61,81 @@ Features = Annotated[
         "--features", "-f", metavar="TERMS", help="Terms separated by commas, such as `x, sin(x)` or `poly(x, y, 3)`."
     ),
 ]
-SampleWeight = Annotated[str | None, Option(metavar="COLUMN", help="A column that says how much each row counts.")]
-NoIntercept = Annotated[bool, Option("--no-intercept", help="Do not add the constant term.")]
-Test = Annotated[float | None, Option(metavar="SHARE", help="Set aside this share of the rows, and score on them.")]
-Seed = Annotated[int, Option(metavar="N", help="For the test rows, the folds and the perceptron.")]
-
-Named = Annotated[
-    MethodName | None,
-    _option(
-        "Method",
-        "--method",
-        metavar="NAME",
-        case_sensitive=False,
-        help="`least-squares` (the default), `logistic`, `perceptron` or `sparse`.",
-    ),
-]
-L2 = Annotated[list[float] | None, _option("Method", "--l2", metavar="X", help="A ridge penalty.")]
-L1 = Annotated[list[float] | None, _option("Method", "--l1", metavar="X", help="A lasso penalty.")]
-Standardize = Annotated[bool, _option("Method", "--standardize", help="Make the penalty independent of units.")]
-MaxTerms = Annotated[int | None, _option("Method", metavar="N", help="For `sparse`: keep at most this many terms.")]
-
-Latex = Annotated[bool, _option("Output", "--latex", help="Print the formula as LaTeX too.")]
-Json = Annotated[bool, _option("Output", "--json", help="Print one JSON object instead, with the weights in full.")]
+Latex = Annotated[bool, _output("--latex", help="Print the formula as LaTeX too.")]
 Output = Annotated[str | None, Option("--output", "-o", metavar="FILE", help="Write here, not to standard output.")]
 
 
-def methods(
-    name: str | None,
-    l2: list[float] | None,
-    l1: list[float] | None,
-    standardize: bool,
-    max_terms: int | None,
-    seed: int,
-) -> list[Method]:
-    """One for each pair of penalties."""
-    name = name or ("least-squares" if max_terms is None else "sparse")
-    kind = _METHODS[name]
-    accepted = {field.name for field in dataclasses.fields(kind)}
-    given = {"l2": l2, "l1": l1, "standardize": standardize, "max_terms": max_terms is not None}
-    for option, value in given.items():
-        if value and option not in accepted:
-            raise SymfeatError(f"--{option.replace('_', '-')} does not apply to --method {name}. Leave it out.")
-    shared = {"standardize": standardize, "max_terms": max_terms, "seed": seed}
-    settings = [{"l2": ridge, "l1": lasso, **shared} for ridge in l2 or [0.0] for lasso in l1 or [0.0]]
-    return [kind(**{key: value for key, value in each.items() if key in accepted}) for each in settings]
+@dataclass(frozen=True)
+class Source:
+    file: Annotated[
+        str,
+        Argument(metavar="FILE", help="CSV, TSV, Parquet or xlsx; a quoted pattern such as `'data/*.csv'`; or `-`."),
+    ]
+    na: Annotated[
+        list[str] | None, _reading(metavar="MARKER", help="Another way that a value is missing, such as `-200`.")
+    ] = None
+    decimal: Annotated[str | None, _reading(metavar="MARK", help="The decimal mark: `.` or `,`.")] = None
+    encoding: Annotated[str, _reading(metavar="NAME", help="Such as `latin-1`. The default is UTF-8.")] = "utf-8"
+    header: Annotated[bool | None, _reading("--header/--no-header", help="Whether the first row is names.")] = None
+    sheet: Annotated[str | None, _reading(metavar="NAME", help="The sheet of a workbook.")] = None
+    scheduler: Annotated[
+        str | None, _reading(metavar="ADDRESS", help="Have the workers of this Dask cluster do the work.")
+    ] = None
+
+    @contextlib.contextmanager
+    def opened(self) -> Iterator[Table]:
+        settings = {
+            "na": self.na or (),
+            "decimal": self.decimal,
+            "encoding": self.encoding,
+            "header": self.header,
+            "sheet": self.sheet,
+        }
+        if self.scheduler is None:
+            from symfeat._data.files import read_file
+
+            yield read_file(self.file, **settings)  # type: ignore[arg-type]
+            return
+        try:
+            from symfeat._data.cluster import on_cluster
+        except ImportError as error:
+            raise missing_extra("--scheduler", "Dask", "dask") from error
+        with on_cluster(self.scheduler, self.file, settings) as table:
+            yield table
+
+
+@dataclass(frozen=True)
+class Fitting:
+    method: Annotated[
+        Literal["least-squares", "logistic", "perceptron", "sparse"] | None,
+        _fitting(
+            metavar="NAME",
+            case_sensitive=False,
+            help="`least-squares` (the default), `logistic`, `perceptron` or `sparse`.",
+        ),
+    ] = None
+    l2: Annotated[list[float] | None, _fitting("--l2", metavar="X", help="A ridge penalty.")] = None
+    l1: Annotated[list[float] | None, _fitting("--l1", metavar="X", help="A lasso penalty.")] = None
+    standardize: Annotated[bool, _fitting("--standardize", help="Make the penalty independent of units.")] = False
+    max_terms: Annotated[int | None, _fitting(metavar="N", help="For `sparse`: keep at most this many terms.")] = None
+    sample_weight: Annotated[str | None, _fitting(metavar="COLUMN", help="Says how much each row counts.")] = None
+    no_intercept: Annotated[bool, _fitting("--no-intercept", help="Do not add the constant term.")] = False
+    test: Annotated[float | None, _fitting(metavar="SHARE", help="Set these rows aside, and score on them.")] = None
+    seed: Annotated[int, _fitting(metavar="N", help="For the test rows, the folds and the perceptron.")] = 0
+
+    def methods(self) -> list[Method]:
+        """One for each pair of penalties."""
+        name = self.method or ("least-squares" if self.max_terms is None else "sparse")
+        accepted = {field.name for field in dataclasses.fields(_METHODS[name])}
+        for option in ("l2", "l1", "standardize", "max_terms"):
+            if getattr(self, option) and option not in accepted:
+                raise SymfeatError(f"--{option.replace('_', '-')} does not apply to --method {name}. Leave it out.")
+        settings = [vars(self) | {"l2": l2, "l1": l1} for l2 in self.l2 or [0.0] for l1 in self.l1 or [0.0]]
+        return [_METHODS[name](**{key: value for key, value in each.items() if key in accepted}) for each in settings]
+
+
+@dataclass(frozen=True)
+class Result:
+    save: Annotated[str | None, _output(metavar="FILE", help="Save the model as JSON.")] = None
+    latex: Latex = False
+    json: Annotated[bool, _output("--json", help="Print one JSON object instead, with the weights in full.")] = False

@@ -7,7 +7,9 @@ import math
 import sys
 from typing import Any, TextIO
 
+from symfeat._cli.options import Result
 from symfeat._data.output import atomic_write
+from symfeat._model.fitted import Kernel
 from symfeat._model.model import Model
 from symfeat._model.report import Report
 from symfeat._model.summary import figures, row_count
@@ -19,9 +21,21 @@ def written_to(path: str | None) -> contextlib.AbstractContextManager[TextIO]:
     return contextlib.nullcontext(sys.stdout) if path is None else atomic_write(path)
 
 
+def deliver(result: Result, model: Model, test: Report | None, table: Candidates | None = None) -> None:
+    if result.save is not None:
+        model.save(result.save)
+    print(
+        _as_json(model, test=test, table=table)
+        if result.json
+        else as_text(model, latex=result.latex, test=test, table=table)
+    )
+
+
 def as_text(
     model: Model, *, latex: bool, digits: int | None = None, test: Report | None = None, table: Candidates | None = None
 ) -> str:
+    if isinstance(model._fitted.body, Kernel):
+        return model.summary()
     formula, parts = model.formula, [str(table)] if table else []
     parts.append(formula.text(digits=digits))
     if latex:
@@ -34,7 +48,7 @@ def as_text(
     return "\n\n".join(parts)
 
 
-def as_json(model: Model, *, test: Report | None = None, table: Candidates | None = None) -> str:
+def _as_json(model: Model, *, test: Report | None = None, table: Candidates | None = None) -> str:
     content = {
         "formula": str(model.formula),
         "latex": model.formula.latex(),

@@ -1,7 +1,7 @@
 """Terms made ready to run on blocks of rows, on the back end that suits the work."""
 
 import functools
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from symfeat._compiler.tuned import Tuned
 from symfeat._data.table import Block, Floats
 from symfeat._data.threads import for_each
 from symfeat._errors import DataError, SymfeatError
-from symfeat._language.nodes import Node
+from symfeat._language.nodes import Node, input_names
 
 Backend: TypeAlias = Literal["numpy", "numba"]
 
@@ -32,9 +32,12 @@ def choose_backend(rows: int, terms: int, requested: str | None = None) -> Backe
 class Evaluator:
     def __init__(self, terms: tuple[Node, ...], backend: Backend) -> None:
         self.signature = Signature.of(terms)
-        self._width = len(terms)
+        self._terms, self._backend, self._width = terms, backend, len(terms)
         self._engine = (Reference if backend == "numpy" else Tuned)(terms, self.signature)
         self._task_rows = max(1024, _WORK_PER_TASK // sum(term.size for term in terms) // 1024 * 1024)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return evaluator, (self._terms, self._backend)
 
     def __call__(self, block: Block) -> Floats:
         """A column for each term, computed on all cores."""
@@ -72,6 +75,16 @@ class Evaluator:
         if watch:
             extremes = np.stack([extremes[..., 0].min(0, initial=np.inf), extremes[..., 1].max(0, initial=-np.inf)], 1)
         return out, extremes
+
+
+def computed(terms: tuple[Node, ...], size: int, requested: str | None, block: Block) -> Floats:
+    """The terms on a block, by the back end that suits a map of this size."""
+    return evaluator(terms, choose_backend(block.rows, size, requested))(block)
+
+
+@functools.lru_cache(maxsize=256)
+def used_by(terms: tuple[Node, ...]) -> tuple[str, ...]:
+    return input_names(terms)
 
 
 @functools.lru_cache(maxsize=64)

@@ -1,8 +1,9 @@
 """Finding a map's inputs in the data that it is given."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -48,8 +49,13 @@ class Inputs:
             raise DataError(f"There is no {beyond[0]}: the array has only the columns {listing(table.names)}.")
         return table
 
-    def block(self, table: Table, used: Sequence[str]) -> Block:
-        return self.checked(self.view(table).block(used))
+    def map_rows(self, table: Table, used: Sequence[str], work: Callable[[Block], Any]) -> Any:
+        """`work` on the columns in `used`: now, or lazily for a Dask collection."""
+
+        def pattern() -> Any:
+            return work(Block(dict.fromkeys(used, np.zeros(0)), 0))
+
+        return self.view(table).map_rows(used, lambda block: work(self.checked(block)), pattern)
 
     def checked(self, block: Block) -> Block:
         """An unknown level is an error. In a row that training would have dropped it is only one more gap."""

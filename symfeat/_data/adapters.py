@@ -16,13 +16,17 @@ from numpy.typing import NDArray
 from symfeat._data.table import Column, Kind, Labels, Table, position_names
 from symfeat._errors import DataError, listing
 
-_ACCEPTED = "an array, a dict of columns, a pandas, Polars or Arrow table, or the path of a CSV file"
+_ACCEPTED = "an array, a dict of columns, a pandas, Polars or Arrow table, a Dask collection or the path of a file"
 _FRAME_LIBRARIES = ("pandas", "polars", "pyarrow")
 
 
 def as_table(data: Any) -> Table:
     if isinstance(data, Table):
         return data
+    if is_lazy(data):
+        from symfeat._data.distributed import Distributed
+
+        return Distributed.of(data, as_table)
     if isinstance(data, str | os.PathLike):
         from symfeat._data.files import read_file
 
@@ -86,6 +90,10 @@ def take_rows(data: Any, rows: NDArray[np.intp]) -> Any:
     if type(data).__module__.startswith("pyarrow"):
         return data.take(rows)
     return data.collect()[rows].lazy() if hasattr(data, "collect") else data[rows]
+
+
+def is_lazy(data: Any) -> bool:
+    return hasattr(data, "__dask_graph__") and hasattr(data, "to_delayed")
 
 
 def _is_foreign(data: Any) -> bool:

@@ -69,6 +69,16 @@ class Block:
     def take(self, rows: NDArray[np.intp]) -> "Block":
         return Block({name: column[rows] for name, column in self.columns.items()}, len(rows))
 
+    @classmethod
+    def joined(cls, blocks: Sequence["Block"]) -> "Block":
+        def whole(parts: list[Any]) -> Column:
+            if not isinstance(parts[0], Labels):
+                return np.concatenate(parts)
+            return Labels.of(part.levels[code] if code >= 0 else None for part in parts for code in part.codes.tolist())
+
+        columns = {name: whole([block.columns[name] for block in blocks]) for name in blocks[0].columns}
+        return cls(columns, sum(block.rows for block in blocks))
+
     def pieces(self, size: int) -> Iterator["Block"]:
         return (self.slice(start, start + size) for start in range(0, self.rows, size))
 
@@ -108,10 +118,13 @@ class Table:
     def column(self, name: str) -> Column:
         return self.block([name]).columns[name]
 
-    def block(self, names: Sequence[str]) -> Block:
+    def ready(self, names: Sequence[str]) -> None:
         self.check_has(names)
         if self.prepare is not None:
             self.prepare(names)
+
+    def block(self, names: Sequence[str]) -> Block:
+        self.ready(names)
         return Block({name: self.load(name) for name in names}, self.rows)
 
     def scan(self, names: Sequence[str], work: Callable[[Block], R], merge: Callable[[R, R], R], size: int) -> R:
@@ -124,9 +137,18 @@ class Table:
             summaries = in_order(lambda start: work(whole.slice(start, start + size)), starts)
             return functools.reduce(merge, progress(summaries, "Passing over the rows", len(starts)))
 
+    def stream(self, names: Sequence[str], work: Callable[[Block], R], size: int) -> Iterator[R]:
+        """`work` on one block after another."""
+        whole = self.block(names)
+        return progress(map(work, whole.pieces(size)), "Writing", -(-whole.rows // size))
+
+    def map_rows(self, names: Sequence[str], work: Callable[[Block], Any], pattern: Callable[[], Any]) -> Any:
+        """An array with a row for each row. `pattern()` is an empty one like it, for a table that puts the work off."""
+        return work(self.block(names))
+
     def with_column(self, name: str, kind: Kind, column: Column) -> "Table":
         def prepare(names: Sequence[str]) -> None:
-            self.block([other for other in names if other != name])
+            self.ready([other for other in names if other != name])
 
         def load(wanted: str) -> Column:
             return column if wanted == name else self.load(wanted)
@@ -137,7 +159,7 @@ class Table:
         """Columns under new names. `old` gives the present name of each."""
 
         def prepare(names: Sequence[str]) -> None:
-            self.block([old[name] for name in names])
+            self.ready([old[name] for name in names])
 
         kinds = {new: self.kinds[name] for new, name in old.items()}
         return Table(kinds, self.count, lambda name: self.load(old[name]), prepare=self.prepare and prepare)

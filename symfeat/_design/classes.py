@@ -38,7 +38,7 @@ class Classes:
                     f"The target is continuous ({shown}, ...), but a classifier "
                     f'needs up to {MAX_CLASSES} classes. Use least squares, or a comparison such as "wage > 250".'
                 )
-            is_bool = target.values is not None and target.values[1].dtype == bool
+            is_bool = target.values is not None and getattr(target.values[1], "dtype", None) == np.bool_
             labels = [bool(label) if is_bool else int(label) if whole else label for label in labels]
         if len(labels) < 2:
             raise DataError(f"The target has only one class, {labels[0]!r}. A classifier needs rows of two or more.")

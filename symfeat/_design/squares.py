@@ -40,7 +40,7 @@ class Squares:
         """Also how many roundings its solution may be off by through cross-products; 0 if it came from QR."""
         rows, width = self.sample.census.rows, len(self.basis) + 1
         if rows * width**2 > _CHEAP_QR and rows > 2 * width:
-            found = factor_of_products(self.sample.reduce(self._products, operator.iadd, width), _WORST_PRODUCTS)
+            found = factor_of_products(self.sample.reduce(self._products, operator.add, width), _WORST_PRODUCTS)
             if found is not None:
                 return Triangle.from_qr(found[0]), found[1]
         return Triangle.from_qr(self.sample.reduce(self._qr, upper_factor, width)), 0.0

@@ -29,7 +29,12 @@ _CLUSTER_STEPS = 25
 class Statistics:
     def __init__(self, sample: Sample) -> None:
         self._sample = sample
-        self.moments = functools.cache(self._moments)
+        self._known_moments: dict[Node, tuple[float, float]] = {}
+
+    def moments(self, term: Node) -> tuple[float, float]:
+        if term not in self._known_moments:
+            self._known_moments[term] = self._moments(term)
+        return self._known_moments[term]
 
     def _values(self, batch: Batch, term: Node) -> Floats:
         values = batch.values(term)

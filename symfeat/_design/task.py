@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from symfeat._compiler.inputs import Inputs
-from symfeat._data.adapters import as_column
+from symfeat._data.adapters import as_column, as_table, is_lazy
 from symfeat._data.table import Labels, Table
 from symfeat._design.binding import Bound, Draft, Written
 from symfeat._design.sample import TARGET, WEIGHT, Sample
@@ -40,7 +40,7 @@ class Target:
         values = _as_rows(target, "The target", table)
         name = getattr(target, "name", None)
         name = name if isinstance(name, str) else ""
-        if name in table.kinds and _same(table.column(name), values[1]):
+        if name in table.kinds and _is_column(table, name, values[1]):
             return cls(nodes.column(name), nodes.column(name), (name,))
         # A series keeps its name through log() and the like, so a name that is also a different column would mislead.
         free = next(n for n in (name, "y", "z", "target", "the target") if n and n not in table.kinds)
@@ -50,7 +50,7 @@ class Target:
 
     def check_leak(self, table: Table, reading: Reading) -> None:
         picked = reading.inputs if reading.takes_all and len(reading.inputs) > 1 and not table.positional else ()
-        copies = [name for name in picked if self.values and _same(table.column(name), self.values[1])]
+        copies = [name for name in picked if self.values and _is_column(table, name, self.values[1])]
         if copies or self.node in reading.terms:
             name = copies[0] if copies else text(self.node)
             warn(
@@ -58,7 +58,11 @@ class Target:
             )
 
 
-def _same(first: Any, second: Any) -> bool:
+def _is_column(table: Table, name: str, second: Any) -> bool:
+    """Whether some values are those of a column. Rows that are not in memory are not fetched to find out."""
+    if table.prepare is not None or type(table) is not Table or isinstance(second, Table):
+        return False
+    first = table.column(name)
     if isinstance(first, Labels) and isinstance(second, Labels):
         return first.levels == second.levels and np.array_equal(first.codes, second.codes)
     if isinstance(first, Labels) or isinstance(second, Labels):
@@ -67,8 +71,16 @@ def _same(first: Any, second: Any) -> bool:
 
 
 def _as_rows(values: Any, what: str, table: Table) -> Any:
-    kind, column = as_column(values, what)
-    index = values.index if hasattr(values, "iloc") else None
+    if is_lazy(values):
+        lazy = as_table(values)
+        if len(lazy.kinds) != 1:
+            raise DataError(f"{what} must be one column of values, but it has {len(lazy.kinds):,}.")
+        kind, column = (
+            (lazy.kinds[lazy.names[0]], lazy) if isinstance(table, type(lazy)) else as_column(values.compute(), what)
+        )
+    else:
+        kind, column = as_column(values, what)
+    index = values.index if hasattr(values, "iloc") and not is_lazy(values) else None
     if (
         index is not None
         and table.index is not None

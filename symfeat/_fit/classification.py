@@ -185,6 +185,8 @@ def _minimised(loss: Likelihood, start: Point, method: Logistic, penaliser: Pena
     if method.solver == "newton":
         return logistic.newton(loss, start, unit, penaliser)
     result = logistic.descend(loss, start, unit, penaliser)
+    if result.outcome == "separable":
+        return dataclasses.replace(result, hessian=loss(result.point.coordinates, True).hessian)
     # The gradient alone cannot tell a minimum from a long flat valley, so Newton's method is asked for a verdict.
     check = logistic.newton(loss, result.point, unit, penaliser)
     reached = result.history[-1] - check.history[-1] <= 1e-6 * max(unit, result.history[-1])

@@ -1,16 +1,17 @@
 """The `Formula` that users print."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from symfeat._compiler.evaluator import choose_backend, evaluator
+from symfeat._compiler.evaluator import computed, used_by
 from symfeat._compiler.horner import nested_sum, with_missing
 from symfeat._compiler.inputs import Inputs
 from symfeat._compiler.signature import Signature
 from symfeat._data.adapters import as_table
-from symfeat._data.table import Floats, Label
+from symfeat._data.table import Label
 from symfeat._errors import FeatureError, SymfeatError, listing, warn
 from symfeat._formula.export import exported
 from symfeat._formula.lines import Line, exported_values, filled, slot
@@ -88,11 +89,12 @@ class Formula:
         )
         return Formula(lines, self._scores + tuple(differentiated(score, name) for score in self._scores), self._inputs)
 
-    def evaluate(self, data: Any) -> Floats:
+    def evaluate(self, data: Any) -> Any:
         """The right-hand side at full precision on each row, with a column for each line if there are several."""
         table, outputs = as_table(data), self._outputs([line.value for line in self._lines])
-        run = evaluator(outputs, choose_backend(table.rows, len(self._terms)))
-        values = run(self._inputs.block(table, run.signature.inputs))
+        values = self._inputs.map_rows(
+            table, used_by(outputs), functools.partial(computed, outputs, len(self._terms), None)
+        )
         return values[:, 0] if len(outputs) == 1 else values
 
     __call__ = evaluate

@@ -7,12 +7,12 @@ from symfeat._language import nodes
 from symfeat._language.functions import OPERATIONS
 from symfeat._language.nodes import ONE, ZERO, Node, apply, number
 from symfeat._language.polynomials import ORTHOGONAL
-from symfeat._language.resolve import Scope, read_terms
+from symfeat._language.resolve import read_back
 
 
 @functools.cache
 def _template(text: str) -> Node:
-    return read_terms([text], Scope()).terms[0]
+    return read_back(text)
 
 
 def _slope(node: Node, place: int) -> Node:

@@ -24,16 +24,16 @@ class Step:
     count: int = 0
 
 
-def parse(source: Source) -> list[list[Step]]:
+def parse(source: Source, nesting: int = MAX_NESTING) -> list[list[Step]]:
     """The steps of each term, as the commas divide them."""
     if len(source.text) > MAX_CHARACTERS:
         raise FeatureError(f"The terms pass the limit of {MAX_CHARACTERS:,} characters. Use a generator such as poly.")
-    return _Parser(source).run()
+    return _Parser(source, nesting).run()
 
 
 class _Parser:
-    def __init__(self, source: Source) -> None:
-        self.source = source
+    def __init__(self, source: Source, nesting: int) -> None:
+        self.source, self.nesting = source, nesting
         self.terms: list[list[Step]] = []
         self.output: list[Step] = []
         self.waiting: list[Step] = []
@@ -56,8 +56,8 @@ class _Parser:
         if step.kind in ("call", "("):
             self.brackets.append(step)
         # Each level of brackets can hold one waiting operator of each precedence.
-        if len(self.brackets) > MAX_NESTING or len(self.waiting) > 8 * MAX_NESTING:
-            message = f"This passes the limit of {MAX_NESTING} levels of nesting. Simplify the term."
+        if len(self.brackets) > self.nesting or len(self.waiting) > 8 * self.nesting:
+            message = f"This passes the limit of {self.nesting} levels of nesting. Simplify the term."
             raise self.source.error(step.start, step.end, message)
 
     def _operand(self, token: Token, previous: Token) -> bool:

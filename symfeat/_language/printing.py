@@ -5,7 +5,7 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from symfeat._language import nodes
-from symfeat._language.functions import COMPARISONS
+from symfeat._language.functions import COMPARISONS, CONSTANTS
 from symfeat._language.nodes import Node
 from symfeat._language.tokens import is_plain_name
 
@@ -35,7 +35,7 @@ class Style:
         return Piece(f"{digits}e{exponent}" if exponent else digits, ATOM)
 
     def name(self, name: str) -> str:
-        return name if is_plain_name(name) else "`" + name.replace("`", "``") + "`"
+        return name if is_plain_name(name) else _quoted(name)
 
     def constant(self, name: str) -> str:
         return name
@@ -88,6 +88,17 @@ class Style:
             case "**":
                 return self.power(node, *parts)
         return self.comparison(node.op, *parts) if node.op in COMPARISONS else self.call(node, parts)
+
+
+class Unambiguous(Style):
+    """Text that reads back the same with no knowledge of the columns."""
+
+    def name(self, name: str) -> str:
+        return super().name(name) if name.isascii() and name not in CONSTANTS else _quoted(name)
+
+
+def _quoted(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
 
 
 def _links(node: Node) -> list[tuple[str, Node]]:

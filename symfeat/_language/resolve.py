@@ -9,7 +9,7 @@ from symfeat._errors import DataError, FeatureError, SymfeatError, listing, near
 from symfeat._language import generators, learned, nodes
 from symfeat._language.functions import COMPARISONS, CONSTANTS, SPELLINGS
 from symfeat._language.learned import Learner, Level
-from symfeat._language.limits import MAX_DEGREE, MAX_TERMS, check_operation_count, check_term_count
+from symfeat._language.limits import MAX_DEGREE, MAX_NESTING, MAX_TERMS, check_operation_count, check_term_count
 from symfeat._language.nodes import ONE, Node, apply
 from symfeat._language.parser import Step, parse
 from symfeat._language.polynomials import ORTHOGONAL
@@ -105,6 +105,14 @@ def read_terms(items: Sequence[str | Node], scope: Scope, *, intercept: bool = F
     return Reading(kept, tuple(resolver.inputs), resolver.takes_all, resolver.needs, resolver.levels)
 
 
+def read_back(text: str) -> Node:
+    """One term that we printed. It may nest deeper than users may, as learning and centring add levels."""
+    source = Source(text)
+    (steps,) = parse(source, 20 * MAX_NESTING)
+    ((term,),) = _Resolver(Scope()).repeat(source, steps)
+    return term
+
+
 class _Option(NamedTuple):
     name: str
     value: Node
@@ -167,7 +175,7 @@ class _Resolver:
         columns = self.scope.columns
         if not quoted and (columns is None or name not in columns):
             if name in CONSTANTS:
-                return self._pi() if name == "π" else nodes.constant(name)
+                return self._pi() if name == "π" and columns is not None else nodes.constant(name)
             name = name.translate(_FROM_SUBSCRIPT)
         if columns is not None and name not in columns:
             raise self._unknown_name(name, list(columns))

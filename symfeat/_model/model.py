@@ -2,13 +2,15 @@
 
 import functools
 import math
+import os
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from symfeat._data.adapters import as_table
-from symfeat._data.table import Floats
+from symfeat._data.table import Block, Floats
 from symfeat._design.classes import decided, log_probabilities
 from symfeat._design.sample import Sample
 from symfeat._design.task import Target, gather
@@ -23,6 +25,7 @@ from symfeat._model.assessment import assess, objective
 from symfeat._model.fitted import Fitted, Kernel, Linear, Uncertainty
 from symfeat._model.predictor import Predictor
 from symfeat._model.report import Report
+from symfeat._model.saving import read_model, write_model
 from symfeat._model.tables import Printout
 from symfeat._solvers.methods import Logistic, Method, Perceptron, check_amount, check_choice
 
@@ -102,29 +105,42 @@ class Model:
     def _predictor(self) -> Predictor:
         return Predictor(self._fitted)
 
-    def _scores(self, data: Any) -> Floats:
-        return self._predictor.scores(self._predictor.block(as_table(data)))
+    def _on_rows(self, data: Any, work: Callable[[Block], Any]) -> Any:
+        return self._fitted.bound.inputs.map_rows(as_table(data), self._predictor.used, work)
 
-    def predict(self, data: Any) -> NDArray[Any]:
+    def _scores(self, data: Any) -> Floats:
+        scores: Floats = self._on_rows(data, self._predictor.scores)
+        return scores
+
+    def predict(self, data: Any) -> Any:
         """A value or a class for each row. Where an input is missing it is NaN, or None among text labels."""
-        scores, classes = self._scores(data), self.classes
+        return self._on_rows(data, self._predictions)
+
+    def _predictions(self, block: Block) -> NDArray[Any]:
+        scores, classes = self._predictor.scores(block), self.classes
         if classes is None:
             return scores[:, 0]
         labels, unknown = classes[decided(scores)], np.isnan(scores).any(axis=1)
         blank: Any = None if classes.dtype.kind == "U" else np.nan
         return np.where(unknown, blank, labels) if unknown.any() else labels
 
-    def predict_proba(self, data: Any) -> Floats:
+    def predict_proba(self, data: Any) -> Any:
         """A logistic model's probabilities, with a column for each of `classes`."""
         if not isinstance(self.method, Logistic):
             raise SymfeatError(f"{self.method!r} gives no probabilities. Fit with method=Logistic().")
-        return np.exp(log_probabilities(self._scores(data)))
+        return self._on_rows(data, self._probabilities)
 
-    def predict_interval(self, data: Any, *, level: float = 0.95, kind: str = "observation") -> Floats:
+    def _probabilities(self, block: Block) -> Floats:
+        return np.exp(log_probabilities(self._predictor.scores(block)))
+
+    def predict_interval(self, data: Any, *, level: float = 0.95, kind: str = "observation") -> Any:
         """Columns low and high, for a new "observation" (of sample weight 1) or for the "mean".
 
         For a logistic model of two classes the interval is for the probability of the second.
         """
+        return self._on_rows(data, functools.partial(self._intervals, level, kind))
+
+    def _intervals(self, level: float, kind: str, block: Block) -> Floats:
         check_choice("kind", kind, "observation", "mean")
         _check_level(level)
         uncertainty = self._uncertainty
@@ -132,7 +148,6 @@ class Model:
             raise SymfeatError("Intervals are given for two classes only. Fit one class against the rest.")
         if not self._freedom > 0:
             raise SymfeatError("The fit has no rows to spare for estimating the noise. Use more rows or fewer terms.")
-        block = self._predictor.block(as_table(data))
         centre, spread = self._predictor.scores(block), self._predictor.standard_errors(block, uncertainty)
         if kind == "observation":
             spread = np.hypot(spread, self.report.sigma or 0.0)
@@ -188,6 +203,13 @@ class Model:
         ]
         return Printout("\n\n".join(filter(None, parts)))
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as JSON, which `symfeat.load` reads. The file appears whole or not at all."""
+        if isinstance(self._fitted.body, Kernel):
+            write_model(path, self._fitted, None, ())
+        else:
+            write_model(path, self._fitted, str(self.formula), self.formula._scores)
+
     @property
     def _freedom(self) -> float:
         return math.inf if self._fitted.classes else self.report.rows - (self.report.parameters or 0)
@@ -201,6 +223,11 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Model, (self._fitted,)
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Read a model that `Model.save` wrote. No code in the file is run."""
+    return Model(read_model(path))
 
 
 def _check_level(level: float) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from symfeat._compiler.evaluator import Backend, choose_backend, evaluator
 from symfeat._compiler.horner import nested_sum, with_missing
-from symfeat._data.table import Block, Floats, Table, missing_rows
+from symfeat._data.table import Block, Floats, missing_rows
 from symfeat._design.sample import Batch
 from symfeat._errors import counted, listing, warn
 from symfeat._language import nodes
@@ -30,9 +30,6 @@ class Predictor:
     def _finished(self, outputs: Floats) -> Floats:
         body = self._fitted.body
         return body.dual(outputs)[:, None] if isinstance(body, Kernel) else outputs
-
-    def block(self, table: Table) -> Block:
-        return self._fitted.bound.inputs.block(table, self.used)
 
     def scores(self, block: Block) -> Floats:
         """A column for each score."""

@@ -9,12 +9,11 @@ from numpy.typing import NDArray
 
 from symfeat._data.adapters import as_column
 from symfeat._data.shuffle import held_out_count, shuffled_places
-from symfeat._data.table import Labels
+from symfeat._data.table import Labels, Table
 from symfeat._errors import DataError, counted
 from symfeat._solvers.methods import check_count
 
 TEST = -1
-_MOST_LISTED = 4_000_000  # rows whose folds are worked out once, not on every pass
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +24,7 @@ class Folds:
     seed: int
     in_time_order: bool  # then there is one more group than folds, as the first only trains
     given: NDArray[np.intp] | None = None
+    most_listed: int = 1_000_000  # rows whose folds are worked out once, not on every pass
 
     @classmethod
     def of(cls, folds: Any, rows: int, test: float | None, seed: int, in_time_order: bool) -> "Folds":
@@ -46,8 +46,9 @@ class Folds:
         return cls(rows, int(folds), held_out, seed, in_time_order, given)
 
     @classmethod
-    def test_only(cls, rows: int, test: float | None, seed: int) -> "Folds":
+    def test_only(cls, table: Table, test: float | None, seed: int) -> "Folds":
         check_count("seed", seed, 0)
+        rows = 0 if test is None else table.rows  # counting a file's rows costs a pass
         return cls(rows, 1, 0 if test is None else held_out_count(test, rows), seed, False)
 
     @property
@@ -66,7 +67,11 @@ class Folds:
         return [([other for other in range(self.count) if other != fold], fold) for fold in range(self.count)]
 
     def group_of(self, numbers: NDArray[np.intp]) -> NDArray[np.intp]:
-        return self._listed[numbers] if self.rows <= _MOST_LISTED else self._computed(numbers)
+        return self._listed[numbers] if self.rows <= self.most_listed else self._computed(numbers)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Workers work out their own rows' folds; the list stays here."""
+        return {key: value for key, value in vars(self).items() if key != "_listed"} | {"most_listed": 0}
 
     @functools.cached_property
     def _listed(self) -> NDArray[np.intp]:

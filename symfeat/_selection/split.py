@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from symfeat._compiler.evaluator import choose_backend, evaluator
-from symfeat._data.adapters import as_column, as_table, take_rows
+from symfeat._data.adapters import as_column, as_table, is_lazy, take_rows
 from symfeat._data.shuffle import held_out_count, shuffled_places
 from symfeat._data.table import Labels
 from symfeat._design.task import Target
@@ -23,6 +23,8 @@ def split(data: Any, *more: Any, test: float = 0.3, seed: int = 0, stratify: Any
     True for the last argument; each label then gets its share of the test rows. Each part keeps its type and order.
     """
     check_count("seed", seed, 0)
+    if any(map(is_lazy, (data, *more))):
+        raise DataError("split needs the rows in memory. For Dask, use its random_split, or select(..., test=0.3).")
     parts = [as_table(part) if isinstance(part, str | os.PathLike) else part for part in (data, *more)]
     lengths = [
         len(part) if hasattr(part, "__len__") and not isinstance(part, Mapping) else as_table(part).rows

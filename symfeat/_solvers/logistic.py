@@ -77,9 +77,9 @@ def _between(start: Point, end: Point, share: float, penaliser: Penaliser | None
     return penaliser.point([a + Fraction(share) * (b - a) for a, b in zip(start.weights, end.weights, strict=True)])
 
 
-def _is_separated(loss: Loss, unit: float, penaliser: Penaliser | None) -> bool:
+def _is_separated(loss: Loss, history: Sequence[float], penaliser: Penaliser | None) -> bool:
     """With no row wrong, the loss has no minimum. Go on only until the classes are clearly apart."""
-    return penaliser is None and loss.errors == 0 and loss.value < 0.1 * unit
+    return penaliser is None and loss.errors == 0 and loss.value < 1e-4 * history[0]
 
 
 def newton(loss_at: Callable[[Floats, bool], Loss], start: Point, unit: float, penaliser: Penaliser | None) -> Result:
@@ -88,7 +88,7 @@ def newton(loss_at: Callable[[Floats, bool], Loss], start: Point, unit: float, p
     history, idle = [loss.value + point.penalty], 0
     for _ in range(_NEWTON_STEPS):
         assert loss.hessian is not None
-        if _is_separated(loss, unit, penaliser):
+        if _is_separated(loss, history, penaliser):
             return Result(point, "separable", tuple(history), loss.hessian)
         root, inverse = square_root(loss.hessian)
         goal = point.coordinates - inverse @ (inverse.T @ loss.gradient)
@@ -119,7 +119,7 @@ def descend(loss_at: Callable[[Floats, bool], Loss], start: Point, unit: float, 
     point, loss, rate = start, loss_at(start.coordinates, False), 2.0
     history = [loss.value + point.penalty]
     for count in range(_DESCENT_STEPS):
-        if _is_separated(loss, unit, penaliser):
+        if _is_separated(loss, history, penaliser):
             return Result(point, "separable", tuple(history))
         while True:
             goal = point.coordinates - rate * loss.gradient

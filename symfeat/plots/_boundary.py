@@ -7,8 +7,7 @@ from typing import Any, Literal, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from symfeat._data.table import Floats
-from symfeat._design.classes import Label
+from symfeat._data.table import Floats, Label
 from symfeat._errors import SymfeatError, collected_warnings, counted
 from symfeat._model.fitted import Kernel
 from symfeat._model.model import Model

@@ -8,12 +8,7 @@ from typing import Any
 import numpy as np
 
 from symfeat._data.table import Floats
-from symfeat._errors import SymfeatError
-
-
-class MissingExtraError(SymfeatError, ImportError):
-    """Both, so that an optional import and the command line each catch it."""
-
+from symfeat._errors import SymfeatError, missing_extra
 
 try:
     from matplotlib import pyplot
@@ -23,9 +18,7 @@ try:
     from matplotlib.textpath import text_to_path
     from matplotlib.transforms import ScaledTranslation
 except ImportError as error:
-    raise MissingExtraError(
-        'Plots need Matplotlib, from the extra "plots". In your clone of symfeat, run: pip install ".[plots]"'
-    ) from error
+    raise missing_extra("symfeat.plots", "Matplotlib", "plots") from error
 
 __all__ = ["Axes"]
 

@@ -85,7 +85,7 @@ def _curves(ax: Axes, rows: Rows, along: str, x: Floats, y: Floats, band: str | 
 
 def _heights(model: Model, table: Table) -> Floats:
     if isinstance(model.method, Logistic):
-        return model.predict_proba(table)[:, 1]
+        return np.asarray(model.predict_proba(table)[:, 1])
     scores = model._scores(table)
     return np.where(np.isnan(scores[:, 0]), np.nan, decided(scores)) if model._fitted.classes else scores[:, 0]
 

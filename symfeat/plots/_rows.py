@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from symfeat._data.shuffle import shuffled_places
-from symfeat._data.table import Column, Floats, Labels, Table
-from symfeat._design.classes import Classes, Label
+from symfeat._data.table import Block, Column, Floats, Label, Labels, Table
+from symfeat._design.classes import Classes
 from symfeat._design.sample import Batch
 from symfeat._design.task import numeric_range
 from symfeat._errors import DataError, SymfeatError, listing
@@ -45,14 +45,13 @@ class Rows:
         if not model._fitted.classes:
             numeric_range(sample, wanted)
 
-        def kept(batch: Batch) -> list[NDArray[np.intp]]:
-            if total <= MOST_POINTS:
-                return [batch.numbers]
+        def kept(batch: Batch) -> list[Batch]:
             # At random, as every nth row could fall in step with a period in the data.
-            return [batch.numbers[shuffled_places(batch.numbers, rows, 0) < MOST_POINTS * rows // total]]
+            return [batch.take(np.flatnonzero(shuffled_places(batch.numbers, rows, 0) < MOST_POINTS * rows // total))]
 
-        numbers = np.concatenate(sample.reduce(kept, operator.add))
-        batch = Batch(sample.table.block(sample.names).take(numbers), numbers, None, sample.backend)
+        batches = sample.reduce(kept, operator.add)
+        numbers = np.concatenate([batch.numbers for batch in batches])
+        batch = Batch(Block.joined([batch.block for batch in batches]), numbers, None, sample.backend)
         model._fitted.bound.inputs.check_levels(batch.block, numbers)
         return cls(model, batch, wanted.node, total)
 

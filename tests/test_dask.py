@@ -1,0 +1,142 @@
+"""On a real cluster of two worker processes on this machine."""
+
+import io
+import json
+import os
+import signal
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+from helpers import cli
+
+import symfeat as sf
+
+RANDOM = np.random.default_rng(0)
+TABLE = pd.DataFrame({"a": np.sort(RANDOM.lognormal(size=6000)), "b": RANDOM.uniform(2000, 2020, 6000)})
+TABLE["g"] = np.where(np.arange(6000) > 5900, "last", RANDOM.choice(["u", "v"], 6000))
+TABLE["y"] = np.log(TABLE.a) + (TABLE.b - 2010) ** 2 / 50 + (TABLE.g == "v") + RANDOM.normal(size=6000)
+TABLE.loc[[5, 4000], "b"] = np.nan
+CUTS = [0, 0, 1, 2500, 2500, 5800, 6000]
+TERMS = "poly(b, 3), spline(a, 4), onehot(g), rbf(a, b, 3), scale(a*b)"
+
+
+def frame(table=TABLE):
+    return dd.from_map(lambda i: table.iloc[CUTS[i] : CUTS[i + 1]], range(len(CUTS) - 1), meta=table[:0])
+
+
+@pytest.fixture(scope="module")
+def client():
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
+@pytest.mark.parametrize(
+    ("target", "method"), [("y", sf.LeastSquares()), ("y > 1", sf.Logistic())]
+)
+def test_a_dataframe_gives_the_weights_of_the_table_in_memory(client, target, method):
+    here, there = (sf.fit(TERMS, data, target, method=method) for data in (TABLE, frame()))
+    assert there.features.names == here.features.names
+    assert (there.report.rows, there.report.dropped) == (5998, 2)
+    np.testing.assert_allclose(there.weights, here.weights, rtol=1e-10)
+
+
+def test_an_array_chunked_both_ways_with_a_target_and_weights_chunked_otherwise(client):
+    X, y, weight = TABLE[["a", "b"]].to_numpy(), TABLE.y.to_numpy(), RANDOM.integers(0, 3, 6000)
+    expected = sf.fit("poly(2)", X, y, sample_weight=weight).weights
+    lazy = da.from_array(X, ((1000, 0, 5000), 1))
+    np.testing.assert_allclose(
+        sf.fit("poly(2)", lazy, da.from_array(y, 700), sample_weight=weight).weights, expected, rtol=1e-10
+    )
+    model = sf.fit("poly(2)", frame()[["a", "b"]], frame().y, sample_weight=da.from_array(weight, 2500))
+    np.testing.assert_allclose(model.weights, expected, rtol=1e-10)
+    assert str(model.formula).startswith("y = ")
+
+
+def test_select_gives_the_same_table(client):
+    here, there = (
+        sf.select(["a", "poly(a, b, 2)", "spline(a, 2)"], data, "y", folds=2, test=0.2) for data in (TABLE, frame())
+    )
+    assert [row.validation_error for row in there.table] == pytest.approx(
+        [row.validation_error for row in here.table], rel=1e-10
+    )
+    assert there.test.rmse == pytest.approx(here.test.rmse, rel=1e-10)
+
+
+def test_transform_and_predict_stay_lazy(client):
+    model, X = sf.fit(TERMS, TABLE, "y"), TABLE[["a", "b"]].to_numpy()
+    with dask.config.set(scheduler=lambda *args, **options: pytest.fail("something was computed")):
+        lazy = [
+            model.predict(frame()),
+            model.predict_interval(frame()),
+            sf.FeatureMap("poly(2)").transform(da.from_array(X, 999)),
+        ]
+    assert lazy[2].shape == (6000, 6)
+    for result, expected in zip(
+        lazy, [model.predict(TABLE), model.predict_interval(TABLE), sf.FeatureMap("poly(2)").transform(X)], strict=True
+    ):
+        np.testing.assert_allclose(result.compute(), expected, rtol=1e-12)
+
+
+def test_an_error_on_a_worker_names_the_row_in_the_whole_data(client):
+    with pytest.raises(sf.DataError, match=r"1/a is inf in row 3000"):
+        sf.fit("1/a", frame(TABLE.assign(a=TABLE.a - TABLE.a[3000])), "y")
+
+
+def test_no_rows_come_back(client):
+    def received():
+        return client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total).values()
+
+    X = da.random.default_rng(0).normal(size=(800_000, 4), chunks=(100_000, 4)).persist()
+    client.gather(client.compute(X.sum()))
+    before = sum(received())
+    assert sf.fit("poly(x1, x2, x3, 2)", X, "x4").report.rows == 800_000
+    assert sum(received()) - before < X.nbytes / 50
+
+
+def test_the_commands_take_a_scheduler(client, tmp_path):
+    for i in range(3):
+        TABLE[2000 * i : 2000 * (i + 1)].to_csv(tmp_path / f"part{i}.csv", index=False)
+    TABLE.to_parquet(tmp_path / "all.parquet")
+    model, cluster = sf.fit("poly(a, b, 2), onehot(g)", TABLE, "y"), ("--scheduler", client.scheduler.address)
+    for name in ("part*.csv", "all.parquet"):
+        result = cli(
+            "fit",
+            tmp_path / name,
+            "-t",
+            "y",
+            "-f",
+            "poly(2), onehot(g)",
+            "--json",
+            "--save",
+            tmp_path / "m.json",
+            *cluster,
+        )
+        assert result.returncode == 0, result.stderr
+        np.testing.assert_allclose(json.loads(result.stdout)["weights"], model.weights, rtol=1e-10)
+    printed = cli("predict", tmp_path / "m.json", tmp_path / "part*.csv", *cluster).stdout
+    np.testing.assert_allclose(pd.read_csv(io.StringIO(printed)).y, model.predict(TABLE), rtol=1e-9)
+
+
+def test_a_worker_killed_in_the_middle_changes_nothing(client, tmp_path):
+    def partition(i):
+        # The census and the count of rows read each partition first, so the third reading is well inside the fit.
+        readings = tmp_path / f"read{i}"
+        with readings.open("a") as marks:
+            marks.write(".")
+        if i == 2 and readings.read_text() == "...":
+            (tmp_path / "killed").touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return TABLE[1500 * i : 1500 * (i + 1)]
+
+    model = sf.fit("poly(a, b, 3)", dd.from_map(partition, range(4), meta=TABLE[:0]), "y")
+    assert (tmp_path / "killed").exists()
+    np.testing.assert_allclose(model.weights, sf.fit("poly(a, b, 3)", TABLE, "y").weights, rtol=1e-10)
+    client.wait_for_workers(2)

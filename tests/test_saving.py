@@ -1,0 +1,149 @@
+import json
+import os
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import CARS, ROOT, python
+
+import symfeat as sf
+
+cars = pd.read_csv(CARS)
+SAVED = ROOT / "tests/saved"
+
+# The files in tests/saved/1 were written from these, and must never be written again.
+KINDS = {
+    "least-squares": (
+        "poly(year, 3), spline(weight, 3), onehot(origin), rbf(horsepower, 2)",
+        "log(mpg)",
+        sf.LeastSquares(),
+    ),
+    "elastic-net": ("poly(weight, year, 2)", "mpg", sf.LeastSquares(l1=30, l2=1, standardize=True)),
+    "sparse": ("poly(weight, year, 3)", "mpg", sf.Sparse(max_terms=3)),
+    "logistic": ("poly(weight, 2)", "mpg > 25", sf.Logistic()),
+    "softmax": ("weight, scale(displacement)", "origin", sf.Logistic(l2=0.5)),
+    "perceptron": ("weight, year", 'origin == "USA"', sf.Perceptron(seed=1)),
+    "poly-kernel": ("weight, year", "mpg", sf.KernelRidge(standardize=True)),
+    "gaussian-kernel": ("weight, year", "mpg", sf.KernelRidge(kernel="gaussian", standardize=True)),
+}
+
+
+def behaviour(model):
+    """All that a user can ask of a model, with a refusal as None."""
+    few, questions = cars[::40], {}
+    for name, ask in {
+        "terms": lambda: model.features.names,
+        "formula": lambda: str(model.formula),
+        "boundary": lambda: str(model.formula.boundary()),
+        "summary": lambda: str(model.summary()),
+        "weights": lambda: model.weights.tolist(),
+        "standard errors": lambda: np.nan_to_num(model.standard_errors).tolist(),
+        "predictions": lambda: model.predict(few).tolist(),
+        "probabilities": lambda: model.predict_proba(few).tolist(),
+        "intervals": lambda: model.predict_interval(few).tolist(),
+        "loss": lambda: model.loss(few),
+        "nll": lambda: model.evaluate(few).nll,
+    }.items():
+        try:
+            questions[name] = ask()
+        except sf.SymfeatError:
+            questions[name] = None
+    return questions
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("copies", [1, 3], ids=["reference", "kernel"])
+def test_a_loaded_model_is_the_saved_one_to_the_bit(kind, copies, tmp_path):
+    features, target, method = KINDS[kind]
+    model = sf.fit(features, pd.concat([cars] * copies), target, method=method)
+    model.save(tmp_path / "m.json")
+    loaded = sf.load(tmp_path / "m.json")
+    assert behaviour(loaded) == behaviour(model)
+    assert (loaded.method, loaded.report, loaded.features) == (model.method, model.report, model.features)
+    loaded.save(tmp_path / "again.json")
+    assert (tmp_path / "again.json").read_text() == (tmp_path / "m.json").read_text()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_files_of_format_1_open_whole(kind):
+    expected, found = (
+        json.loads((SAVED / "1/expected.json").read_text())[kind],
+        behaviour(sf.load(SAVED / f"1/{kind}.json")),
+    )
+    for name, value in expected.items():
+        if np.asarray(value).dtype.kind == "f":
+            np.testing.assert_allclose(found[name], value, rtol=1e-10)
+        else:
+            assert found[name] == value
+
+
+def test_a_new_process_predicts_the_same_bits(tmp_path):
+    X = np.random.default_rng(0).normal(size=(5000, 3)) + 100
+    model = sf.fit("poly(3), sin(_)", X, np.tanh(X[:, 0] - 100))
+    model.save(tmp_path / "m.json")
+    np.save(tmp_path / "X.npy", X)
+    python(
+        "import numpy as np, symfeat as sf; np.save('y.npy', sf.load('m.json').predict(np.load('X.npy')))", cwd=tmp_path
+    )
+    np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), model.predict(X))
+
+
+@pytest.mark.filterwarnings("ignore:.*redundant")
+def test_awkward_names_deep_terms_and_nan_survive(tmp_path):
+    x = np.linspace(1, 2, 9)
+    data = {"pi": x, "x₁": x**3, "a`b": np.sin(x), "_": np.sqrt(x), "y y": np.cos(x), "g": list('a"bc,a"bc')}
+    model = sf.fit(
+        ["sin(π*pi), 2*pi, pi, x₁, `a``b`, `_`, onehot(g)", "abs(" * 149 + "scale(pi)" + ")" * 149], data, "y y"
+    )
+    model.save(tmp_path / "m.json")
+    json.loads((tmp_path / "m.json").read_text(), parse_constant=pytest.fail)
+    loaded = sf.load(tmp_path / "m.json")
+    assert (loaded.features, str(loaded.formula)) == (model.features, str(model.formula))
+    np.testing.assert_array_equal(loaded.predict(data), model.predict(data))
+    np.testing.assert_array_equal(loaded.standard_errors, model.standard_errors)
+
+
+GOOD = (SAVED / "1/logistic.json").read_text()
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "not whole JSON"),
+        (GOOD[:500], "not whole JSON"),
+        ("[" * 100_000, "not whole JSON"),
+        ("[1, 2]", "not a saved model"),
+        (GOOD.replace('"version": 1', '"version": 2'), "newer"),
+        (GOOD.replace('"rows": 398', '"rows": 399'), "damaged"),
+        (GOOD.replace('"checksum"', '"sum"'), "damaged"),
+    ],
+    ids=range(7),
+)
+def test_a_damaged_or_newer_file_is_explained(content, message, tmp_path):
+    (tmp_path / "m.json").write_text(content)
+    with pytest.raises(sf.SymfeatError, match=message):
+        sf.load(tmp_path / "m.json")
+
+
+def test_code_in_a_file_is_not_run_even_with_a_right_checksum(tmp_path):
+    from symfeat._model.saving import _checksum
+
+    content = json.loads(GOOD)
+    del content["checksum"]
+    content["terms"][1] = f"__import__('os').mkdir('{tmp_path}/ran')"
+    (tmp_path / "m.json").write_text(json.dumps(content | {"checksum": _checksum(content)}))
+    with pytest.raises(sf.SymfeatError, match="Syntax error"):
+        sf.load(tmp_path / "m.json")
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
+    (tmp_path / "m.json").write_text("old")
+
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(sf.SymfeatError, match="space"):
+        sf.fit("weight", cars, "mpg").save(tmp_path / "m.json")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]

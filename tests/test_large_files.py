@@ -10,7 +10,7 @@ import pytest
 
 import symfeat as sf
 from symfeat._data.files import blocks, read_file, store, text
-from symfeat._data.files.layout import Layout
+from symfeat._data.files.cells import Field
 
 ROWS = 6000
 TERMS = "poly(a, b, 3), onehot(g)"
@@ -67,7 +67,7 @@ def test_a_fit_reads_the_columns_that_it_uses_in_one_fast_pass(frame, tmp_path, 
     monkeypatch.setattr(text, "read_blocks", lambda *args: passes.append(set(args[1])) or blocks.read_blocks(*args))
     table = read_file(path)
     assert passes == []
-    monkeypatch.delattr(Layout, "rows")
+    monkeypatch.delattr(Field, "read")  # which only the careful reader calls
     sf.fit("poly(b, 2)", table, "y")
     assert passes == [{1, 3}]
 

@@ -61,10 +61,12 @@ def _fast_blocks(layout: Layout, file: TextFile, fields: Mapping[int, Field]) ->
     is_row = " OR ".join(tests if len(columns) > 1 else [*tests, "c0 = ''"])
     selected = ", ".join(_selected(i, field) for i, field in fields.items()) or "true"
     with duck.database([file.source]) as connection:
-        # DuckDB counts the lines of a title in its own way, so check that it lands on the same one.
-        first = connection.execute(f"FROM {cells(header=False)} LIMIT 1").fetchone() or ()
-        if [(cell or "").strip() for cell in first] != layout.first.cells:
-            raise duck.Unreadable
+        # DuckDB counts the lines of a title in its own way, so check that it starts where we do.
+        starts = {False: layout.first} | {layout.has_header: row for row in islice(layout.rows(), 1)}
+        for header, (_, expected) in starts.items():
+            found = connection.execute(f"FROM {cells(header=header)} WHERE {is_row} LIMIT 1").fetchall()
+            if [(cell or "").strip() for row in found for cell in row] != expected[: layout.width]:
+                raise duck.Unreadable
         query = f"SELECT {selected} FROM {cells(header=layout.has_header)} WHERE {is_row}"
         for batch in duck.batches(connection, query, block_rows(len(fields))):
             yield Block({field.name: _column(batch, i, field) for i, field in fields.items()}, batch.num_rows)

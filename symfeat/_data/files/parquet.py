@@ -76,7 +76,7 @@ def _with_rows(sources: Sequence[Source]) -> tuple[list[Source], int]:
         for source in sources:
             with _explained([source]), duck.errors():
                 duck.point_at(connection, [source])
-                (rows,) = connection.execute(f"SELECT count(*) FROM {file}").fetchone()
+                [(rows,)] = connection.execute(f"SELECT count(*) FROM {file}").fetchall()
                 types = _types(connection, file)
             if rows == 0:
                 continue

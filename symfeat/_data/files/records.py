@@ -170,19 +170,18 @@ def _is_aligned(lines: Sequence[str], rows: Sequence[Sequence[str]], separator: 
     if not _split_alike(spaced):
         return False
 
-    def mostly_hold(numbers: int, cells: Iterable[str]) -> bool:
-        counts = (sum(content_of_cell(part) == "number" for part in cell.split()) for cell in cells)
+    def mostly_hold(numbers: int, groups: Iterable[Sequence[str]]) -> bool:
+        counts = (sum(content_of_cell(cell) in ("number", "missing") for cell in group) for group in groups)
         return 2 * sum(count >= numbers for count in counts) >= len(rows)
 
-    first_column = [row[0] for row in rows]
-    content = content_of_column(first_column)
+    content = content_of_column(row[0] for row in rows)
     if not _split_alike(rows):
         # One column of "Room 1" or "1 234" has a name that does not split as its cells do.
-        fits = len(spaced[0]) == usual_width(spaced)
-        is_mixed = mostly_hold(1, first_column) if fits else content == "word" and mostly_hold(2, first_column)
-        return is_mixed and content != "date"
+        if len(spaced[0]) == usual_width(spaced):
+            return content != "date" and (len(spaced) == 1 or mostly_hold(1, spaced))
+        return content == "word" and mostly_hold(2, spaced)
     if separator == "\t":
-        return content == "word" and mostly_hold(2, first_column)
+        return content == "word" and mostly_hold(2, (row[0].split() for row in rows))
     # Decimal commas split "1,5 2,5" into three.
-    words = (cell for row in rows for cell in row if " " in cell and content_of_cell(cell) == "word")
+    words = (cell.split() for row in rows for cell in row if " " in cell and content_of_cell(cell) == "word")
     return _split_alike(spaced) >= _split_alike(rows) and mostly_hold(2, words)

@@ -119,8 +119,8 @@ class _Spool:
             raise DataError("The temporary copy of the data was cut short; check the disk that TMPDIR is on.")
 
 
-class StoredColumn:
-    """A column that gives an array when it is sliced, on any thread."""
+class StoredColumn(np.lib.mixins.NDArrayOperatorsMixin):
+    """A column that gives an array when it is sliced, on any thread. Any other use reads it whole."""
 
     def __init__(self, spool: _Spool, starts: Sequence[int], offsets: Sequence[int], dtype: np.dtype[Any]) -> None:
         self._spool = spool

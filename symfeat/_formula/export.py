@@ -1,10 +1,21 @@
-"""A formula as code."""
+"""A formula as code: the options of each target, checked."""
 
-from collections.abc import Mapping, Sequence
+import re
+import string
+from collections.abc import Callable, Mapping, Sequence
 
+from symfeat._compiler import c_source, python_source
+from symfeat._compiler.excel_source import excel_source
 from symfeat._compiler.inputs import Inputs
-from symfeat._compiler.python_source import python_function
+from symfeat._compiler.routine import Routine
+from symfeat._compiler.sql_source import ENGINES, sql_source
+from symfeat._errors import SymfeatError, listing
 from symfeat._language.nodes import Node
+from symfeat._solvers.methods import check_choice
+
+_OPTION_OF = {"c": "name", "python": "name", "sql": "dialect", "excel": "cells"}
+_CELL = re.compile(r"(?:(?:[^\W\d][\w.]*|'(?:[^'\x00-\x1f]|'')+')!)?\$?([A-Za-z]{1,3})\$?([1-9][0-9]{0,6})")
+_LAST_COLUMN, _LAST_ROW = "XFD", 1_048_576
 
 
 def exported(
@@ -16,4 +27,61 @@ def exported(
     dialect: str | None,
     cells: Mapping[str, str] | None,
 ) -> str:
-    return python_function(name or "predict", inputs.names, outputs, stack=len(outputs) > 1)
+    check_choice("The target of an export", to, *_OPTION_OF)
+    for option, value in {"name": name, "dialect": dialect, "cells": cells}.items():
+        if value is not None and option != _OPTION_OF[to]:
+            takers = " or ".join(repr(target) for target, taken in _OPTION_OF.items() if taken == option)
+            raise SymfeatError(f"{option}= applies only to an export to {takers}. Leave it out for {to!r}.")
+    routine = Routine.of_model(outputs, inputs)
+    if to == "python":
+        function = _function_name(name, "Python", python_source.is_reserved)
+        return python_source.python_source(function, routine, stack=len(outputs) > 1)
+    if len(outputs) > 1:
+        raise SymfeatError(
+            f"An export to {to!r} gives one number, but the model has {len(outputs)} classes. "
+            "Pass label= to export one class at a time."
+        )
+    if to == "c":
+        return c_source.c_source(_function_name(name, "C", c_source.is_reserved), routine)
+    if to == "excel":
+        return excel_source(routine, _default_cells(routine) if cells is None else _checked_cells(cells, routine))
+    if dialect is None:
+        raise SymfeatError(f"SQL differs between databases. Pass dialect={' or '.join(map(repr, ENGINES))}.")
+    check_choice("dialect", dialect, *ENGINES)
+    return sql_source(ENGINES[dialect], routine)
+
+
+def _function_name(name: object, language: str, is_reserved: Callable[[str], bool]) -> str:
+    if name is None:
+        return "predict"
+    if not (isinstance(name, str) and name.isascii() and name.isidentifier()):
+        raise SymfeatError(
+            f"{name!r} cannot name a function. Use ASCII letters, digits and underscores, and no digit first."
+        )
+    if is_reserved(name):
+        raise SymfeatError(f"{name!r} has a meaning of its own in {language}. Use another name, such as 'my_{name}'.")
+    return name
+
+
+def _default_cells(routine: Routine) -> dict[str, str]:
+    """The inputs side by side, under a row of headings."""
+    return {name: f"{_column_letters(place)}2" for place, name in enumerate(routine.parameters)}
+
+
+def _column_letters(place: int) -> str:
+    return (_column_letters(place // 26 - 1) if place >= 26 else "") + string.ascii_uppercase[place % 26]
+
+
+def _checked_cells(cells: object, routine: Routine) -> dict[str, str]:
+    """Other entries are passed over, so that one description of a sheet serves several models."""
+    if not isinstance(cells, Mapping):
+        raise SymfeatError(f'cells must be a dict from inputs to cells, such as {{"weight": "A2"}}, not {cells!r}.')
+    if absent := [repr(name) for name in routine.used if name not in cells]:
+        raise SymfeatError(f"cells has no cell for {listing(absent)}. Give one for each input, such as 'A2'.")
+    for name in routine.used:
+        match = _CELL.fullmatch(cells[name]) if isinstance(cells[name], str) else None
+        if match is None or match[1].upper().rjust(3) > _LAST_COLUMN or int(match[2]) > _LAST_ROW:
+            raise SymfeatError(
+                f"{cells[name]!r}, given for {name!r}, is not a cell. Write one such as 'A2', '$B$1' or 'Data!C2'."
+            )
+    return {name: cells[name] for name in routine.used}

@@ -56,11 +56,16 @@ _ESCAPES = (
     {character: "\\" + character for character in "#$%&_{} "}
     | {character: f"{{{character}}}" for character in "+*=<>,;:|"}
     | {letter: f"{{\\{name}}}" for letter, name in _LETTERS.items()}
+    | dict(zip("ΑΒΕΖΗΙΚΜΝΟΡΤΧο", "ABEZHIKMNOPTXo", strict=True))  # TeX has only the Latin letters of these shapes
+    | {"ς": r"{\varsigma}"}
     | {digit: f"{{}}_{{{i}}}" for i, digit in enumerate("₀₁₂₃₄₅₆₇₈₉")}
     | {digit: f"{{}}^{{{i}}}" for i, digit in enumerate("⁰¹²³⁴⁵⁶⁷⁸⁹")}
     | {"\\": r"{\backslash}", "^": r"{}^{\wedge}", "~": r"{\sim}", "°": r"{}^{\circ}", "⁻": "{}^{-}"}
     | {"-": r"\text{-}", "'": r"\text{'}", '"': r"\text{''}", "`": r"\text{`}", "≤": r"{\le}", "≥": r"{\ge}"}
 )
+_ESCAPES |= {accented: rf"\acute{{{_ESCAPES[plain]}}}" for accented, plain in zip("άέήίόύώ", "αεηιουω", strict=True)}
+_BETWEEN = re.compile(r"( (?:<|\\le) )([^][]+)\\right\] \\cdot \\mathbf\{1\}\\!\\left\[\2(?= (?:<|\\le) )")
+_SHORTEST_BROKEN = 24  # a bracket such as (year - 1975) stays on one line
 _SYMBOL = re.compile(rf"({'|'.join(_GREEK)}|[A-Za-z{''.join(_LETTERS)}])(?:_?([0-9]+|(?<=_)[A-Za-z])|([₀-₉]+))?")
 _TRIGONOMETRIC = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
 
@@ -74,6 +79,7 @@ def upright(text: str) -> str:
 class Latex(Style):
     def __init__(self, symbols: Mapping[str, str] | None = None) -> None:
         self._symbols = symbols or {}
+        self._widest_left = 0  # equations are aligned, so each has only the room that the earlier ones leave
 
     def number(self, value: float) -> Piece:
         digits, exponent = number_parts(value)
@@ -111,12 +117,14 @@ class Latex(Style):
         return Piece(self._side_by_side([*weight, Piece(rf"\frac{{{top}}}{{{bottom}}}", ATOM)]), PRODUCT)
 
     def _side_by_side(self, factors: Sequence[Piece]) -> str:
-        texts = [self.within(factor, POWER) for factor in factors]
+        texts = [self.within(factor, PRODUCT) for factor in factors]
         joined = texts[0]
         for left, right in itertools.pairwise(texts):
             words = left.startswith(r"\mathrm") and right.startswith(r"\mathrm")
-            joined += (r" \cdot " if words or re.match(r"(\\mathrm\{|\\mathbf\{)?\d", right) else r"\,") + right
-        return joined
+            digits = re.match(r"(\\mathrm\{|\\mathbf\{)?\d", right)
+            mixed_number = left[-1].isdigit() and re.match(r"\\frac\{\d+\}\{\d+\}", right)
+            joined += (r" \cdot " if words or digits or mixed_number else r"\,") + right
+        return _BETWEEN.sub(r"\1\2", joined)  # 1[a < x]·1[x < b] is 1[a < x < b]
 
     def power(self, node: Node, base: Piece, exponent: Piece) -> Piece:
         function = node.args[0].op
@@ -173,15 +181,18 @@ class Latex(Style):
         if _width(text) <= width or inner.op not in ("+", "-"):
             return [text]
         bracketed = self.bracket(self.pieces([inner])[0].text)
-        if not text.endswith(bracketed):
+        if not text.endswith(bracketed) or _width(bracketed) < _SHORTEST_BROKEN:
             return [text]
         signs, parts = zip(*nodes.chain(inner, ("+", "-")), strict=True)
         bits = self.summands(signs, self.pieces(parts))
-        return [text.removesuffix(bracketed) + r"\biggl(" + bits[0], *bits[1:-1], bits[-1] + r"\biggr)"]
+        opening = [text.removesuffix(bracketed) + r"\biggl(", bits[0]]
+        start = opening if _width("".join(opening)) > width else ["".join(opening)]
+        return [*start, *bits[1:-1], bits[-1] + r"\biggr)"]
 
     def equation(self, left: str, right: Node) -> list[tuple[str, str]]:
         """left = right, as rows for `aligned`."""
-        first, *rest = self.wrapped(right, _width(left))
+        self._widest_left = max(self._widest_left, _width(left))
+        first, *rest = self.wrapped(right, self._widest_left)
         return [(left, f"= {first}"), *(("", rf"\quad {line}") for line in rest)]
 
     def vector(self, inputs: Sequence[str], terms: Sequence[Node]) -> str:
@@ -207,8 +218,21 @@ def _is_decimal(text: str) -> bool:
 
 def _width(text: str) -> int:
     """Roughly how many characters wide some LaTeX is when set."""
-    text = re.sub(r"\\(left|right|bigg[lr]|mathrm|mathbf|operatorname|text|frac|begin|end|[,;!])|[{}^_]", "", text)
-    return len(re.sub(r"\\(times|cdot|le|ge|ne|pi)\b", "x", text).replace("\\", ""))
+    text = re.sub(r"\\(left|right|bigg[lr]|mathrm|mathbf|operatorname|text|begin|end|[,;!])|[\^_]", "", text)
+    text = re.sub(rf"\\(times|cdot|le|ge|ne|partial|sqrt|[lr]floor|[lr]ceil|{'|'.join(_GREEK)})(?![a-z])", "x", text)
+    groups: list[list[str]] = [[]]
+    for token in re.findall(r"\\frac|\\?.", text):
+        if token == "{":
+            groups.append([])
+        elif token == "}" and len(groups) > 1:
+            closed = "".join(groups.pop())
+            if groups[-1][-2:-1] == [r"\frac"]:  # as wide as its wider half
+                groups[-1][-2:] = [max(groups[-1][-1], closed, key=len)]
+            else:
+                groups[-1].append(closed)
+        else:
+            groups[-1].append(token if token == r"\frac" else token[-1])
+    return sum(len(part) for group in groups for part in group)
 
 
 def _wrapped(parts: Sequence[str], width: int) -> list[str]:

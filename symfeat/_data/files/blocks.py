@@ -53,14 +53,14 @@ def _fast_blocks(layout: Layout, file: TextFile, fields: Mapping[int, Field]) ->
             {duck.PATHS}, columns = {dict.fromkeys(columns, "VARCHAR")}, delim = '{file.separator}',
             skip = {layout.first.line - 1}, header = {header}, quote = '"', escape = '"', comment = '',
             auto_detect = false, strict_mode = true, allow_quoted_nulls = false, hive_partitioning = false,
-            compression = '{"gzip" if file.source.is_gzip else "none"}', buffer_size = 4194304
+            compression = '{"gzip" if file.source.is_gzip else "none"}', buffer_size = 2097152
         )"""
 
     # The first test only spares most rows the others.
     tests = ["c0 BETWEEN '!' AND '~'", *(f"trim(replace({column}, chr(9), ' ')) <> ''" for column in columns)]
     is_row = " OR ".join(tests if len(columns) > 1 else [*tests, "c0 = ''"])
     selected = ", ".join(_selected(i, field) for i, field in fields.items()) or "true"
-    with duck.database([file.source]) as connection:
+    with duck.database([file.source], megabytes_per_thread=20 + layout.width // 4) as connection:
         # DuckDB counts the lines of a title in its own way, so check that it starts where we do.
         starts = {False: layout.first} | {layout.has_header: row for row in islice(layout.rows(), 1)}
         for header, (_, expected) in starts.items():

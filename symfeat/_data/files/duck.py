@@ -12,8 +12,18 @@ from symfeat._data.table import Floats, Labels
 
 PATHS = "getvariable('paths')"
 
-# Each thread holds a buffer of the file, so their number bounds the memory.
-_MOST_THREADS = 8
+_CONFIG: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+# Left alone, DuckDB reads ahead, caches and buffers in proportion to the machine.
+_SETTINGS = {
+    "enable_progress_bar": "false",
+    "temp_directory": "''",
+    "threads": "least(current_setting('threads'), 8)",
+    "enable_external_file_cache": "false",
+    "read_ahead_depth": "0",
+    "streaming_buffer_size": "'2MB'",
+    "allocator_flush_threshold": "'4MB'",
+    "allocator_bulk_deallocation_flush_threshold": "'4MB'",
+}
 
 
 class Unreadable(Exception):
@@ -21,16 +31,15 @@ class Unreadable(Exception):
 
 
 @contextmanager
-def database(sources: Sequence[Source]) -> Iterator[Any]:
+def database(sources: Sequence[Source], megabytes_per_thread: int = 512) -> Iterator[Any]:
     """A connection in which `PATHS` stands for those files."""
     import duckdb
 
-    config: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    with duckdb.connect(config=config | {"temp_directory": "", "memory_limit": "1GB"}) as connection:
-        connection.execute(
-            f"""SET enable_progress_bar = false; SET enable_external_file_cache = false;
-            SET threads = least(current_setting('threads'), {_MOST_THREADS})"""
-        )
+    with duckdb.connect(config=_CONFIG) as connection:
+        for (name,) in connection.execute("SELECT name FROM duckdb_settings()").fetchall():  # they vary by version
+            if name in _SETTINGS:
+                connection.execute(f"SET {name} = {_SETTINGS[name]}")
+        connection.execute(f"SET memory_limit = ({megabytes_per_thread} * current_setting('threads')) || 'MB'")
         point_at(connection, sources)
         with errors():
             yield connection

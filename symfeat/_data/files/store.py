@@ -17,14 +17,14 @@ from symfeat._errors import DataError
 from symfeat._progress import progress
 
 MEMORY_BYTES = 8 << 20
-VALUES_PER_BLOCK = 1 << 19
+VALUES_PER_BLOCK = 1 << 18
 
 # The blocks of some columns, and about how many rows they will hold in all, if that is known.
 Reader: TypeAlias = Callable[[Sequence[str]], tuple[Iterable[Block], int | None]]
 
 
 def block_rows(columns: int) -> int:
-    return max(VALUES_PER_BLOCK // max(columns, 4), 1)
+    return VALUES_PER_BLOCK // min(max(columns, 4), 128)
 
 
 @contextmanager

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from symfeat._compiler.evaluator import computed, used_by
+from symfeat._compiler.evaluator import choose_backend, computed, evaluator, used_by
 from symfeat._compiler.python_source import python_function
+from symfeat._compiler.shortcut import Shortcut, is_plain_matrix
 from symfeat._data.adapters import as_table
 from symfeat._data.table import Floats, Table
 from symfeat._design.binding import Bound, Written
@@ -34,6 +35,7 @@ class FeatureMap:
     def __init__(self, terms: Any, *, inputs: int | Sequence[str] | None = None) -> None:
         self._written: Written = written(terms, inputs)
         self._draft = self._written.alone()
+        self._shortcuts: dict[int, Shortcut] = {}
 
     @property
     def names(self) -> list[str]:
@@ -61,11 +63,22 @@ class FeatureMap:
 
         `backend` forces "numpy" (the lambdify reference) or "numba"; by default the size of the work decides.
         """
+        if backend is None and is_plain_matrix(data) and (matrix := self._quick_transform(data)) is not None:
+            return matrix
         table = as_table(data)
         bound = self._written.against(table).final()
         return bound.inputs.map_rows(
             table, used_by(bound.terms), functools.partial(computed, bound.terms, len(bound.terms), backend)
         )
+
+    def _quick_transform(self, matrix: Floats) -> Floats | None:
+        rows, width = matrix.shape
+        if choose_backend(rows, 0) != "numba":
+            return None
+        if width not in self._shortcuts:
+            bound = self._written.against(as_table(matrix)).final()
+            self._shortcuts[width] = Shortcut(evaluator(bound.terms, "numba"), bound.inputs, width)
+        return self._shortcuts[width](matrix)
 
     def kernel(self, data: Any, other: Any = None) -> Floats:
         """The inner products Φ(x)·Φ(x') of the rows of `data` with those of `other`, or with each other."""

@@ -6,6 +6,7 @@ import re
 import mpmath as mp
 import numpy as np
 import pytest
+import statsmodels.api as sm
 from helpers import NIST, exact_fit, read_nist, shared
 from hypothesis import given
 from hypothesis import strategies as st
@@ -185,3 +186,24 @@ def test_exact_data_gives_back_its_polynomial(coefficients, start):
     np.testing.assert_allclose(
         sf.fit("poly(4)", x, y).weights, np.pad(coefficients, (0, 5 - len(coefficients))), rtol=1e-14, atol=1e-14
     )
+
+
+@pytest.mark.parametrize(
+    ("terms", "inputs", "rows"),
+    [
+        ("poly(3)", 6, 70_001),
+        ("poly(2)", 34, 3001),
+        ("poly(x2, x3, 3)*onehot(x1), x2*x3**5, sin(x2), exp(x3)", 3, 20_003),
+        ("poly(11)", 1, 50_000),
+    ],
+)
+@pytest.mark.parametrize("weighted", [False, True])
+def test_shared_sums_give_the_fit_that_qr_gives(terms, inputs, rows, weighted):
+    random = np.random.default_rng(0)
+    X = random.uniform(-1, 1.5, (rows, inputs))
+    X[:, 0] = np.round(X[:, 0]) if "onehot" in terms else X[:, 0]
+    y, weight = np.sin(X.sum(axis=1)) + random.normal(size=rows), random.uniform(0.1, 2, rows) ** weighted
+    model = sf.fit(terms, X, y, sample_weight=weight if weighted else None)
+    theirs = sm.WLS(y, model.features.transform(X, backend="numpy"), weight).fit(method="qr")
+    assert np.abs((model.weights - theirs.params) / theirs.bse).max() < 1e-8
+    np.testing.assert_allclose(model.standard_errors, theirs.bse, rtol=1e-8)

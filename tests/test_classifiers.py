@@ -226,3 +226,15 @@ def test_an_unsuitable_target_is_explained(target, method, message):
 def test_an_unknown_class_in_evaluate_is_named():
     with pytest.raises(sf.DataError, match="'Mars' in row 0"):
         sf.fit("weight", cars, "origin", method=sf.Logistic()).evaluate({"weight": [3000], "origin": ["Mars"]})
+
+
+@pytest.mark.parametrize("labels", [np.array([0, 1]), np.array(["no", "yes"])], ids=["numbers", "text"])
+def test_a_large_fit_agrees_with_statsmodels(labels):
+    random = np.random.default_rng(1)
+    large, weight = random.normal(size=(30_011, 4)) + 1, random.integers(0, 3, 30_011)
+    y = (large[:, 0] * large[:, 1] - large[:, 2] ** 3 / 4 > random.logistic(size=len(large))) * 1
+    model = sf.fit("poly(3), sin(x4)", large, labels[y], method=sf.Logistic(), sample_weight=weight)
+    theirs = sm.GLM(y, model.features.transform(large), sm.families.Binomial(), freq_weights=weight).fit(tol=1e-12)
+    np.testing.assert_allclose(model.weights, theirs.params, atol=1e-9)
+    np.testing.assert_allclose(model.standard_errors, theirs.bse, rtol=1e-5)
+    assert model.loss_history[-1] == pytest.approx(-theirs.llf)

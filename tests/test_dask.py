@@ -38,9 +38,7 @@ def client():
         yield client
 
 
-@pytest.mark.parametrize(
-    ("target", "method"), [("y", sf.LeastSquares()), ("y > 1", sf.Logistic())]
-)
+@pytest.mark.parametrize(("target", "method"), [("y", sf.LeastSquares()), ("y > 1", sf.Logistic())])
 def test_a_dataframe_gives_the_weights_of_the_table_in_memory(client, target, method):
     here, there = (sf.fit(TERMS, data, target, method=method) for data in (TABLE, frame()))
     assert there.features.names == here.features.names

@@ -7,6 +7,7 @@ from helpers import CARS
 from sklearn.model_selection import TimeSeriesSplit
 
 import symfeat as sf
+from symfeat._data.table import Table
 
 cars = pd.read_csv(CARS).dropna().reset_index(drop=True)
 DEGREES = [f"poly(horsepower, {k})" for k in range(1, 6)]
@@ -86,12 +87,12 @@ def test_large_data_shares_one_pass_and_gets_the_same_errors(monkeypatch):
     random = np.random.default_rng(0)
     X = random.normal(size=(40_000, 3))
     y = np.sin(X).sum(axis=1) + random.normal(size=len(X))
-    from symfeat._design.squares import Squares
-
-    seen, matrix = [], Squares.matrix
-    monkeypatch.setattr(Squares, "matrix", lambda self, batch: seen.append(batch.block.rows) or matrix(self, batch))
+    passes, scan = [], Table.scan
+    monkeypatch.setattr(Table, "scan", lambda *args: passes.append(1) or scan(*args))
+    sf.select(["poly(6)"], X, y, folds=3)
+    for_one = len(passes)
     choice = sf.select([f"poly({k})" for k in range(1, 7)], X, y, folds=3)
-    assert sum(seen) <= 3 * len(X)  # one for all the candidates, and the winner's refit
+    assert len(passes) - for_one <= for_one
     for row in choice.table[::5]:
         squares = [
             np.sum((sf.fit(row.features, X[~held], y[~held]).predict(X[held]) - y[held]) ** 2)

@@ -10,11 +10,13 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import threadpoolctl
 from helpers import expressions, python
 from hypothesis import given
 from hypothesis import strategies as st
 
 import symfeat as sf
+from symfeat._data.threads import thread_count
 
 NAN = math.nan
 
@@ -271,3 +273,28 @@ sf.fit("poly(3)", range(400), range(400)).predict([1])
 print(heavy())
 """
     assert python(code).splitlines() == ["[]", "['sympy']"]
+
+
+def test_the_short_way_for_small_matrices_gives_the_same_bits_and_warnings():
+    model = sf.fit("poly(x3, x1, 3), exp(x2)", LARGE[:2000], LARGE[:2000].sum(axis=1) ** 2)
+    whole = model.predict(LARGE)
+    for rows in (LARGE[:1], LARGE[:77:3], np.asfortranarray(LARGE[:50]), LARGE[:50].copy()[::-1]):
+        np.testing.assert_array_equal(
+            model.predict(rows), model.predict({f"x{i + 1}": c for i, c in enumerate(rows.T)})
+        )
+    assert model.predict(LARGE[5:6]) == whole[5]
+    np.testing.assert_array_equal(PHI.transform(LARGE[:1000]), PHI.transform(LARGE)[:1000])
+    with pytest.warns(sf.SymfeatWarning, match="'x2' reaches -99"):
+        model.predict(np.array([[0.0, -99, 0]]))
+    with pytest.raises(sf.DataError, match="no x3"):
+        model.predict(LARGE[:1, :2])
+
+
+def test_threadpoolctl_limits_our_threads_and_finds_its_limit_restored(monkeypatch):
+    monkeypatch.delenv("SYMFEAT_THREADS", raising=False)
+    before = threadpoolctl.threadpool_info()
+    with threadpoolctl.threadpool_limits(1):
+        assert thread_count() == 1
+        limited = checksum()
+    assert checksum() == limited
+    assert threadpoolctl.threadpool_info()[: len(before)] == before

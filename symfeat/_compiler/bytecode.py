@@ -3,7 +3,8 @@
 An operand is an offset into the registers or, if negative, the complement of an offset into the constants.
 
     LOAD   register, input
-    STORE  operand, output column
+    STORE  register, output column
+    SUMS   n, the number of registers, then n blocks of registers whose products are summed into the output
     DOT    register, constant, m, n, then m (constant, register) pairs, then n (register, register) pairs
     CALL   the address of a fused nest of DOTs, 0
     other  register, second register, three operands
@@ -24,11 +25,17 @@ from symfeat._language.functions import OPERATIONS
 LANES = 16  # doubles that an operation handles at once: several machine vectors, to hide latency
 DOT_LANES = 32  # and the rows of a tile are padded to a multiple of this
 
-LOAD, STORE, DOT, CALL = -1, -2, -3, -4
+BLOCK, SUM_LANES = (4, 3), 4  # 12 running sums, 3 values and 1 more fill the 16 vector registers of AVX2
+
+LOAD, STORE, DOT, CALL, SUMS = -1, -2, -3, -4, -5
+# Modes: write past the cache; compare inputs with their limits and check the outputs; widen the limits to fit.
+STREAM, WATCH, WIDEN = 1, 2, 4
+OUTSIDE, NOT_FINITE = 1, 2  # what WATCH can find
 # "sincos" alone fills both registers. It serves sin and cos, which share nearly all their work.
 OPCODES = {op: i for i, op in enumerate(["sincos", *(op for op in OPERATIONS if op not in ("sin", "cos", *DERIVED))])}
 
 _FIRST_CACHE, _SECOND_CACHE = 24 << 10, 384 << 10  # bytes that registers may fill
+_SUMMED_CACHE = 200 << 10  # the running sums need room too
 
 
 _Pairs = tuple[tuple[int, int], ...]
@@ -51,8 +58,11 @@ class Bytecode:
     nests: Mapping[int, Nest]  # by the place in `code` that is to hold the address
 
 
-def assemble(program: Program, signature: Signature, *, fused: bool = False) -> Bytecode:
-    return _Assembler(program, signature, fused).run()
+def assemble(
+    program: Program, signature: Signature, *, fused: bool = False, blocks: NDArray[np.intp] | None = None
+) -> Bytecode:
+    """With `blocks` of outputs, the code sums their products instead of storing them."""
+    return _Assembler(program, signature, fused).run(program.outputs, blocks)
 
 
 class _Assembler:
@@ -80,7 +90,10 @@ class _Assembler:
         self.free: list[int] = []
         self.registers = 0
 
-    def run(self) -> Bytecode:
+    def run(self, outputs: Sequence[int], blocks: NDArray[np.intp] | None) -> Bytecode:
+        if blocks is not None:
+            self.last_use |= dict.fromkeys(outputs, len(self.instructions))
+        spread = {}  # constants that are outputs, each in a register
         for place, step in enumerate(self.instructions):
             if step.op == "input":
                 self.code.append(LOAD)
@@ -92,16 +105,26 @@ class _Assembler:
                 self._dot(place)
             elif step.args and place not in self.register_of:
                 self._elementwise(place, step)
-            for column in self.columns.get(place, ()):
+            elif not step.args and place in self.columns:
+                spread[place] = self._spread(place)
+            for column in self.columns.get(place, ()) if blocks is None else ():
                 self.code.append(STORE)
-                self._operand(place)
+                self._register(spread[place] if place in spread else self.register_of[place])
                 self.code.append(column)
             for used in (*self.uses[place], place):
                 if self.last_use.get(used, place) == place and used in self.register_of:
                     self.free.append(self.register_of.pop(used))
+        if blocks is not None:
+            self.code += [SUMS, len(blocks), self.registers]
+            self.register_slots += range(len(self.code), len(self.code) + blocks.size)
+            self.code += (
+                np.array([spread.get(place, self.register_of.get(place)) for place in outputs])[blocks].ravel().tolist()
+            )
         # Arithmetic is quickest with the registers in the first cache. Many outputs are quickest in long runs.
         room = _SECOND_CACHE if len(self.columns) > 4 else _FIRST_CACHE
         tile = min(max(room // (8 * max(self.registers, 1)) // DOT_LANES * DOT_LANES, 128), 1024)
+        if blocks is not None:
+            tile = min(max(_SUMMED_CACHE // (8 * self.registers) // DOT_LANES * DOT_LANES, 64), 256)
         code = np.array(self.code, np.int64)
         code[self.register_slots] *= tile
         working = sum(map(bool, self.uses)) + len(self.inputs) + len(self.columns)
@@ -171,10 +194,24 @@ class _Assembler:
         self._allocate(place)
         self._operand(place)
 
+    def _register(self, register: int) -> None:
+        self.register_slots.append(len(self.code))
+        self.code.append(register)
+
+    def _spread(self, place: int) -> int:
+        """Copy a constant to a register that nothing else will use."""
+        self.registers += 1
+        self.code.append(OPCODES["min"])
+        self._register(self.registers - 1)
+        self.code.append(0)
+        self._operand(place)
+        self._operand(place)
+        self.code.append(0)
+        return self.registers - 1
+
     def _operand(self, place: int) -> None:
         if place in self.register_of:
-            self.register_slots.append(len(self.code))
-            self.code.append(self.register_of[place])
+            self._register(self.register_of[place])
         else:
             if place not in self.broadcast:
                 self.broadcast[place] = self._constant(place, LANES)

@@ -1,17 +1,19 @@
 """Terms made ready to run on blocks of rows, on the back end that suits the work."""
 
 import functools
-from typing import Any, Literal, TypeAlias
+import operator
+from typing import Literal, TypeAlias
 
 import numpy as np
 
+from symfeat._compiler.bytecode import NOT_FINITE, STREAM, WATCH, WIDEN
 from symfeat._compiler.reference import Reference
 from symfeat._compiler.signature import Signature
 from symfeat._compiler.tuned import Tuned
 from symfeat._data.table import Block, Floats
 from symfeat._data.threads import for_each
 from symfeat._errors import DataError, SymfeatError
-from symfeat._language.nodes import Node, input_names
+from symfeat._language.nodes import Node, apply, column, input_names
 
 Backend: TypeAlias = Literal["numpy", "numba"]
 
@@ -31,50 +33,46 @@ def choose_backend(rows: int, terms: int, requested: str | None = None) -> Backe
 
 class Evaluator:
     def __init__(self, terms: tuple[Node, ...], backend: Backend) -> None:
-        self.signature = Signature.of(terms)
-        self._terms, self._backend, self._width = terms, backend, len(terms)
-        self._engine = (Reference if backend == "numpy" else Tuned)(terms, self.signature)
-        self._task_rows = max(1024, _WORK_PER_TASK // sum(term.size for term in terms) // 1024 * 1024)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return evaluator, (self._terms, self._backend)
+        self.signature, self.width = Signature.of(terms), len(terms)
+        self.engine = (Reference if backend == "numpy" else Tuned)(terms, self.signature)
+        self.task_rows = max(1024, _WORK_PER_TASK // sum(term.size for term in terms) // 1024 * 1024)
 
     def __call__(self, block: Block) -> Floats:
         """A column for each term, computed on all cores."""
-        return self._run(block, watch=False)[0]
-
-    def with_extremes(self, block: Block) -> tuple[Floats, Floats]:
-        """Also the least and greatest value of each input of the signature, found in the same pass."""
-        return self._run(block, watch=True)
+        return self.watched(block, None)[0]
 
     def fill(self, block: Block, out: Floats) -> None:
         """Write the terms into the columns of `out`, which must be contiguous, on this thread."""
-        self._engine.fill(self.signature.read(block), out, None, False)
+        self.engine.fill(self.signature.read(block), out)
 
-    def _run(self, block: Block, watch: bool) -> tuple[Floats, Floats]:
+    def watched(self, block: Block, limits: Floats | None) -> tuple[Floats, int]:
+        """Also whether an input is OUTSIDE its row of `limits`, or a result NOT_FINITE, as found in the same pass."""
         try:
-            out = np.empty((block.rows, self._width), order="F")
+            out = np.empty((block.rows, self.width), order="F")
         except MemoryError:
             raise DataError(
-                f"{block.rows:,} rows of {self._width:,} terms do not fit in memory. Transform fewer rows at a time; "
+                f"{block.rows:,} rows of {self.width:,} terms do not fit in memory. Transform fewer rows at a time; "
                 "fit and predict never need the whole matrix."
             ) from None
-        if isinstance(self._engine, Tuned):
-            self._engine.expect(block.rows)
+        if isinstance(self.engine, Tuned):
+            self.engine.expect(block.rows)
         # A few tasks for each core even out the load; many more would only add overhead.
-        size = max(self._task_rows, min(block.rows // 16 // 1024 * 1024, 1 << 18))
-        starts = range(0, block.rows, size)
-        extremes = np.empty((len(starts), len(self.signature.inputs), 2))
-        stream = out.nbytes >= _STREAMED_BYTES
+        size = max(self.task_rows, min(block.rows // 8192 * 1024 + 1024, 1 << 18))
+        mode, found = STREAM * (out.nbytes >= _STREAMED_BYTES) | WATCH * (limits is not None), {0}
 
         def work(start: int) -> None:
             columns = self.signature.read(block.slice(start, start + size))
-            self._engine.fill(columns, out[start : start + size], extremes[start // size] if watch else None, stream)
+            found.add(self.engine.fill(columns, out[start : start + size], mode, limits))
 
-        for_each(work, starts)
-        if watch:
-            extremes = np.stack([extremes[..., 0].min(0, initial=np.inf), extremes[..., 1].max(0, initial=-np.inf)], 1)
-        return out, extremes
+        for_each(work, range(0, block.rows, size))
+        return out, functools.reduce(operator.or_, found)
+
+
+def finite_extremes(block: Block, names: tuple[str, ...]) -> Floats | None:
+    """The least and greatest value of each of these numeric columns, or None if one is not finite."""
+    run = evaluator((functools.reduce(functools.partial(apply, "min"), map(column, names)),), "numba")
+    limits, out = np.tile([np.inf, -np.inf], (len(names), 1)), np.empty((block.rows, 1))
+    return None if run.engine.fill(run.signature.read(block), out, WATCH | WIDEN, limits) & NOT_FINITE else limits
 
 
 def computed(terms: tuple[Node, ...], size: int, requested: str | None, block: Block) -> Floats:

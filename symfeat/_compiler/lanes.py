@@ -89,6 +89,14 @@ class Lanes:
     def doubles(self) -> "Lanes":
         return Lanes(self.builder, self.builder.bitcast(self.value, ir.VectorType(DOUBLE, self.value.type.count)))
 
+    def folded(self, combine: Callable[["Lanes", "Lanes"], "Lanes"]) -> Any:
+        """One scalar from all the lanes, by combining halves."""
+        lanes, builder = self, self.builder
+        while (half := lanes.value.type.count // 2) > 0:
+            masks = (ir.VectorType(ir.IntType(32), half)(list(range(at, at + half))) for at in (0, half))
+            lanes = combine(*(Lanes(builder, builder.shuffle_vector(lanes.value, lanes.value, mask)) for mask in masks))
+        return builder.extract_element(lanes.value, INTEGER(0))
+
     def fma(self, factor: Operand, addend: Operand) -> "Lanes":
         """self*factor + addend, rounded once."""
         return self.intrinsic("fma", factor, addend)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from symfeat._compiler.bytecode import NOT_FINITE, OUTSIDE
 from symfeat._compiler.signature import Signature
 from symfeat._data.table import Floats
 from symfeat._language import nodes
@@ -31,7 +32,7 @@ class Reference:
         self._function = _lambdified(len(leaves), steps, tuple(place[term] for term in terms))
         self._rows_at_once = max(256, _VALUES_HELD // len(place))
 
-    def fill(self, columns: Sequence[Floats], out: Floats, extremes: Floats | None, stream: bool) -> None:
+    def fill(self, columns: Sequence[Floats], out: Floats, mode: int = 0, limits: Floats | None = None) -> int:
         with np.errstate(all="ignore"):
             for start in range(0, len(out), self._rows_at_once):
                 rows = slice(start, start + self._rows_at_once)
@@ -39,9 +40,10 @@ class Reference:
                 inputs = [np.ascontiguousarray(column[rows]) for column in columns]
                 for j, values in enumerate(self._function(*inputs, *self._constants)):
                     out[rows, j] = values
-        if extremes is not None:
-            for i, column in enumerate(columns):
-                extremes[i] = np.fmin.reduce(column, initial=np.inf), np.fmax.reduce(column, initial=-np.inf)
+        if limits is None:
+            return 0
+        outside = any(((x < low) | (x > high)).any() for x, (low, high) in zip(columns, limits.tolist(), strict=True))
+        return OUTSIDE * outside | NOT_FINITE * (not np.isfinite(out).all())
 
 
 @functools.lru_cache(maxsize=128)

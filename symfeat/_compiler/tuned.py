@@ -1,12 +1,15 @@
 """The tuned back end: hands bytecode and the addresses of arrays to the kernel."""
 
+import ctypes
 import math
+import threading
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from symfeat._compiler.bytecode import LANES, Bytecode, assemble
+from symfeat._compiler.bytecode import BLOCK, SUM_LANES, Bytecode, assemble
 from symfeat._compiler.cache import native
 from symfeat._compiler.program import Program, lower
 from symfeat._compiler.signature import Signature
@@ -18,7 +21,19 @@ from symfeat._language.nodes import Node
 _ROWS_BEFORE_FUSING = 1_000_000
 _FUSED_PRODUCTS, _FUSED_DEPTHS = range(16, 2000), range(2, 32)
 
-_SOURCES = ("kernel", "angles", "vectormath", "lanes", "fused", "bytecode", "program", "../_language/functions")
+_SOURCES = (
+    "kernel",
+    "steps",
+    "angles",
+    "vectormath",
+    "lanes",
+    "fused",
+    "bytecode",
+    "program",
+    "../_language/functions",
+)
+
+_per_thread = threading.local()
 
 
 def _compiled() -> object:
@@ -27,20 +42,44 @@ def _compiled() -> object:
     return compile_kernel()
 
 
-class _Ready(NamedTuple):
-    bytecode: Bytecode
-    addresses: tuple[int, int, int]
-    owners: list[Any]  # keep the fused code alive
+def address(array: NDArray[Any]) -> int:
+    try:
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]  # quickest, if allowed
+    except (TypeError, ValueError):
+        return array.ctypes.data
 
-    @classmethod
-    def of(cls, bytecode: Bytecode) -> "_Ready":
-        owners = []
+
+def _registers(size: int) -> int:
+    """This thread's scratch space, on a cache line. It is kept, as fresh pages would cost more than a small job."""
+    if getattr(_per_thread, "size", -1) < size:
+        _per_thread.memory, _per_thread.size = np.empty(size + 8), size
+        _per_thread.address = (address(_per_thread.memory) + 63) & -64
+    start: int = _per_thread.address
+    return start
+
+
+class Plan:
+    """Bytecode as the kernel takes it."""
+
+    def __init__(self, bytecode: Bytecode, inputs: int) -> None:
+        self._kernel = native("kernel", _compiled, _SOURCES, "i" * 9)
+        self._held: list[Any] = [bytecode]  # the arrays and the fused code that the header points into
         for place, nest in bytecode.nests.items():
             from symfeat._compiler.fused import fuse
 
             bytecode.code[place], owner = fuse(nest, bytecode.tile)
-            owners.append(owner)
-        return cls(bytecode, (bytecode.code.ctypes.data, len(bytecode.code), bytecode.constants.ctypes.data), owners)
+            self._held.append(owner)
+        pointers = [address(bytecode.code), len(bytecode.code), address(bytecode.constants)]
+        self._held.append(np.array([*pointers, bytecode.tile, bytecode.pace, inputs], np.int64))
+        self._header, self._scratch = address(self._held[-1]), bytecode.registers * bytecode.tile
+
+    def run(self, sources: int, base: int, rows: int, out: int, out_stride: int, mode: int, limits: int) -> int:
+        return self._kernel(self._header, _registers(self._scratch), sources, base, rows, out, out_stride, mode, limits)
+
+    def on_columns(self, columns: Sequence[Floats], rows: int, out: Floats, mode: int, limits: Floats | None) -> int:
+        sources = np.array([(column.ctypes.data, column.strides[0] // 8) for column in columns], np.int64)
+        watched = 0 if limits is None else address(limits)
+        return self.run(address(sources), 0, rows, out.ctypes.data, out.strides[-1] // 8, mode, watched)
 
 
 def _gains_from_fusing(program: Program) -> bool:
@@ -54,8 +93,7 @@ def _gains_from_fusing(program: Program) -> bool:
 class Tuned:
     def __init__(self, terms: Sequence[Node], signature: Signature) -> None:
         self._program, self._signature = lower(terms), signature
-        self._kernel = native("kernel", _compiled, _SOURCES, "i" * 14)
-        self._ready = _Ready.of(assemble(self._program, signature))
+        self.plan = Plan(assemble(self._program, signature), len(signature.inputs))
         self._rows_until_fused = _ROWS_BEFORE_FUSING if _gains_from_fusing(self._program) else math.inf
 
     def expect(self, rows: int) -> None:
@@ -63,29 +101,23 @@ class Tuned:
         self._rows_until_fused -= rows
         if self._rows_until_fused <= 0:
             self._rows_until_fused = math.inf
-            self._ready = _Ready.of(assemble(self._program, self._signature, fused=True))
+            self.plan = Plan(assemble(self._program, self._signature, fused=True), len(self._signature.inputs))
 
-    def fill(self, columns: Sequence[Floats], out: Floats, extremes: Floats | None, stream: bool) -> None:
+    def fill(self, columns: Sequence[Floats], out: Floats, mode: int = 0, limits: Floats | None = None) -> int:
         """`out` must have contiguous columns, and each of `columns` at least its rows."""
-        bytecode, addresses, _owners = self._ready
-        tile = bytecode.tile
-        registers = np.empty(bytecode.registers * tile + 8)
-        sources = np.array([(column.ctypes.data, column.strides[0] // 8) for column in columns], np.int64)
-        by_lane = np.empty((len(columns), 2, LANES))
-        by_lane[:] = [[np.inf], [-np.inf]]
-        self._kernel(
-            *addresses,
-            (registers.ctypes.data + 63) & -64,
-            tile,
-            sources.ctypes.data,
-            len(columns),
-            bytecode.pace,
-            len(out),
-            out.ctypes.data,
-            out.strides[1] // 8,
-            stream,
-            by_lane.ctypes.data,
-            extremes is not None,
-        )
-        if extremes is not None:
-            extremes[:, 0], extremes[:, 1] = by_lane[:, 0].min(axis=1), by_lane[:, 1].max(axis=1)
+        return self.plan.on_columns(columns, len(out), out, mode, limits)
+
+
+class TunedSums:
+    """Sums over the rows of products of terms, in the given blocks. The terms never leave the cache."""
+
+    def __init__(self, terms: Sequence[Node], signature: Signature, blocks: NDArray[np.intp]) -> None:
+        self._plan = Plan(assemble(lower(terms), signature, blocks=blocks), len(signature.inputs))
+        self._count = len(blocks) * BLOCK[0] * BLOCK[1]
+
+    def __call__(self, columns: Sequence[Floats], rows: int) -> Floats:
+        by_lane = np.zeros((self._count, SUM_LANES))
+        self._plan.on_columns(columns, rows, by_lane, 0, None)
+        with np.errstate(all="ignore"):
+            sums: Floats = (by_lane[:, 0] + by_lane[:, 1]) + (by_lane[:, 2] + by_lane[:, 3])
+        return sums

@@ -21,9 +21,12 @@ R = TypeVar("R")
 
 
 def thread_count() -> int:
+    """SYMFEAT_THREADS if it is set; else the cores that we may use, but no more than threadpoolctl allows BLAS."""
     setting = os.environ.get("SYMFEAT_THREADS")
     if not setting:
-        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        with _state.lock:
+            return min(cores, (_state.blas_threads if _state.blas_users else _blas_threads()) or cores)
     if not setting.isdecimal() or int(setting) < 1:
         raise SymfeatError(f"SYMFEAT_THREADS must be a whole number, 1 or more, not {setting!r}.")
     return int(setting)
@@ -38,11 +41,19 @@ class _State:
         self.lock = threading.Lock()
         self.blas_users = 0
         self.blas_limit: Any = None
+        self.blas_threads = 0  # as it was before we limited it
+
+
+def _after_fork() -> None:
+    limit = _state.blas_limit if _state.blas_users else None
+    _State.__init__(_state)
+    if limit is not None:
+        limit.restore_original_limits()
 
 
 _state = _State()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: _State.__init__(_state))
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 def _mark_worker() -> None:
@@ -111,11 +122,16 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
+def _blas_threads() -> int:
+    return min((library.num_threads for library in _blas().lib_controllers), default=0)
+
+
 @contextlib.contextmanager
 def serial_blas() -> Iterator[None]:
     """Keep BLAS to one thread while ours fill the cores. The setting is global, so overlapping users are counted."""
     with _state.lock:
         if _state.blas_users == 0:
+            _state.blas_threads = _blas_threads()
             _state.blas_limit = _blas().limit(limits=1)
         _state.blas_users += 1
     try:

@@ -5,26 +5,22 @@ import functools
 import heapq
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
 
 from symfeat._data.table import Floats
-from symfeat._design.points import Shift, Spread, survey
-from symfeat._design.sample import Sample
-from symfeat._design.span import Span, analyse
-from symfeat._errors import FeatureError
+from symfeat._design.points import Shift, Spread
+from symfeat._design.span import Span
 from symfeat._language import nodes
-from symfeat._language.learned import Level
-from symfeat._language.nodes import Node
-from symfeat._language.polynomials import Monomial, Polynomial, add_into, multiply, power_product
+from symfeat._language.nodes import ONE, Node
+from symfeat._language.polynomials import Monomial, Polynomial, add_into, power_product
 from symfeat._solvers.problem import Exact, Expansion, to_float
 
 Factor = tuple[int, Shift]  # an atom, and how it is shifted
 
-MAX_FITTED_DEGREE = 120  # the exact conversion grows with about its fourth power
 _EPSILON = 2.0**-52
 
 
@@ -34,13 +30,6 @@ class Basis:
 
     span: Span
     spreads: tuple[Spread, ...]
-
-    @classmethod
-    def of(cls, terms: tuple[Node, ...], levels: Mapping[str, Sequence[Level]], sample: Sample) -> "Basis":
-        span = analyse(terms, levels)
-        if max(span.shift_counts(), default=0) > MAX_FITTED_DEGREE:
-            raise FeatureError(f"A fit passes the limit of degree {MAX_FITTED_DEGREE}. Lower it, or use a spline.")
-        return cls(span, tuple(survey(sample, span, terms)))
 
     def __len__(self) -> int:
         return len(self.span.pivots)
@@ -53,7 +42,12 @@ class Basis:
             helps = len(spread.shifts) > 1 or abs(spread.centre) > 3 * (spread.high - spread.low)
             shifts = (Shift(spread.centre if helps else 0.0, 0),) * len(spread.shifts)
             spreads.append(dataclasses.replace(spread, shifts=shifts))
-        return Basis(self.span, tuple(spreads))
+        same = all(
+            a.point == b.point
+            for old, new in zip(self.spreads, spreads, strict=True)
+            for a, b in zip(old.shifts, new.shifts, strict=True)
+        )
+        return self if same else Basis(self.span, tuple(spreads))
 
     @functools.cached_property
     def factors(self) -> tuple[tuple[Factor, ...], ...]:
@@ -68,12 +62,17 @@ class Basis:
 
     @functools.cached_property
     def columns(self) -> tuple[Node, ...]:
+        return self.columns_times(ONE)
+
+    def columns_times(self, first: Node) -> tuple[Node, ...]:
+        """With one more factor, which costs nothing at the front of products that share their beginnings."""
+
         @functools.cache
         def scaled(factor: Factor) -> Node:
             atom, (point, exponent) = factor
             return nodes.product([nodes.shifted(self.span.atoms[atom], point), nodes.number(2.0**exponent)])
 
-        return tuple(nodes.product(map(scaled, factors)) for factors in self.factors)
+        return tuple(nodes.product([first, *map(scaled, factors)]) for factors in self.factors)
 
     @functools.cached_property
     def unscaled(self) -> tuple[tuple[Node, ...], tuple[Fraction, ...]]:
@@ -112,9 +111,11 @@ class Basis:
             for n in range(done, len(factors)):
                 atom, (point, exponent) = factors[n]
                 scale = Fraction(2) ** exponent
-                linear: Polynomial = {((atom, 1),): scale}
-                add_into(linear, {(): -scale * Fraction(point)})
-                products[factors[: n + 1]] = multiply(products[factors[:n]], linear)
+                # Factors come in order of atom, so this one's place is at the end of each monomial.
+                shorter = products[factors[:n]]
+                grown: Polynomial = {_raised(monomial, atom): share * scale for monomial, share in shorter.items()}
+                add_into(grown, shorter if point else {}, -scale * Fraction(point))
+                products[factors[: n + 1]] = grown
         return [products[factors] for factors in self.factors]
 
     @functools.cached_property
@@ -125,8 +126,14 @@ class Basis:
     def _places(self) -> dict[Monomial, int]:
         return {pivot.monomial: i for i, pivot in enumerate(self.span.pivots)}
 
+    @functools.cached_property
+    def _terms_are_monomials(self) -> bool:
+        return all(term == {pivot.monomial: 1} for term, pivot in zip(self._terms, self.span.pivots, strict=True))
+
     def _in(self, family: Sequence[Polynomial], polynomial: Polynomial) -> dict[int, Exact]:
         """Coordinates in a triangular family, found by taking off the leading monomial again and again."""
+        if family is self._terms and self._terms_are_monomials:
+            return {self._places[monomial]: share for monomial, share in polynomial.items()}
         rest, coordinates = dict(polynomial), {}
         waiting = [-self._places[monomial] for monomial in rest]
         heapq.heapify(waiting)
@@ -173,6 +180,12 @@ class Basis:
     def _columns_in_terms(self) -> list[tuple[list[int], Floats]]:
         found = [self._in(self._terms, polynomial) for polynomial in self._polynomials]
         return [([self.span.pivots[i].term for i in f], np.array([to_float(c) for c in f.values()])) for f in found]
+
+
+def _raised(monomial: Monomial, atom: int) -> Monomial:
+    if monomial and monomial[-1][0] == atom:
+        return (*monomial[:-1], (atom, monomial[-1][1] + 1))
+    return (*monomial, (atom, 1))
 
 
 def _combined(polynomials: Sequence[Polynomial], weights: Sequence[Exact]) -> Polynomial:

@@ -72,11 +72,13 @@ def decided(scores: Floats) -> NDArray[np.intp]:
 
 def log_probabilities(scores: Floats) -> Floats:
     """A column for each class."""
-    full = np.column_stack([np.zeros(len(scores)), scores]) if scores.shape[1] == 1 else scores
+    if scores.shape[1] == 1:
+        shared = np.log1p(np.exp(-np.abs(scores[:, 0])))
+        return np.array([np.minimum(-scores[:, 0], 0) - shared, np.minimum(scores[:, 0], 0) - shared]).T
     with np.errstate(invalid="ignore"):
-        top = full.max(axis=1, keepdims=True)
-        below = np.where(full == top, 0.0, full - top)
+        top = scores.max(axis=1, keepdims=True)
+        below = np.where(scores == top, 0.0, scores - top)
         others = np.exp(below)
-        others[np.arange(len(full)), full.argmax(axis=1)] -= 1  # so that a probability near 1 keeps its logarithm
+        others[np.arange(len(scores)), scores.argmax(axis=1)] -= 1  # so that a probability near 1 keeps its logarithm
         logarithms: Floats = below - np.log1p(others.sum(axis=1, keepdims=True))
     return logarithms

@@ -1,15 +1,22 @@
 """The pass over the rows that each step of a logistic fit makes."""
 
 import itertools
+import operator
 from dataclasses import dataclass
 
 import numpy as np
 
+from symfeat._compiler.horner import nested_sum
+from symfeat._compiler.products import MAX_TERMS, Products, all_pairs
 from symfeat._data.table import Floats
+from symfeat._design.basis import Basis
 from symfeat._design.classes import Classes, decided, log_probabilities
 from symfeat._design.sample import Batch, Sample
-from symfeat._language.nodes import Node
+from symfeat._language import nodes
+from symfeat._language.nodes import ONE, ZERO, apply, number
 from symfeat._solvers.logistic import Loss
+
+_FUSED_WORK = 2e7  # rows times columns squared, above which a program for each step repays writing it
 
 
 @dataclass(frozen=True)
@@ -17,7 +24,7 @@ class Likelihood:
     """The scores of the classes are columns @ whitening @ coordinates.T @ contrasts.T."""
 
     sample: Sample
-    columns: tuple[Node, ...]
+    basis: Basis
     classes: Classes
     contrasts: Floats  # a row for each class; [[0], [1]] for two
     whitening: Floats
@@ -26,17 +33,43 @@ class Likelihood:
     def __call__(self, coordinates: Floats, curvature: bool) -> Loss:
         by_score = coordinates.reshape(self.contrasts.shape[1], -1).T
         coefficients = by_score if self.whiten_rows else self.whitening @ by_score
-        value, errors, gradient, blocks = self.sample.reduce(
-            lambda batch: self._summarise(batch, coefficients, curvature), _added, len(self.columns)
-        )
+        if curvature and self._can_fuse:
+            value, errors, gradient, blocks = self._fused(coefficients[:, 0])
+        else:
+            value, errors, gradient, blocks = self.sample.reduce(
+                lambda batch: self._summarise(batch, coefficients, curvature), _added, len(self.basis)
+            )
         if not self.whiten_rows:
             gradient = gradient @ self.whitening
             blocks = self.whitening.T @ blocks @ self.whitening if curvature else blocks
         hessian = blocks.transpose(0, 2, 1, 3).reshape(gradient.size, -1) if curvature else None
         return Loss(float(value), float(errors), gradient.ravel(), hessian)
 
+    @property
+    def _can_fuse(self) -> bool:
+        is_large = self.sample.backend == "numba" and self.sample.census.rows * len(self.basis) ** 2 > _FUSED_WORK
+        return is_large and len(self.contrasts) == 2 and not self.whiten_rows and len(self.basis) <= MAX_TERMS
+
+    def _fused(self, coefficients: Floats) -> list[Floats]:
+        """What `_two_classes` gives, in one call of the kernel that works out each distinct sum once."""
+        second, root = self.classes.labels[1], self.sample.root_weight
+        own = apply("==", self.classes.target, nodes.label(second) if isinstance(second, str) else number(second))
+        sign = apply("-", apply("+", own, own), ONE)
+        margin = apply("*", nested_sum(self.basis.columns, coefficients.tolist()), sign)
+        # Every column carries the square root of the curvature, so the gradient's pull is divided by that.
+        decay = apply("exp", apply("*", apply("min", apply("abs", margin), number(600)), number(-0.5)))
+        curved = nodes.product([root, apply("/", decay, apply("+", ONE, apply("*", decay, decay)))])
+        pull = apply("*", apply("where", apply(">", margin, ZERO), decay, apply("/", ONE, decay)), nodes.negate(sign))
+        extra = [pull, apply("softplus", nodes.negate(margin)), apply("<=", margin, ZERO), ONE]
+        terms = [*self.basis.columns_times(curved), *(nodes.product([root, node]) for node in extra)]
+        p = len(self.basis)
+        more = (*((i, p) for i in range(p)), (p + 1, p + 3), (p + 2, p + 3))
+        products = Products(terms, all_pairs(self.basis.factors, more))
+        sums = products.wanted(self.sample.reduce(lambda batch: products(batch.block), operator.add))
+        return [sums[-2], sums[-1], sums[None, p * p : -2], sums[: p * p].reshape(1, 1, p, p)]
+
     def _summarise(self, batch: Batch, coefficients: Floats, curvature: bool) -> list[Floats]:
-        matrix = batch.evaluate(self.columns)
+        matrix = batch.evaluate(self.basis.columns)
         matrix = matrix @ self.whitening if self.whiten_rows else matrix
         own, scores = self.classes.indices(batch), matrix @ coefficients
         summarise = _two_classes if len(self.contrasts) == 2 else self._many_classes

@@ -5,6 +5,7 @@ where the last one peaked. That keeps the columns independent for any spread of 
 Chebyshev polynomials on the range are nearly constant over the bulk of the rows.
 """
 
+import dataclasses
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,17 +13,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from symfeat._data.table import Floats
+from symfeat._data.table import Block, Floats
 from symfeat._design.sample import Batch, Sample
 from symfeat._design.span import Span
 from symfeat._language import nodes
 from symfeat._language.calculus import rounding
 from symfeat._language.nodes import Node, apply
 
-_TYPICAL_VALUES = 256
 _LARGEST_EXPONENT = 1000
-
-_Summary = tuple[list[Floats], list[Floats]]  # each atom's peaks, and some typical rows of each batch
 
 
 class Shift(NamedTuple):
@@ -40,7 +38,7 @@ class Spread:
     high: float
     centre: float  # a round number near the median, for formulas
     rounding: float  # the typical error of a value, in units of the machine's precision
-    shifts: tuple[Shift, ...]  # scaled so that each running product peaks between 1/2 and 1
+    shifts: tuple[Shift, ...]  # scaled so that no running product passes 1
 
     @property
     def size(self) -> float:
@@ -51,38 +49,62 @@ class Spread:
         return Shift(0.0, _exponent(self.size))
 
 
-def survey(sample: Sample, span: Span, terms: tuple[Node, ...]) -> list[Spread]:
-    """One pass, which also makes sure that every term is finite on every row."""
-    counts = span.shift_counts()
-    stride = max(1, sample.census.rows // _TYPICAL_VALUES) | 1
+@dataclass(frozen=True)
+class Survey:
+    """Either way of shifting makes sure that every term is finite on every row."""
 
-    # An input far from 0, such as a time stamp, may well be exact, so its rounding is capped by its range.
-    caps = {name: nodes.number(min(1e8 * (high - low), 1e300)) for name, (low, high) in _finite(sample.census.ranges)}
-    inputs = {name: apply("min", apply("abs", nodes.column(name)), cap) for name, cap in caps.items()}
-    computed = [i for i, atom in enumerate(span.atoms) if atom.op != "input"]
-    errors = tuple(rounding([span.atoms[i] for i in computed], inputs))
+    sample: Sample
+    span: Span
+    terms: tuple[Node, ...]
 
-    def summarise(batch: Batch) -> _Summary:
-        values = batch.evaluate(span.atoms)
-        low, high = values.min(axis=0), values.max(axis=0)
-        if not _surely_finite(span, np.maximum(-low, high)):
-            for piece in range(0, len(terms), 64):
-                batch.check_finite(terms[piece : piece + 64], batch.evaluate(terms[piece : piece + 64]))
-            batch.check_finite(span.atoms, values)
-        peaks = [_peaks(values[:, i], low[i], high[i], count) for i, count in enumerate(counts)]
-        few = batch.take(np.arange(0, len(values), stride))
-        return peaks, [np.hstack([values[::stride], few.evaluate(errors)])]
+    def centred(self) -> tuple[Spread, ...]:
+        """Plain powers of (atom - centre). If the atoms are inputs, this needs no pass of its own."""
+        known = [self.sample.census.ranges.get(atom.value, (-math.inf, math.inf)) for atom in self.span.atoms]
+        ends = list(np.array(known).reshape(-1, 2))
+        if not _surely_finite(self.span, np.abs(known).reshape(-1, 2).max(axis=1)):
+            ends = self._peaks([0] * len(known))
+        spreads = []
+        for spread, count in zip(self._spreads(ends, [0] * len(known)), self.span.shift_counts(), strict=True):
+            shift = Shift(spread.centre, _exponent(max(spread.high - spread.centre, spread.centre - spread.low)))
+            spreads.append(dataclasses.replace(spread, shifts=(shift,) * count))
+        return tuple(spreads)
 
-    def merge(a: _Summary, b: _Summary) -> _Summary:
-        return [np.concatenate(pair) for pair in zip(a[0], b[0], strict=True)], a[1] + b[1]
+    def leja(self) -> tuple[Spread, ...]:
+        counts = self.span.shift_counts()
+        return self._spreads(self._peaks(counts), counts)
 
-    peaks, typical = sample.reduce(summarise, merge, len(span.atoms))
-    rows, atoms = np.vstack(typical), len(span.atoms)
-    middles = np.sort(rows[:, :atoms], axis=0)[[round(share * (len(rows) - 1)) for share in (0.3, 0.5, 0.7)]].T
-    sizes = np.array([min(float(np.abs(p).max()), 1e8 * (float(p.max()) - float(p.min()))) for p in peaks])
-    # A slope may be infinite on a few rows, as that of sqrt(x) is at 0.
-    sizes[computed] = np.sort(np.nan_to_num(rows[:, atoms:], posinf=0), axis=0)[int(0.9 * (len(rows) - 1))]
-    return [_spread(*each) for each in zip(peaks, middles, sizes.tolist(), counts, strict=True)]
+    def _peaks(self, counts: Sequence[int]) -> list[Floats]:
+        span, terms = self.span, self.terms
+
+        def summarise(batch: Batch) -> list[Floats]:
+            values = batch.evaluate(span.atoms)
+            low, high = values.min(axis=0), values.max(axis=0)
+            if not _surely_finite(span, np.maximum(-low, high)):
+                for piece in range(0, len(terms), 64):
+                    batch.check_finite(terms[piece : piece + 64], batch.evaluate(terms[piece : piece + 64]))
+                batch.check_finite(span.atoms, values)
+            return [_peaks(values[:, i], low[i], high[i], count) for i, count in enumerate(counts)]
+
+        def merge(first: list[Floats], second: list[Floats]) -> list[Floats]:
+            return [np.concatenate(pair) for pair in zip(first, second, strict=True)]
+
+        return self.sample.reduce(summarise, merge, len(span.atoms))
+
+    def _spreads(self, peaks: Sequence[Floats], counts: Sequence[int]) -> tuple[Spread, ...]:
+        census, atoms = self.sample.census, self.span.atoms
+        # An input far from 0, such as a time stamp, may well be exact, so its rounding is capped by its range.
+        caps = {name: nodes.number(min(1e8 * (high - low), 1e300)) for name, (low, high) in _finite(census.ranges)}
+        inputs = {name: apply("min", apply("abs", nodes.column(name)), cap) for name, cap in caps.items()}
+        computed = [i for i, atom in enumerate(atoms) if atom.op != "input"]
+        typical = Block.joined(census.typical)
+        batch = Batch(typical, np.arange(typical.rows), None, self.sample.backend)
+        values = np.sort(batch.evaluate(atoms), axis=0)
+        middles = values[[round(share * (typical.rows - 1)) for share in (0.3, 0.5, 0.7)]].T
+        sizes = np.array([min(float(np.abs(p).max()), 1e8 * (float(p.max()) - float(p.min()))) for p in peaks])
+        # A slope may be infinite on a few rows, as that of sqrt(x) is at 0.
+        errors = np.nan_to_num(batch.evaluate(tuple(rounding([atoms[i] for i in computed], inputs))), posinf=0)
+        sizes[computed] = np.sort(errors, axis=0)[int(0.9 * (typical.rows - 1))]
+        return tuple(_spread(*each) for each in zip(peaks, middles, sizes.tolist(), counts, strict=True))
 
 
 def _finite(ranges: Mapping[str, tuple[float, float]]) -> list[tuple[str, tuple[float, float]]]:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from symfeat._compiler.evaluator import Backend, choose_backend, evaluator
+from symfeat._compiler.evaluator import Backend, choose_backend, evaluator, finite_extremes
 from symfeat._data.table import Block, Floats, Labels, Table, missing_rows
 from symfeat._errors import DataError, counted, listing
 from symfeat._language import nodes
@@ -22,6 +22,7 @@ R = TypeVar("R")
 TARGET, WEIGHT = "\0target", "\0weight"
 
 _VALUES_PER_BATCH = 1 << 19
+_TYPICAL_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,10 @@ class Batch:
     @property
     def weights(self) -> Floats:
         return np.ones(self.block.rows) if self.weight is None else self.weight
+
+    @property
+    def total_weight(self) -> float:
+        return float(self.block.rows if self.weight is None else self.weight.sum())
 
     def take(self, rows: NDArray[np.intp]) -> "Batch":
         weight = None if self.weight is None else self.weight[rows]
@@ -74,6 +79,7 @@ class Census:
     weight: float
     log_weight: float
     ranges: Mapping[str, tuple[float, float]]
+    typical: tuple[Block, ...]  # a few hundred rows in all, evenly spaced
 
     def merge(self, other: "Census") -> "Census":
         ranges = dict(self.ranges)
@@ -81,7 +87,7 @@ class Census:
             least, most = ranges.get(name, (low, high))
             ranges[name] = min(low, least), max(high, most)
         sums = (self.weight + other.weight, self.log_weight + other.log_weight)
-        return Census(self.rows + other.rows, self.dropped + other.dropped, *sums, ranges)
+        return Census(self.rows + other.rows, self.dropped + other.dropped, *sums, ranges, self.typical + other.typical)
 
 
 @dataclass(frozen=True)
@@ -97,9 +103,13 @@ class Sample:
     def backend(self) -> Backend:
         return choose_backend(self.table.rows, self.terms)
 
+    @property
+    def root_weight(self) -> Node:
+        return nodes.ONE if self.weight is None else nodes.apply("sqrt", nodes.column(self.weight))
+
     @functools.cached_property
     def _census(self) -> Census:
-        return self._scan(self._count, Census.merge, len(self.names))
+        return self._scan(self._count, Census.merge, len(self.names) // 4)
 
     @property
     def is_empty(self) -> bool:
@@ -142,6 +152,8 @@ class Sample:
         numbers = np.arange(block.start, block.start + block.rows)
         if self.part is not None and not (chosen := self.part(numbers)).all():
             block, numbers = block.take(np.flatnonzero(chosen)), numbers[chosen]
+        if complete and self.weight is None:
+            return Batch(block, numbers, None, self.backend), 0
         keep = np.ones(block.rows, bool)
         for name in () if complete else self.names:
             missing = missing_rows(block.columns[name])
@@ -160,13 +172,20 @@ class Sample:
         return batch if keep.all() else batch.take(np.flatnonzero(keep)), dropped
 
     def _count(self, block: Block) -> Census:
-        batch, dropped = self._batch(block, complete=False)
-        rows, weight = batch.block.rows, batch.weight
-        numeric = {name: column for name, column in batch.block.columns.items() if not isinstance(column, Labels)}
-        ranges = {name: (float(column.min()), float(column.max())) for name, column in numeric.items() if rows}
-        if weight is None:
-            return Census(rows, dropped, rows, 0.0, ranges)
-        return Census(rows, dropped, float(weight.sum()), float(np.log(weight).sum()), ranges)
+        names = tuple(name for name, column in block.columns.items() if not isinstance(column, Labels))
+        is_plain = self.backend == "numba" and self.weight is None and names == self.names != ()
+        batch, dropped = self._batch(block, complete=is_plain)
+        extremes = finite_extremes(batch.block, names) if is_plain else None
+        if extremes is None:
+            batch, dropped = self._batch(block, complete=False) if is_plain else (batch, dropped)
+            columns: Any = batch.block.columns
+            extremes = np.array([(columns[n].min(), columns[n].max()) for n in names if batch.block.rows], np.float64)
+        rows = batch.block.rows
+        ranges = dict(zip(names, map(tuple, extremes.tolist()), strict=True)) if rows else {}
+        few = max(1, _TYPICAL_ROWS * block.rows // max(self.table.rows, 1))
+        typical = batch.block.take(np.arange(0, rows, (rows // few) | 1))
+        log_weight = 0.0 if batch.weight is None else float(np.log(batch.weight).sum())
+        return Census(rows, dropped, batch.total_weight, log_weight, ranges, (typical,))
 
 
 def describe(name: str) -> str:

@@ -1,22 +1,20 @@
-"""The passes over the rows that least squares needs: one to make the triangle, and some to refine its solution."""
+"""The passes over the rows that least squares needs: its matrix, and the sums that refine its solution."""
 
 import operator
 from dataclasses import dataclass
 
 import numpy as np
 
+from symfeat._compiler.horner import nested_sum
+from symfeat._compiler.products import Pairs, Products
 from symfeat._data.table import Floats
 from symfeat._design.basis import Basis, Factor
 from symfeat._design.sample import Batch, Sample
+from symfeat._language import nodes
 from symfeat._language.nodes import Node
 from symfeat._solvers import doubled
 from symfeat._solvers.doubled import Doubled
-from symfeat._solvers.least_squares import factor_of_products
-from symfeat._solvers.problem import Triangle, upper_factor
 
-_CHEAP_QR = 2e7  # rows times columns squared
-# Cross-products square the condition number. Up to here they keep about ten digits, and refinement the rest.
-_WORST_PRODUCTS = 1e7
 _DOUBLED_VALUES = 1 << 15  # in one piece, so that the many temporary arrays stay in cache
 
 
@@ -36,22 +34,10 @@ class Squares:
             matrix *= np.sqrt(batch.weight)[:, None]
         return matrix
 
-    def triangle(self) -> tuple[Triangle, float]:
-        """Also how many roundings its solution may be off by through cross-products; 0 if it came from QR."""
-        rows, width = self.sample.census.rows, len(self.basis) + 1
-        if rows * width**2 > _CHEAP_QR and rows > 2 * width:
-            found = factor_of_products(self.sample.reduce(self._products, operator.add, width), _WORST_PRODUCTS)
-            if found is not None:
-                return Triangle.from_qr(found[0]), found[1]
-        return Triangle.from_qr(self.sample.reduce(self._qr, upper_factor, width)), 0.0
-
-    def _products(self, batch: Batch) -> Floats:
-        matrix = self.matrix(batch)
-        with np.errstate(over="ignore", invalid="ignore"):
-            return matrix.T @ matrix
-
-    def _qr(self, batch: Batch) -> Floats:
-        return upper_factor(self.matrix(batch))
+    def weighted_terms(self) -> list[Node]:
+        """The same columns as `matrix` has."""
+        root = self.sample.root_weight
+        return [*self.basis.columns_times(root), nodes.product([root, nodes.shifted(self.target, self.offset)])]
 
     def sums(self, middle: float) -> tuple[Floats, float]:
         """Of each column and of target - middle, and the latter's sum of squares."""
@@ -65,13 +51,11 @@ class Squares:
 
     def gradient(self, coefficients: Doubled) -> Floats:
         """Columns times residuals, then the residual sum of squares."""
-
-        def summarise(batch: Batch) -> Floats:
-            matrix = self.matrix(batch)
-            residual = matrix @ np.append(-coefficients[0], 1.0)
-            return np.append(residual @ matrix[:, :-1], residual @ residual)
-
-        return self.sample.reduce(summarise, operator.add, len(self.basis) + 1)
+        *columns, target = self.weighted_terms()
+        residual = nodes.apply("+", target, nested_sum(columns, (-coefficients[0]).tolist()))
+        count = len(columns) + 1
+        products = Products([*columns, residual], Pairs.of(np.arange(count), np.full(count, count - 1)))
+        return products.wanted(self.sample.reduce(lambda batch: products(batch.block), operator.add))
 
     def doubled_gradient(self, coefficients: Doubled) -> Floats:
         """The same with the columns, the residuals and the sums all in double-double."""

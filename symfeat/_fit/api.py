@@ -1,11 +1,14 @@
 """`fit`."""
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+from symfeat._compiler.products import MAX_TERMS
 from symfeat._data.adapters import as_table
 from symfeat._data.table import Table
+from symfeat._data.threads import serial_blas
 from symfeat._design.binding import Draft
 from symfeat._design.sample import Sample
 from symfeat._design.task import Target, Task, gather
@@ -90,4 +93,8 @@ _FITTERS: dict[type, Callable[[Task, Any], Fitted]] = {
 
 
 def solved(task: Task, method: Method) -> Fitted:
-    return next(fitter for kind, fitter in _FITTERS.items() if isinstance(method, kind))(task, method)
+    fitter = next(fitter for kind, fitter in _FITTERS.items() if isinstance(method, kind))
+    # On small matrices BLAS's threads gain nothing, and they spin on the cores that our passes need.
+    is_small = len(task.bound.terms) <= MAX_TERMS and not isinstance(method, KernelRidge)
+    with serial_blas() if is_small and task.sample.backend == "numba" else contextlib.nullcontext():
+        return fitter(task, method)

@@ -12,14 +12,13 @@ from symfeat._compiler.perceptron import run_perceptron
 from symfeat._data.table import Floats
 from symfeat._design.classes import Classes
 from symfeat._design.likelihood import Likelihood
+from symfeat._design.reduction import reduce_rows
 from symfeat._design.sample import Batch
-from symfeat._design.squares import Squares
 from symfeat._design.task import Task
 from symfeat._errors import DataError, warn
 from symfeat._fit.forms import Forms, stable_sum
 from symfeat._fit.shared import (
     SHRINKAGE_NOTE,
-    basis_for,
     checked_weights,
     estimated_terms,
     fitted_on,
@@ -37,7 +36,7 @@ from symfeat._solvers import logistic
 from symfeat._solvers.least_squares import solve
 from symfeat._solvers.logistic import Penaliser, Point
 from symfeat._solvers.methods import Logistic, Perceptron
-from symfeat._solvers.problem import Exact
+from symfeat._solvers.problem import Exact, Triangle
 
 MAX_UNKNOWNS = 10_000
 MAX_PERCEPTRON_VALUES = 200_000_000
@@ -60,8 +59,8 @@ class _Frame:
 
     def __init__(self, task: Task) -> None:
         self.task, self.classes = task, Classes.of(task.sample, task.target)
-        self.basis = basis_for(task)
-        self.triangle, _ = Squares(task.sample, self.basis, ZERO, 0.0).triangle()
+        found = reduce_rows(task, ZERO, 0.0)
+        self.basis, self.triangle = found.squares.basis, Triangle.from_qr(found.factors[0])
         self.solution = solve(self.triangle, self.basis.noise)
         self.whitening = self.solution.inverse_factor
         self.estimated = estimated_terms(self.basis, self.solution.independent)
@@ -131,9 +130,7 @@ def fit_logistic(task: Task, method: Logistic) -> Fitted:
         )
     else:
         warn_redundant(task, basis, frame.estimated)
-    loss = Likelihood(
-        task.sample, basis.columns, frame.classes, contrasts, frame.whitening, frame.solution.condition > 1e3
-    )
+    loss = Likelihood(task.sample, basis, frame.classes, contrasts, frame.whitening, frame.solution.condition > 1e3)
     result = _minimised(loss, Point(np.zeros(count * rank), [0] * (count * width)), method, penaliser)
     notes = [_TROUBLE[result.outcome]] if result.outcome in _TROUBLE else []
     for note in notes:

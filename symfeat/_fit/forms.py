@@ -16,6 +16,8 @@ from symfeat._solvers.problem import Exact, terms_in, to_floats
 def stable_sum(basis: Basis, weights: Sequence[Exact], coefficients: Sequence[Exact]) -> Sum:
     """What to predict from: centred powers, which are quicker and shorter, unless they cancel much more."""
     centred = basis.centred
+    if centred is basis:
+        return _unscaled_sum(basis, coefficients)
     simpler = _unscaled_sum(centred, centred.from_terms(weights))
     with np.errstate(all="ignore"):
         # No column of the solver's basis passes 1.

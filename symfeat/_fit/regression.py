@@ -11,6 +11,7 @@ import numpy as np
 from symfeat._compiler.horner import nested_sum
 from symfeat._data.table import Floats
 from symfeat._design.basis import Basis
+from symfeat._design.reduction import reduce_rows
 from symfeat._design.sample import Batch
 from symfeat._design.scoring import residuals
 from symfeat._design.squares import Squares
@@ -19,7 +20,6 @@ from symfeat._errors import DataError, counted, warn
 from symfeat._fit.forms import Forms, stable_sum
 from symfeat._fit.shared import (
     SHRINKAGE_NOTE,
-    basis_for,
     checked_weights,
     estimated_terms,
     fitted_on,
@@ -40,7 +40,7 @@ from symfeat._solvers.problem import Exact, Triangle, to_floats
 from symfeat._solvers.sparse import select_terms
 
 # Rows times terms: below the first, double-double refinement costs nothing; above the second, too much.
-_ALWAYS_DOUBLED, _NEVER_DOUBLED = 2e5, 2e7
+_ALWAYS_DOUBLED, _NEVER_DOUBLED = 5e4, 2e7
 
 
 @dataclass(frozen=True)
@@ -59,10 +59,16 @@ class Reduced:
         low, high = numeric_range(task.sample, task.target)
         if not 1e-140 < (max(-low, high) or 1) < 1e140:
             raise DataError(f"The target reaches {max(low, high, key=abs):g}, too extreme to square. Change its units.")
-        basis = basis_for(task)
         offset = low / 2 + high / 2 if centre and ONE in task.bound.terms else 0.0
-        squares = Squares(task.sample, basis, task.target.node, offset)
-        return cls(task, squares, *squares.triangle(), low / 2 + high / 2, (low, high) == (-1, 1))
+        found = reduce_rows(task, task.target.node, offset)
+        return cls(
+            task,
+            found.squares,
+            Triangle.from_qr(found.factors[0]),
+            found.condition,
+            low / 2 + high / 2,
+            (low, high) == (-1, 1),
+        )
 
     @property
     def basis(self) -> Basis:
@@ -178,7 +184,10 @@ def _refined(reduced: Reduced, solution: Solution) -> Solution:
     size = reduced.triangle.residual(np.zeros(len(reduced.basis)))
     delicate = solution.residual < 1e-12 * size or solution.condition > 1e4
     if values <= _ALWAYS_DOUBLED or (delicate and values <= _NEVER_DOUBLED):
-        return refine(solution, reduced.squares.doubled_gradient, 8, 1e-26 * math.sqrt(size))
+        # What a step leaves undone is this share of it, so a step below the floor is the last that could matter.
+        share = min(1.0, 1e-15 * max(solution.condition, 1.0) ** 2)
+        floor = max(1e-20 * math.sqrt(solution.residual) / share, 1e-26 * math.sqrt(size))
+        return refine(solution, reduced.squares.doubled_gradient, 8, floor)
     if reduced.products_condition and (reduced.products_condition > 1e4 or solution.residual < 1e-5 * size):
         return refine(solution, reduced.squares.gradient, 1, 0.0)
     return solution

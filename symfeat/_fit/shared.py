@@ -21,19 +21,8 @@ from symfeat._solvers.least_squares import Solution
 from symfeat._solvers.methods import Method, Penalty
 from symfeat._solvers.problem import Exact, Expansion, terms_in, to_floats
 
-MAX_TRIANGLE = 100_000_000  # numbers in the solver's factor
 MAX_PENALISED_TERMS = 5_000
 SHRINKAGE_NOTE = "The penalty shrinks the weights. Standard errors give their scatter, and leave out that bias."
-
-
-def basis_for(task: Task) -> Basis:
-    terms, rows = task.bound.terms, task.sample.census.rows
-    if len(terms) * min(len(terms), rows) > MAX_TRIANGLE:
-        raise DataError(
-            f"Fitting {len(terms):,} terms to {rows:,} rows passes the limit of {MAX_TRIANGLE:,} for the terms times "
-            "the lesser of terms and rows. Use fewer terms."
-        )
-    return Basis.of(terms, task.bound.inputs.levels, task.sample)
 
 
 def fitted_on(task: Task, method: Method, body: Linear | Kernel, report: Report, **more: Any) -> Fitted:

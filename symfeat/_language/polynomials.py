@@ -33,7 +33,7 @@ def recurrence(node: Node) -> Node:
 
 def add_into(target: Polynomial, other: Polynomial, factor: Coefficient = 1) -> None:
     for monomial, coefficient in other.items():
-        value = target.get(monomial, 0) + factor * coefficient
+        value = target[monomial] + factor * coefficient if monomial in target else factor * coefficient
         if value:
             target[monomial] = value
         else:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from symfeat._compiler.shortcut import is_plain_matrix
 from symfeat._data.adapters import as_table
 from symfeat._data.table import Block, Floats
 from symfeat._design.classes import decided, log_probabilities
@@ -114,10 +115,15 @@ class Model:
 
     def predict(self, data: Any) -> Any:
         """A value or a class for each row. Where an input is missing it is NaN, or None among text labels."""
+        if is_plain_matrix(data) and (scores := self._predictor.quick_scores(data)) is not None:
+            return self._decided(scores)
         return self._on_rows(data, self._predictions)
 
     def _predictions(self, block: Block) -> NDArray[Any]:
-        scores, classes = self._predictor.scores(block), self.classes
+        return self._decided(self._predictor.scores(block))
+
+    def _decided(self, scores: Floats) -> NDArray[Any]:
+        classes = self.classes
         if classes is None:
             return scores[:, 0]
         labels, unknown = classes[decided(scores)], np.isnan(scores).any(axis=1)

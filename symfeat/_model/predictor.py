@@ -1,12 +1,15 @@
 """Predicting from the stable form, without the feature matrix, and warning where a prediction is doubtful."""
 
 import functools
+from typing import Any
 
 import numpy as np
 
+from symfeat._compiler.bytecode import NOT_FINITE, OUTSIDE
 from symfeat._compiler.evaluator import Backend, choose_backend, evaluator
 from symfeat._compiler.horner import nested_sum, with_missing
-from symfeat._data.table import Block, Floats, missing_rows
+from symfeat._compiler.shortcut import Shortcut
+from symfeat._data.table import Block, Floats, Labels, missing_rows
 from symfeat._design.sample import Batch
 from symfeat._errors import counted, listing, warn
 from symfeat._language import nodes
@@ -16,12 +19,24 @@ from symfeat._model.fitted import Fitted, Kernel, Uncertainty
 _ROWS_AT_ONCE = 1 << 20  # divided by the columns
 
 
+def _far(least: float, most: float) -> tuple[float, float]:
+    """Beyond these an input is far outside its training range."""
+    return least - (most - least), most + (most - least)
+
+
 class Predictor:
     def __init__(self, fitted: Fitted) -> None:
         self._fitted, body = fitted, fitted.body
         self.used = nodes.input_names(fitted.bound.terms)
         outputs = body.terms if isinstance(body, Kernel) else [nested_sum(s.terms, s.weights) for s in body.stable]
         self._outputs = tuple(with_missing(output, fitted.bound.terms) for output in outputs[:1]) + tuple(outputs[1:])
+        self._inputs = nodes.input_names(self._outputs)
+        ranges = [fitted.ranges.get(name, (-np.inf, np.inf)) for name in self._inputs]
+        self._limits = np.array([_far(*ends) for ends in ranges], np.float64).reshape(-1, 2)
+        self._shortcuts: dict[int, Shortcut] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Predictor, (self._fitted,)
 
     def _backend(self, rows: int) -> Backend:
         # A model that was trained with the kernel keeps to it: there is no compile left to spare.
@@ -34,12 +49,25 @@ class Predictor:
     def scores(self, block: Block) -> Floats:
         """A column for each score."""
         run = evaluator(self._outputs, self._backend(block.rows))
-        outputs, extremes = run.with_extremes(block)
+        outputs, found = run.watched(block, self._limits)
         scores = self._finished(outputs)
-        for name, (low, high) in zip(run.signature.inputs, extremes.tolist(), strict=True):
-            self.check_range(name, low, high)
-        self._check_finite(block, scores, None)
+        for name in self._inputs if found & OUTSIDE else ():
+            if name in self._fitted.ranges and not isinstance(values := block.columns[name], Labels):
+                self.check_range(name, np.fmin.reduce(values), np.fmax.reduce(values))
+        if found & NOT_FINITE or scores is not outputs:
+            self._check_finite(block, scores, None)
         return scores
+
+    def quick_scores(self, matrix: Floats) -> Floats | None:
+        """For a small matrix of doubles about which there is nothing to say."""
+        width = matrix.shape[1]
+        if width not in self._shortcuts:
+            usable = self._backend(0) == "numba" and not isinstance(self._fitted.body, Kernel) and len(matrix) > 0
+            if not usable:
+                return None
+            run = evaluator(self._outputs, "numba")
+            self._shortcuts[width] = Shortcut(run, self._fitted.bound.inputs, width, self._limits)
+        return self._shortcuts[width](matrix)
 
     def score_batch(self, batch: Batch) -> Floats:
         self._fitted.bound.inputs.check_levels(batch.block, batch.numbers)
@@ -56,7 +84,7 @@ class Predictor:
 
     def check_range(self, name: str, low: float, high: float) -> None:
         least, most = self._fitted.ranges.get(name, (-np.inf, np.inf))
-        if low < least - (most - least) or high > most + (most - least):
+        if low < _far(least, most)[0] or high > _far(least, most)[1]:
             warn(
                 f"The input {name!r} reaches {low if least - low > high - most else high:.12g}, far outside the range "
                 f"{least:.12g} to {most:.12g} that the model was fitted on. Predictions there may mean nothing."

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from symfeat._data.adapters import as_table
+from symfeat._data.threads import serial_blas
 from symfeat._design.binding import Draft
 from symfeat._design.task import Task
 from symfeat._errors import DataError, SymfeatError, collected_warnings
@@ -104,17 +105,22 @@ class _Validation:
         self.all_groups = list(range(folds.groups))
         self.passes: list[SharedPass] = []
         self.first_error: SymfeatError | None = None
+        self._checked: set[object] = set()
         self.drafts = [self._draft(features) for features in maps]
 
     def _draft(self, features: Any) -> Draft | SymfeatError:
         try:
             draft = self.request.draft(features)
-            _ = self.request.sample(
-                draft, self.folds.learning
-            ).census  # finds a faulty column before it can harm the others
+            self._check_columns(draft)
         except SymfeatError as error:
             return error
         return draft
+
+    def _check_columns(self, draft: Draft) -> None:
+        """Finds a faulty column before it can harm the other candidates, which share their rows with this one."""
+        if (key := (draft.inputs.names, draft.reading.inputs)) not in self._checked:
+            _ = self.request.sample(draft, self.folds.learning).census
+            self._checked.add(key)
 
     def size(self, index: int) -> int:
         draft = self.drafts[index]
@@ -174,10 +180,11 @@ class _Validation:
         if self.folds.groups * len(terms) ** 2 > MOST_VALUES:
             return None
         shared = next((shared for shared in self.passes if shared.serves(terms)), None)
-        if shared is None:
-            shared = SharedPass(self._task(draft, self.all_groups), self.folds)
-            self.passes = [*self.passes[-3:], shared]
-        return shared.scores(terms, method)
+        with serial_blas():
+            if shared is None:
+                shared = SharedPass(self._task(draft, self.all_groups), self.folds)
+                self.passes = [*self.passes[-3:], shared]
+            return shared.scores(terms, method)
 
     def _refitting(self, draft: Draft, method: Method) -> Scores:
         whole = solved(self._task(draft, self.all_groups), method)

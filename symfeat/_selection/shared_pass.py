@@ -2,25 +2,23 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from symfeat._data.table import Floats
-from symfeat._design.sample import Batch
-from symfeat._design.squares import Squares
+from symfeat._design.reduction import Groups, reduce_rows
 from symfeat._design.task import Task, numeric_range
-from symfeat._fit.shared import basis_for, penalties
+from symfeat._fit.shared import penalties
 from symfeat._language.nodes import ONE, Node
 from symfeat._selection.folds import Folds
-from symfeat._solvers.least_squares import factor_of_products, solve
+from symfeat._solvers.least_squares import solve
 from symfeat._solvers.methods import LeastSquares
 from symfeat._solvers.penalised import solve_penalised
 from symfeat._solvers.problem import Expansion, Triangle, combined, to_floats, upper_factor
 
 MOST_VALUES = 50_000_000  # in the triangles of all folds
-_CHEAP_QR = 2e7  # rows times columns squared
 # Errors need far fewer digits than weights, so cross-products serve up to a higher condition number here.
 _WORST_PRODUCTS = 1e10
 
@@ -39,11 +37,11 @@ class SharedPass:
 
     def __init__(self, task: Task, folds: Folds) -> None:
         low, high = numeric_range(task.sample, task.target)
-        self._task, self._folds, self._basis = task, folds, basis_for(task)
+        self._folds = folds
         self._offset = low / 2 + high / 2 if ONE in task.bound.terms else 0.0
-        self._squares = Squares(task.sample, self._basis, task.target.node, self._offset)
+        found = reduce_rows(task, task.target.node, self._offset, Groups(folds.groups, folds.group_of), _WORST_PRODUCTS)
+        self._basis, self._factors, self._weights = found.squares.basis, found.factors, found.weights
         self._column_of = {task.bound.terms[pivot.term]: i for i, pivot in enumerate(self._basis.span.pivots)}
-        self._factors, self._weights = self._summarised()
 
     def serves(self, terms: Sequence[Node]) -> bool:
         if not all(term in self._column_of for term in terms) or (ONE in terms) != (ONE in self._column_of):
@@ -57,36 +55,6 @@ class SharedPass:
         if not all(column in place for row in rows for column in row):
             return None
         return [{place[column]: share for column, share in row.items()} for row in rows]
-
-    def _summarised(self) -> tuple[list[Floats], Floats]:
-        sample, width = self._task.sample, len(self._basis) + 1
-
-        def pieces(batch: Batch) -> tuple[list[Floats], Floats]:
-            groups = self._folds.group_of(batch.numbers)
-            matrix = self._squares.matrix(
-                batch.take(np.argsort(groups.astype(np.min_scalar_type(self._folds.groups)), kind="stable"))
-            )
-            ends = np.cumsum(np.bincount(groups, minlength=self._folds.groups))
-            return np.split(matrix, ends[:-1]), np.bincount(groups, batch.weights, self._folds.groups).astype(
-                np.float64
-            )
-
-        def reduced(
-            summarise: Callable[[Floats], Floats], merge: Callable[[Floats, Floats], Floats]
-        ) -> tuple[list[Floats], Floats]:
-            def by_group(batch: Batch) -> tuple[list[Floats], Floats]:
-                matrices, weights = pieces(batch)
-                return [summarise(matrix) for matrix in matrices], weights
-
-            return sample.reduce(by_group, lambda a, b: (list(map(merge, a[0], b[0])), a[1] + b[1]), width)
-
-        if sample.census.rows * width**2 > _CHEAP_QR and sample.census.rows > 2 * width * self._folds.groups:
-            with np.errstate(over="ignore", invalid="ignore"):
-                products, weights = reduced(lambda matrix: matrix.T @ matrix, np.add)
-            found = [factor_of_products(matrix, _WORST_PRODUCTS) for matrix in products]
-            if all(found):
-                return [pair[0] for pair in found if pair], weights
-        return reduced(upper_factor, upper_factor)
 
     @functools.cached_property
     def _training(self) -> tuple[Floats, list[Floats]]:

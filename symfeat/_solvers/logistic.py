@@ -95,11 +95,12 @@ def newton(loss_at: Callable[[Floats, bool], Loss], start: Point, unit: float, p
         end = Point(goal) if penaliser is None else penaliser.nearest(root, goal, point)[0]
         step = end.coordinates - point.coordinates
         gain = float(np.sum((root @ step) ** 2))
-        if gain <= 1e-12 * unit:
+        # The scores move by about a millionth, so this step leaves an error near 1e-12. Separation needs a closer look.
+        if gain <= 1e-12 * history[0]:
             if penaliser is not None or step @ step < 1e-4 * unit:
                 return Result(end, "converged", (*history, history[-1] - gain / 2), loss.hessian)
             # Long steps that gain nothing: some scores are on their way to infinity.
-            idle += 1
+            idle += gain <= 1e-10 * unit
             if idle == 3:
                 return Result(point, "nearly separable", tuple(history), loss.hessian)
         for share in 0.5 ** np.arange(40):

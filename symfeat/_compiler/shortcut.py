@@ -1,0 +1,44 @@
+"""A direct way from a small matrix of doubles to the kernel, for calls so short that every microsecond shows."""
+
+from typing import Any
+
+import numpy as np
+
+from symfeat._compiler.bytecode import WATCH
+from symfeat._compiler.evaluator import Evaluator
+from symfeat._compiler.inputs import Inputs
+from symfeat._compiler.tuned import Tuned, address
+from symfeat._data.adapters import as_table
+from symfeat._data.table import Floats
+
+_DOUBLE = np.dtype(np.float64)
+
+
+def is_plain_matrix(data: Any) -> bool:
+    return type(data) is np.ndarray and data.dtype is _DOUBLE and data.ndim == 2 and data.flags.aligned
+
+
+class Shortcut:
+    """For matrices of one width. It gives what the evaluator would, or None where there is anything to say."""
+
+    def __init__(self, run: Evaluator, inputs: Inputs, width: int, limits: Floats | None = None) -> None:
+        names = inputs.view(as_table(np.zeros((0, width)))).names
+        self._places = [names.index(name) for name in run.signature.inputs]
+        self._most_rows = 0 if inputs.levels or run.signature.as_text else run.task_rows
+        assert isinstance(run.engine, Tuned)
+        self._plan, self._width, self._limits = run.engine.plan, run.width, limits
+        self._mode, self._limits_at = (0, 0) if limits is None else (WATCH, address(limits))
+        self._sources: dict[tuple[int, ...], tuple[int, Any]] = {}
+
+    def __call__(self, matrix: Floats) -> Floats | None:
+        rows, strides = len(matrix), matrix.strides
+        if not 0 < rows <= self._most_rows:
+            return None
+        sources = self._sources.get(strides)
+        if sources is None:
+            table = np.array([(place * strides[1], strides[0] // 8) for place in self._places], np.int64)
+            sources = address(table), table
+            self._sources = {strides: sources}
+        out = np.empty((self._width, rows))
+        trouble = self._plan.run(sources[0], address(matrix), rows, address(out), rows, self._mode, self._limits_at)
+        return None if trouble else out.T

@@ -59,31 +59,34 @@ def _fast_blocks(layout: Layout, file: TextFile, fields: Mapping[int, Field]) ->
     # The first test only spares most rows the others.
     tests = ["c0 BETWEEN '!' AND '~'", *(f"trim(replace({column}, chr(9), ' ')) <> ''" for column in columns)]
     is_row = " OR ".join(tests if len(columns) > 1 else [*tests, "c0 = ''"])
+    numbers = ", ".join(f"{_plain_number(f'c{i}', field.mark)} AS number{i}" for i, field in fields.items())
     selected = ", ".join(_selected(i, field) for i, field in fields.items()) or "true"
     with duck.database([file.source], megabytes_per_thread=20 + layout.width // 4) as connection:
         # DuckDB counts the lines of a title in its own way, so check that it starts where we do.
-        starts = {False: layout.first} | {layout.has_header: row for row in islice(layout.rows(), 1)}
+        starts = {False: layout.first, layout.has_header: next(layout.rows(), layout.first)}
         for header, (_, expected) in starts.items():
             found = connection.execute(f"FROM {cells(header=header)} WHERE {is_row} LIMIT 1").fetchall()
             if [(cell or "").strip() for row in found for cell in row] != expected[: layout.width]:
                 raise duck.Unreadable
-        query = f"SELECT {selected} FROM {cells(header=layout.has_header)} WHERE {is_row}"
+        query = f"SELECT {selected} FROM (SELECT *, {numbers} FROM {cells(header=layout.has_header)} WHERE {is_row})"
         for batch in duck.batches(connection, query, block_rows(len(fields))):
             yield Block({field.name: _column(batch, i, field) for i, field in fields.items()}, batch.num_rows)
 
 
-def _selected(position: int, field: Field) -> str:
-    """DuckDB converts plain numbers, and hands over any other cell as text, for the `Field` to judge."""
-    cell, number = f"c{position}", f"number{position}"
-    if field.content != "number":
-        return f"coalesce({cell}, '') AS text{position}"
+def _plain_number(cell: str, mark: str) -> str:
+    """NaN for any other cell, which is then handed over as text for the `Field` to judge."""
     # DuckDB would read 1_2 as 12, and +-1 as -1.
-    is_odd, plain = f"contains({cell}, '_') OR contains({cell}, '+-')", cell
-    if field.mark == ",":
-        is_odd, plain = f"{is_odd} OR contains({cell}, '.')", f"replace({cell}, ',', '.')"
-    return f"""
-        coalesce(CASE WHEN NOT ({is_odd}) THEN TRY_CAST({plain} AS DOUBLE) END, 'NaN'::DOUBLE) AS {number},
-        CASE WHEN isnan({number}) THEN coalesce({cell}, '') END AS text{position}"""
+    is_odd = f"contains({cell}, '_') OR contains({cell}, '+-')"
+    if mark == ",":
+        is_odd, cell = f"{is_odd} OR contains({cell}, '.')", f"replace({cell}, ',', '.')"
+    return f"coalesce(CASE WHEN NOT ({is_odd}) THEN TRY_CAST({cell} AS DOUBLE) END, 'NaN'::DOUBLE)"
+
+
+def _selected(position: int, field: Field) -> str:
+    text = f"coalesce(c{position}, '')"
+    if field.content != "number":
+        return f"{text} AS text{position}"
+    return f"number{position}, CASE WHEN isnan(number{position}) THEN {text} END AS text{position}"
 
 
 def _column(batch: Any, position: int, field: Field) -> Column:

@@ -16,6 +16,7 @@ _CONFIG: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_know
 # Left alone, DuckDB reads ahead, caches and buffers in proportion to the machine.
 _SETTINGS = {
     "enable_progress_bar": "false",
+    "disabled_optimizers": "'common_subexpressions'",  # it takes seconds on hundreds of columns
     "temp_directory": "''",
     "threads": "least(current_setting('threads'), 8)",
     "enable_external_file_cache": "false",

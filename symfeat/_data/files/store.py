@@ -119,7 +119,7 @@ class _Spool:
             raise DataError("The temporary copy of the data was cut short; check the disk that TMPDIR is on.")
 
 
-class StoredColumn(np.lib.mixins.NDArrayOperatorsMixin):
+class StoredColumn:
     """A column that gives an array when it is sliced, on any thread. Any other use reads it whole."""
 
     def __init__(self, spool: _Spool, starts: Sequence[int], offsets: Sequence[int], dtype: np.dtype[Any]) -> None:
@@ -133,6 +133,9 @@ class StoredColumn(np.lib.mixins.NDArrayOperatorsMixin):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         return np.asarray(self[:], dtype)
+
+    def __lt__(self, value: float) -> NDArray[np.bool_]:
+        return np.asarray(self) < value
 
     def __getitem__(self, rows: Any) -> Any:
         if not isinstance(rows, slice) or rows.step not in (None, 1):

@@ -21,6 +21,7 @@ from symfeat._solvers.problem import Exact, Expansion, to_float
 
 Factor = tuple[int, Shift]  # an atom, and how it is shifted
 
+_DENSE_VALUES = 1 << 22  # of the conversion, held at once
 _EPSILON = 2.0**-52
 
 
@@ -168,12 +169,14 @@ class Basis:
 
     def rows_to_terms(self, matrix: Floats, *, absolute: bool = False) -> Floats:
         """`to_terms` on each column of a matrix, in doubles. With `absolute`, a bound that allows no cancelling."""
-        result = np.zeros_like(matrix)
+        result, live = np.zeros_like(matrix), np.flatnonzero(matrix.any(axis=1))
         with np.errstate(all="ignore"):
-            for row, shares in zip(matrix, self._columns_in_terms, strict=True):
-                if row.any():
-                    terms, values = shares
-                    result[terms] += np.outer(np.abs(values) if absolute else values, row)
+            for columns in np.array_split(live, 1 + len(live) * len(self) // _DENSE_VALUES):
+                shares = np.zeros((len(self), len(columns)))
+                for i, column in enumerate(columns):
+                    terms, values = self._columns_in_terms[column]
+                    shares[terms, i] = values
+                result += (np.abs(shares) if absolute else shares) @ matrix[columns]
         return result
 
     @functools.cached_property

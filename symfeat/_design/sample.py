@@ -146,7 +146,10 @@ class Sample:
         return result
 
     def _scan(self, work: Callable[[Block], R], merge: Callable[[R, R], R], width: int = 1) -> R:
-        return self.table.scan(self.names, work, merge, min(max(_VALUES_PER_BATCH // max(width, 1), 2048), 1 << 16))
+        self.table.ready(self.names)
+        # Eight batches or more share out evenly among the cores.
+        most = min(max(self.table.rows // 8 + 1, 1 << 14), 1 << 16)
+        return self.table.scan(self.names, work, merge, min(max(_VALUES_PER_BATCH // max(width, 1), 2048), most))
 
     def _batch(self, block: Block, complete: bool) -> tuple[Batch, int]:
         numbers = np.arange(block.start, block.start + block.rows)

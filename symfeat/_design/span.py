@@ -56,7 +56,12 @@ class Span:
 
 
 def analyse(terms: Sequence[Node], levels: Mapping[str, Sequence[Level]]) -> Span:
-    atoms, polynomials = _in_common_powers(*_expanded(terms, levels))
+    return _analysed(tuple(terms), tuple((name, tuple(known)) for name, known in levels.items()))
+
+
+@functools.lru_cache(maxsize=16)
+def _analysed(terms: tuple[Node, ...], levels: tuple[tuple[str, tuple[Level, ...]], ...]) -> Span:
+    atoms, polynomials = _in_common_powers(*_expanded(terms, dict(levels)))
     is_indicator = [atom.op in COMPARISONS for atom in atoms]
 
     def degree(term: int) -> int:

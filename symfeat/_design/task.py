@@ -38,7 +38,7 @@ class Target:
                 )
             return cls(reading.terms[0], reading.terms[0], reading.inputs)
         values = _as_rows(target, "The target", table)
-        name = getattr(target, "name", None)
+        name = None if hasattr(target, "chunks") else getattr(target, "name", None)  # a Dask array's is a hash
         name = name if isinstance(name, str) else ""
         if name in table.kinds and _is_column(table, name, values[1]):
             return cls(nodes.column(name), nodes.column(name), (name,))

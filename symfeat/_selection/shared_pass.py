@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -13,7 +14,7 @@ from symfeat._design.task import Task, numeric_range
 from symfeat._fit.shared import penalties
 from symfeat._language.nodes import ONE, Node
 from symfeat._selection.folds import Folds
-from symfeat._solvers.least_squares import solve
+from symfeat._solvers.least_squares import factor_of_products, solve
 from symfeat._solvers.methods import LeastSquares
 from symfeat._solvers.penalised import solve_penalised
 from symfeat._solvers.problem import Expansion, Triangle, combined, to_floats, upper_factor
@@ -41,6 +42,7 @@ class SharedPass:
         self._offset = low / 2 + high / 2 if ONE in task.bound.terms else 0.0
         found = reduce_rows(task, task.target.node, self._offset, Groups(folds.groups, folds.group_of), _WORST_PRODUCTS)
         self._basis, self._factors, self._weights = found.squares.basis, found.factors, found.weights
+        self._from_products = found.condition > 0
         self._column_of = {task.bound.terms[pivot.term]: i for i, pivot in enumerate(self._basis.span.pivots)}
 
     def serves(self, terms: Sequence[Node]) -> bool:
@@ -59,6 +61,13 @@ class SharedPass:
     @functools.cached_property
     def _training(self) -> tuple[Floats, list[Floats]]:
         """The factor of all the groups, and of each fold's training groups."""
+        if self._from_products:
+            # These are well enough conditioned to be merged as cross-products, which is quicker.
+            squares = [factor.T @ factor for factor in self._factors]
+            parts = [range(len(squares)), *(groups for groups, _ in self._folds.splits())]
+            found = [factor_of_products(sum((squares[i] for i in part), 0.0 * squares[0]), math.inf) for part in parts]
+            if len(whole := [pair[0] for pair in found if pair]) == len(parts):
+                return whole[0], whole[1:]
         before = list(itertools.accumulate(self._factors, upper_factor))
         if self._folds.in_time_order:
             return before[-1], before[:-1]

@@ -19,20 +19,35 @@ def factor_of_products(products: Floats, worst: float) -> tuple[Floats, float] |
     if not (np.isfinite(products).all() and norms.all()):
         return None
     scaled = products[:-1, :-1] / norms / norms[:, None]
-    eigenvalues = np.linalg.eigvalsh(scaled)
-    if eigenvalues[0] * worst < eigenvalues[-1]:
+    try:
+        factor = np.linalg.cholesky(scaled).T
+    except np.linalg.LinAlgError:
         return None
-    factor = np.linalg.cholesky(scaled).T * norms
-    projection = _inverse(factor).T @ products[:-1, -1]
+    inverse = _inverse(factor)
+    condition = _largest_eigenvalue(factor) * _largest_eigenvalue(inverse)
+    if not condition <= worst:
+        return None
+    factor, projection = factor * norms, inverse.T @ (products[:-1, -1] / norms)
     leftover = max(float(products[-1, -1] - projection @ projection), 0.0)
-    return np.block([[factor, projection[:, None]], [np.zeros(len(factor)), leftover**0.5]]), float(
-        eigenvalues[-1] / eigenvalues[0]
-    )
+    return np.block([[factor, projection[:, None]], [np.zeros(len(factor)), leftover**0.5]]), condition
+
+
+def _largest_eigenvalue(root: Floats) -> float:
+    """Of root.T @ root, roughly, by a few steps of the power method from its longest row."""
+    with np.errstate(all="ignore"):
+        vector = root[np.einsum("ij,ij->i", root, root).argmax()]
+        for _ in range(4):
+            vector = root.T @ (root @ (vector / np.linalg.norm(vector)))
+        return float(np.linalg.norm(vector))
 
 
 def _inverse(upper: Floats) -> Floats:
-    # On an upper triangle LAPACK's LU does no pivoting, so this is back substitution, with no need to load SciPy.
-    return np.linalg.inv(upper).astype(np.float64, copy=False)
+    if len(upper) <= 32:
+        # With nothing to pivot this is back substitution, and it spares a small fit the import of SciPy.
+        return np.linalg.inv(upper).astype(np.float64, copy=False)
+    from scipy.linalg.lapack import dtrtri
+
+    return np.asarray(dtrtri(upper)[0])
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ class Case:
 
 def _symengine(case, terms):
     compiled = symengine.Lambdify(case.symbols, terms, backend="llvm", cse=True)
-    return lambda: compiled(case.X)
+    return lambda: compiled(case.X).reshape(len(case.X), -1)
 
 
 def _jax(case, terms, finish):

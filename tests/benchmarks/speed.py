@@ -87,7 +87,10 @@ def least_squares():
     model = sf.fit("poly(3)", case.X, case.y)
     print(f"least squares, peak memory beyond the input: {tracemalloc.get_traced_memory()[1] / 1e6:.1f} MB")
     tracemalloc.stop()
-    row, pipeline = case.X[:1].copy(), make_pipeline(PolynomialFeatures(3), Ridge(1e-9)).fit(case.X, case.y)
+    row, pipeline = (
+        case.X[:1].copy(),
+        make_pipeline(PolynomialFeatures(3, include_bias=False), Ridge(1e-9)).fit(case.X, case.y),
+    )
     race("predict one row", lambda: model.predict(row), {"pipeline": lambda: pipeline.predict(row)})
 
 

@@ -35,6 +35,7 @@ OUTSIDE, NOT_FINITE = 1, 2  # what WATCH can find
 OPCODES = {op: i for i, op in enumerate(["sincos", *(op for op in OPERATIONS if op not in ("sin", "cos", *DERIVED))])}
 
 _FIRST_CACHE, _SECOND_CACHE = 24 << 10, 384 << 10  # bytes that registers may fill
+_FUSED_TILE = 96  # with few instructions to dispatch, short tiles let reading and arithmetic overlap
 _SUMMED_CACHE = 200 << 10  # the running sums need room too
 
 
@@ -123,6 +124,8 @@ class _Assembler:
         # Arithmetic is quickest with the registers in the first cache. Many outputs are quickest in long runs.
         room = _SECOND_CACHE if len(self.columns) > 4 else _FIRST_CACHE
         tile = min(max(room // (8 * max(self.registers, 1)) // DOT_LANES * DOT_LANES, 128), 1024)
+        if self.nests:
+            tile = _FUSED_TILE
         if blocks is not None:
             tile = min(max(_SUMMED_CACHE // (8 * self.registers) // DOT_LANES * DOT_LANES, 64), 256)
         code = np.array(self.code, np.int64)

@@ -60,12 +60,21 @@ class Evaluator:
         size = max(self.task_rows, min(block.rows // 8192 * 1024 + 1024, 1 << 18))
         mode, found = STREAM * (out.nbytes >= _STREAMED_BYTES) | WATCH * (limits is not None), {0}
 
+        if mode & STREAM and self.width > 1:
+            _touch_pages(out)
+
         def work(start: int) -> None:
             columns = self.signature.read(block.slice(start, start + size))
             found.add(self.engine.fill(columns, out[start : start + size], mode, limits))
 
         for_each(work, range(0, block.rows, size))
         return out, functools.reduce(operator.or_, found)
+
+
+def _touch_pages(out: Floats) -> None:
+    """Have the system clear fresh memory, a stretch to each core. Filling by rows, all would wait for the same page."""
+    flat, step = out.reshape(-1, order="F"), _STREAMED_BYTES // 8
+    for_each(lambda start: flat[start : start + step : 512].fill(0), range(0, len(flat), step))
 
 
 def finite_extremes(block: Block, names: tuple[str, ...]) -> Floats | None:

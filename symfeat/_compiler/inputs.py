@@ -7,10 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from symfeat._compiler.evaluator import choose_backend, evaluator
 from symfeat._data.table import Block, Column, Labels, Table, missing_rows
 from symfeat._errors import DataError, counted, listing
-from symfeat._language.learned import Level
+from symfeat._language import nodes
+from symfeat._language.learned import Level, indicator
 
+_LEVELS_COMPARED = 50  # one by one, by the kernel; more are quicker to search
 _NUMBERED = re.compile(r"x([0-9]+)")
 
 
@@ -98,4 +101,7 @@ def _unknown_rows(column: Column, known: tuple[Level, ...]) -> np.ndarray:
     if isinstance(column, Labels):
         return np.flatnonzero(column.encode([level for level in known if isinstance(level, str)]) < 0)
     numbers = [level for level in known if not isinstance(level, str)]
+    if choose_backend(len(column), 1) == "numba" and 0 < len(numbers) <= _LEVELS_COMPARED:
+        matches = nodes.total(indicator("level", level) for level in numbers)
+        return np.flatnonzero(evaluator((matches,), "numba")(Block({"level": column}, len(column))) == 0)
     return np.flatnonzero(~(np.isin(column, numbers) | np.isnan(column)))

@@ -19,7 +19,7 @@ from symfeat._language.nodes import Node
 # Fusing halves the time of a nested sum, for a compile of some 60 ms. A short or flat sum gains nothing, and a very
 # long one outgrows the instruction cache.
 _ROWS_BEFORE_FUSING = 1_000_000
-_FUSED_PRODUCTS, _FUSED_DEPTHS = range(16, 2000), range(2, 32)
+_FUSED_PRODUCTS, _FUSED_DEPTHS = range(4, 2000), range(2, 32)
 
 _SOURCES = (
     "kernel",

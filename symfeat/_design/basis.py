@@ -5,9 +5,10 @@ import functools
 import heapq
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import TypeVar
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from symfeat._language.nodes import ONE, Node
 from symfeat._language.polynomials import Monomial, Polynomial, add_into, power_product
 from symfeat._solvers.problem import Exact, Expansion, to_float
 
+T = TypeVar("T")
 Factor = tuple[int, Shift]  # an atom, and how it is shifted
 
 _DENSE_VALUES = 1 << 22  # of the conversion, held at once
@@ -68,12 +70,24 @@ class Basis:
     def columns_times(self, first: Node) -> tuple[Node, ...]:
         """With one more factor, which costs nothing at the front of products that share their beginnings."""
 
+        def extended(product: Node, factor: Factor) -> Node:
+            return nodes.product([product, scaled(factor)])
+
         @functools.cache
         def scaled(factor: Factor) -> Node:
             atom, (point, exponent) = factor
             return nodes.product([nodes.shifted(self.span.atoms[atom], point), nodes.number(2.0**exponent)])
 
-        return tuple(nodes.product([first, *map(scaled, factors)]) for factors in self.factors)
+        return tuple(self.built(first, extended))
+
+    def built(self, first: T, extended: Callable[[T, Factor], T]) -> list[T]:
+        """Each column in any arithmetic, a factor at a time. Columns that begin alike share that work."""
+        products: dict[tuple[Factor, ...], T] = {(): first}
+        for factors in self.factors:
+            done = next(n for n in range(len(factors), -1, -1) if factors[:n] in products)
+            for n in range(done, len(factors)):
+                products[factors[: n + 1]] = extended(products[factors[:n]], factors[n])
+        return [products[factors] for factors in self.factors]
 
     @functools.cached_property
     def unscaled(self) -> tuple[tuple[Node, ...], tuple[Fraction, ...]]:
@@ -106,18 +120,16 @@ class Basis:
 
     @functools.cached_property
     def _polynomials(self) -> list[Polynomial]:
-        products: dict[tuple[Factor, ...], Polynomial] = {(): {(): 1}}
-        for factors in self.factors:
-            done = next(n for n in range(len(factors), -1, -1) if factors[:n] in products)
-            for n in range(done, len(factors)):
-                atom, (point, exponent) = factors[n]
-                scale = Fraction(2) ** exponent
-                # Factors come in order of atom, so this one's place is at the end of each monomial.
-                shorter = products[factors[:n]]
-                grown: Polynomial = {_raised(monomial, atom): share * scale for monomial, share in shorter.items()}
-                add_into(grown, shorter if point else {}, -scale * Fraction(point))
-                products[factors[: n + 1]] = grown
-        return [products[factors] for factors in self.factors]
+        def extended(shorter: Polynomial, factor: Factor) -> Polynomial:
+            atom, (point, exponent) = factor
+            scale = Fraction(2) ** exponent
+            # Factors come in order of atom, so this one's place is at the end of each monomial.
+            grown: Polynomial = {_raised(monomial, atom): share * scale for monomial, share in shorter.items()}
+            add_into(grown, shorter if point else {}, -scale * Fraction(point))
+            return grown
+
+        one: Polynomial = {(): 1}
+        return self.built(one, extended)
 
     @functools.cached_property
     def _terms(self) -> list[Polynomial]:

@@ -1,5 +1,6 @@
 """All the rows as a triangle for least squares, by the cheapest way that is accurate enough."""
 
+import itertools
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -41,7 +42,8 @@ class Groups:
             return [batch]
         groups = self.of(batch.numbers).astype(np.min_scalar_type(self.count))
         ends = np.cumsum(np.bincount(groups, minlength=self.count))
-        return [batch.take(rows) for rows in np.split(np.argsort(groups, kind="stable"), ends[:-1])]
+        ordered = batch.take(np.argsort(groups, kind="stable"))
+        return [ordered.take(slice(start, end)) for start, end in itertools.pairwise([0, *ends.tolist()])]
 
 
 @dataclass(frozen=True)

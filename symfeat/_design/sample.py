@@ -42,9 +42,10 @@ class Batch:
     def total_weight(self) -> float:
         return float(self.block.rows if self.weight is None else self.weight.sum())
 
-    def take(self, rows: NDArray[np.intp]) -> "Batch":
+    def take(self, rows: NDArray[np.intp] | slice) -> "Batch":
         weight = None if self.weight is None else self.weight[rows]
-        return Batch(self.block.take(rows), self.numbers[rows], weight, self.backend)
+        block = self.block.slice(rows.start, rows.stop) if isinstance(rows, slice) else self.block.take(rows)
+        return Batch(block, self.numbers[rows], weight, self.backend)
 
     def evaluate(self, terms: tuple[Node, ...], spare: int = 0) -> Floats:
         """A column for each term, then `spare` empty ones."""

@@ -1,5 +1,6 @@
 """The passes over the rows that least squares needs: its matrix, and the sums that refine its solution."""
 
+import functools
 import operator
 from dataclasses import dataclass
 
@@ -79,16 +80,14 @@ class Squares:
         return gradient
 
     def _doubled_columns(self, atoms: Floats) -> Doubled:
-        products: dict[tuple[Factor, ...], Doubled] = {(): (1.0, 0.0)}
-        high, low = np.empty((2, len(self.basis), len(atoms)))
-        for i, factors in enumerate(self.basis.factors):
-            done = next(n for n in range(len(factors), -1, -1) if factors[:n] in products)
-            for n in range(done, len(factors)):
-                atom, (point, exponent) = factors[n]
-                if factors[n : n + 1] not in products:
-                    parts = doubled.two_sum(atoms[:, atom], -point)
-                    products[factors[n : n + 1]] = parts[0] * 2.0**exponent, parts[1] * 2.0**exponent
-                if n:
-                    products[factors[: n + 1]] = doubled.multiply(products[factors[:n]], products[factors[n : n + 1]])
-            high[i], low[i] = products[factors]
-        return high, low
+        @functools.cache
+        def scaled(factor: Factor) -> Doubled:
+            atom, (point, exponent) = factor
+            high, low = doubled.two_sum(atoms[:, atom], -point)
+            return high * 2.0**exponent, low * 2.0**exponent
+
+        one: Doubled = np.ones(len(atoms)), np.zeros(len(atoms))
+        columns = self.basis.built(
+            one, lambda so_far, f: scaled(f) if so_far is one else doubled.multiply(so_far, scaled(f))
+        )
+        return np.array([high for high, _ in columns]), np.array([low for _, low in columns])

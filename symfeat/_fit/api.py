@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from symfeat._compiler.products import MAX_TERMS
@@ -64,6 +64,7 @@ class Request:
     intercept: bool
     sample_weight: Any
     missing: str
+    _samples: dict[object, Sample] = field(default_factory=dict)  # kept, as each has made a pass to count its rows
 
     @classmethod
     def of(cls, table: Table, target: Any, intercept: bool, sample_weight: Any, missing: str) -> "Request":
@@ -79,8 +80,11 @@ class Request:
 
     def sample(self, draft: Draft, part: Any = None, also: tuple[str, ...] = ()) -> Sample:
         """The rows that `part` picks and that have the draft's columns, and those in `also`."""
-        used = (*draft.reading.inputs, *also)
-        return replace(gather(self.table, draft.inputs, used, self.target, self.sample_weight, self.missing), part=part)
+        used = tuple(dict.fromkeys([*draft.reading.inputs, *also]))
+        if (key := (draft.inputs.names, used, part)) not in self._samples:
+            sample = gather(self.table, draft.inputs, used, self.target, self.sample_weight, self.missing)
+            self._samples[key] = replace(sample, part=part)
+        return self._samples[key]
 
 
 _FITTERS: dict[type, Callable[[Task, Any], Fitted]] = {

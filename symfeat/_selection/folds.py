@@ -54,7 +54,7 @@ class Folds:
     @property
     def learning(self) -> "Part | None":
         """All but the test rows."""
-        return self.part(list(range(self.groups))) if self.held_out else None
+        return self.part(list(range(self.groups)))
 
     @property
     def groups(self) -> int:
@@ -87,8 +87,9 @@ class Folds:
             held, group = places < self.held_out, places % self.count
         return np.where(held, TEST, group if self.given is None else self.given[numbers])
 
-    def part(self, groups: list[int]) -> "Part":
-        return Part(self, tuple(groups))
+    def part(self, groups: list[int]) -> "Part | None":
+        """None for all the rows."""
+        return Part(self, tuple(groups)) if self.held_out or groups != list(range(self.groups)) else None
 
 
 @dataclass(frozen=True)

@@ -105,22 +105,16 @@ class _Validation:
         self.all_groups = list(range(folds.groups))
         self.passes: list[SharedPass] = []
         self.first_error: SymfeatError | None = None
-        self._checked: set[object] = set()
         self.drafts = [self._draft(features) for features in maps]
 
     def _draft(self, features: Any) -> Draft | SymfeatError:
         try:
             draft = self.request.draft(features)
-            self._check_columns(draft)
+            # A faulty column must show now, as the other candidates would share their rows with it.
+            _ = self.request.sample(draft, self.folds.learning).census
         except SymfeatError as error:
             return error
         return draft
-
-    def _check_columns(self, draft: Draft) -> None:
-        """Finds a faulty column before it can harm the other candidates, which share their rows with this one."""
-        if (key := (draft.inputs.names, draft.reading.inputs)) not in self._checked:
-            _ = self.request.sample(draft, self.folds.learning).census
-            self._checked.add(key)
 
     def size(self, index: int) -> int:
         draft = self.drafts[index]

@@ -20,7 +20,7 @@ def factor_of_products(products: Floats, worst: float) -> tuple[Floats, float] |
         return None
     scaled = products[:-1, :-1] / norms / norms[:, None]
     try:
-        factor = np.linalg.cholesky(scaled).T
+        factor = np.linalg.cholesky(scaled).T.astype(np.float64, copy=False)
     except np.linalg.LinAlgError:
         return None
     inverse = _inverse(factor)

@@ -14,9 +14,8 @@ def best_times(contenders, *, seconds=2.0, least=3):
         for name, work in contenders.items():
             if turn >= least and spent[name] > seconds:
                 continue
-            time.sleep(
-                0.03 * (0.002 < max(best.values()) and best[name] > 0.001)
-            )  # lets the last contender's idle threads stop spinning
+            if best[name] > 0.001:
+                time.sleep(0.03)  # lets the last contender's idle threads stop spinning
             start = time.perf_counter()
             result = work()
             elapsed = time.perf_counter() - start

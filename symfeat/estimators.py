@@ -1,5 +1,6 @@
 """symfeat as scikit-learn estimators. Needs the extra `sklearn`."""
 
+import dataclasses
 from typing import Any, Self
 
 import numpy as np
@@ -82,8 +83,23 @@ class _Predictor(_Estimator):
     def __init__(self, features: Any = "poly(2)", *, method: Method | None = None, intercept: bool = True) -> None:
         self.features, self.method, self.intercept = features, method, intercept
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, method: Method) -> NDArray[Any]:
-        table, name = self._table(X, reset=True), getattr(y, "name", None)
+    def set_params(self, **params: Any) -> Self:
+        """Also takes a method's own options, as in method__l2."""
+        nested = {
+            name.removeprefix("method__"): params.pop(name) for name in list(params) if name.startswith("method__")
+        }
+        super().set_params(**params)
+        if nested:
+            self.method = dataclasses.replace(self._method, **nested)
+        return self
+
+    @property
+    def _method(self) -> Method:
+        default = Logistic() if isinstance(self, ClassifierMixin) else LeastSquares()
+        return default if self.method is None else self.method
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any) -> NDArray[Any]:
+        table, name, method = self._table(X, reset=True), getattr(y, "name", None), self._method
         if y is None:
             raise DataError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         is_classifier = isinstance(self, ClassifierMixin)
@@ -122,7 +138,7 @@ class FeatureRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
     """`symfeat.fit` as a regressor, by default with `LeastSquares()`. `model_` is the fitted model."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        self._fit(X, y, sample_weight, LeastSquares() if self.method is None else self.method)
+        self._fit(X, y, sample_weight)
         return self
 
     def predict(self, X: Any) -> Any:
@@ -134,7 +150,7 @@ class FeatureClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
     """`symfeat.fit` as a classifier, by default with `Logistic()`. `model_` is the fitted model."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        self.classes_ = np.unique(self._fit(X, y, sample_weight, Logistic() if self.method is None else self.method))
+        self.classes_ = np.unique(self._fit(X, y, sample_weight))
         return self
 
     def predict(self, X: Any) -> Any:

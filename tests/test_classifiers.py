@@ -238,3 +238,29 @@ def test_a_large_fit_agrees_with_statsmodels(labels):
     np.testing.assert_allclose(model.weights, theirs.params, atol=1e-9)
     np.testing.assert_allclose(model.standard_errors, theirs.bse, rtol=1e-5)
     assert model.loss_history[-1] == pytest.approx(-theirs.llf)
+
+
+def far(outlier):
+    random = np.random.default_rng(0)
+    x = random.normal(size=500)
+    return np.append(x, outlier), np.append(x + 0.3 * x * x > random.logistic(size=500), True)
+
+
+@pytest.mark.parametrize("l2", [0, 1])
+@pytest.mark.parametrize(("terms", "outlier"), [("poly(2)", 999_999), ("poly(2)", 99_999), ("x1", 1e9), ("x1", 1e15)])
+def test_an_outlier_on_its_own_side_changes_nothing(terms, outlier, l2):
+    x, y = far(outlier)
+    model, without = (sf.fit(terms, x[:rows], y[:rows], method=sf.Logistic(l2=l2)) for rows in (501, 500))
+    assert (model.report.rows, model.report.converged) == (501, True)
+    np.testing.assert_allclose(
+        [model.weights, model.standard_errors], [without.weights, without.standard_errors], rtol=1e-6
+    )
+
+
+def test_a_skewed_input_reaches_the_maximum():
+    random = np.random.default_rng(0)
+    x = random.lognormal(0, 2, 500)
+    y = x - 1 > random.logistic(size=500)
+    model = sf.fit("poly(4)", x, y, method=sf.Logistic())
+    near = x < 20
+    assert model.report.nll == pytest.approx(-sm.Logit(y[near], np.vander(x[near], 5)).fit(maxiter=200, disp=0).llf)

@@ -75,3 +75,7 @@ def test_a_classifier_keeps_its_labels_and_gives_a_formula():
     assert (pipeline.predict(cars[["weight", "year"]]) == direct.predict(cars)).all()
     assert str(pipeline[-1].formula_).startswith('score(origin = "Europe") = ')
     assert not hasattr(FeatureClassifier(method=sf.Perceptron()), "predict_proba")
+
+
+def test_a_methods_options_can_be_set_by_nested_name():
+    assert FeatureClassifier().set_params(method__l2=2, features="x1").method == sf.Logistic(l2=2)

@@ -179,3 +179,10 @@ def test_candidates_are_compared_on_the_same_rows():
 def test_bad_options_are_explained(options, message):
     with pytest.raises(sf.SymfeatError, match=message):
         sf.select(DEGREES, cars, "mpg", **options)
+
+
+def test_tight_fits_on_large_data_keep_their_small_errors():
+    X = np.random.default_rng(0).uniform(0, 1, (30_000, 2))
+    y = X[:, 0] ** 2 + X[:, 1] + 1e-10 * np.random.default_rng(1).normal(size=len(X))
+    assert sf.select(["poly(3)"], X, y).table[0].validation_error == pytest.approx(1e-10, rel=0.02)
+    assert sf.fit("poly(3)", X, y, method=sf.LeastSquares(l2=1e-12)).report.rmse == pytest.approx(1e-10, rel=0.02)

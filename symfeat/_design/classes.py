@@ -11,7 +11,8 @@ from symfeat._design.sample import Batch, Sample
 from symfeat._design.statistics import Statistics
 from symfeat._design.task import Target, numeric_range
 from symfeat._errors import DataError, listing
-from symfeat._language.nodes import Node
+from symfeat._language import nodes
+from symfeat._language.nodes import ONE, Node, apply, number
 
 MAX_CLASSES = 100
 
@@ -45,6 +46,13 @@ class Classes:
         if len(labels) > MAX_CLASSES:
             raise DataError(f"The target has {len(labels):,} classes, and the limit is {MAX_CLASSES}. Group them.")
         return cls(tuple(labels), node)
+
+    @property
+    def sign(self) -> Node:
+        """Of two classes: 1 on a row of the second, and -1 on one of the first."""
+        second = self.labels[1]
+        own = apply("==", self.target, nodes.label(second) if isinstance(second, str) else number(second))
+        return apply("-", apply("+", own, own), ONE)
 
     def indices(self, batch: Batch) -> NDArray[np.intp]:
         column = batch.block.columns[self.target.value] if self.target.op == "input" else None

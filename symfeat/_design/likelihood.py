@@ -52,9 +52,7 @@ class Likelihood:
 
     def _fused(self, coefficients: Floats) -> list[Floats]:
         """What `_two_classes` gives, in one call of the kernel that works out each distinct sum once."""
-        second, root = self.classes.labels[1], self.sample.root_weight
-        own = apply("==", self.classes.target, nodes.label(second) if isinstance(second, str) else number(second))
-        sign = apply("-", apply("+", own, own), ONE)
+        sign, root = self.classes.sign, self.sample.root_weight
         margin = apply("*", nested_sum(self.basis.columns, coefficients.tolist()), sign)
         # Every column carries the square root of the curvature, so the gradient's pull is divided by that.
         decay = apply("exp", apply("*", apply("min", apply("abs", margin), number(600)), number(-0.5)))

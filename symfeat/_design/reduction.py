@@ -26,6 +26,7 @@ MAX_DEGREE = 120  # the exact conversion grows with about its fourth power
 
 # Cross-products square the condition number. Up to here they keep about ten digits, and refinement the rest.
 WORST_PRODUCTS = 1e7
+_TIGHT = 1e-6  # of the residual sum of squares to the target's
 _CHEAP_QR = 2e6  # rows times columns squared
 _HIGHEST_CENTRED = 8  # above this degree, centred powers are never well enough conditioned
 
@@ -55,9 +56,17 @@ class Reduction:
 
 
 def reduce_rows(
-    task: Task, target: Node, offset: float, groups: Groups = Groups(), worst: float = WORST_PRODUCTS
+    task: Task,
+    target: Node,
+    offset: float,
+    groups: Groups = Groups(),
+    worst: float = WORST_PRODUCTS,
+    refined: bool = False,
 ) -> Reduction:
-    """Tries centred powers, whose cross-products share most of their sums; then Leja products; then QR of those."""
+    """Tries centred powers, whose cross-products share most of their sums; then Leja products; then QR of those.
+
+    Cross-products lose the residual of a tight fit, so they serve one only if it is going to be `refined`.
+    """
     sample, width, rows = task.sample, len(task.bound.terms) + 1, task.sample.census.rows
     if (width - 1) * min(width - 1, rows) > MAX_TRIANGLE:
         raise DataError(
@@ -71,14 +80,14 @@ def reduce_rows(
     survey = Survey(sample, span, task.bound.terms)
     is_large = sample.backend == "numba" and rows * width**2 > _CHEAP_QR and rows > 2 * width * groups.count
     if is_large and degree <= _HIGHEST_CENTRED:
-        found = _by_products(Squares(sample, Basis(span, survey.centred()), target, offset), groups, worst)
+        found = _by_products(Squares(sample, Basis(span, survey.centred()), target, offset), groups, worst, refined)
         if found is not None:
             return found
     squares = Squares(sample, Basis(span, survey.leja()), target, offset)
-    return (is_large and degree > 1 and _by_products(squares, groups, worst)) or _by_qr(squares, groups)
+    return (is_large and degree > 1 and _by_products(squares, groups, worst, refined)) or _by_qr(squares, groups)
 
 
-def _by_products(squares: Squares, groups: Groups, worst: float) -> Reduction | None:
+def _by_products(squares: Squares, groups: Groups, worst: float, refined: bool) -> Reduction | None:
     basis, width = squares.basis, len(squares.basis) + 1
     fused = width <= MAX_TERMS
     if fused:
@@ -97,6 +106,8 @@ def _by_products(squares: Squares, groups: Groups, worst: float) -> Reduction | 
     factors = []
     for matrix in squared:
         if (found := factor_of_products(matrix, worst)) is None:
+            return None
+        if not refined and found[0][-1, -1] ** 2 < _TIGHT * matrix[-1, -1]:
             return None
         factors.append(found)
     return Reduction(squares, [factor for factor, _ in factors], totals[:, -1], max(pair[1] for pair in factors))

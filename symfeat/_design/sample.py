@@ -98,6 +98,7 @@ class Sample:
     weight: str | None = None
     drop_missing: bool = True
     part: Callable[[NDArray[np.intp]], NDArray[np.bool_]] | None = None  # picks rows by number; others go unseen
+    where: Node | None = None  # of the complete rows, only those on which this is 1
     terms: int = 1  # the size of the map, which has a say in the back end
 
     @property
@@ -156,7 +157,7 @@ class Sample:
         numbers = np.arange(block.start, block.start + block.rows)
         if self.part is not None and not (chosen := self.part(numbers)).all():
             block, numbers = block.take(np.flatnonzero(chosen)), numbers[chosen]
-        if complete and self.weight is None:
+        if complete and self.weight is None and self.where is None:
             return Batch(block, numbers, None, self.backend), 0
         keep = np.ones(block.rows, bool)
         for name in () if complete else self.names:
@@ -173,6 +174,8 @@ class Sample:
             weight = _checked_weights(block.columns[self.weight], numbers)
             keep &= weight > 0
         batch = Batch(block, numbers, weight, self.backend)
+        if self.where is not None and block.rows:
+            keep &= batch.values(self.where) == 1
         return batch if keep.all() else batch.take(np.flatnonzero(keep)), dropped
 
     def _count(self, block: Block) -> Census:

@@ -13,8 +13,9 @@ from symfeat._design.binding import Draft
 from symfeat._design.sample import Sample
 from symfeat._design.task import Target, Task, gather
 from symfeat._featuremap import written
-from symfeat._fit.classification import fit_logistic, fit_perceptron
 from symfeat._fit.kernels import fit_kernel_ridge
+from symfeat._fit.logistic import fit_logistic
+from symfeat._fit.perceptron import fit_perceptron
 from symfeat._fit.regression import fit_least_squares, fit_sparse
 from symfeat._model.fitted import Fitted
 from symfeat._model.model import Model

@@ -55,12 +55,12 @@ class Reduced:
     signs: bool  # whether the targets lie in -1..1 and reach both, so that they may be labels
 
     @classmethod
-    def of(cls, task: Task, *, centre: bool = True) -> "Reduced":
+    def of(cls, task: Task, *, centre: bool = True, refined: bool = True) -> "Reduced":
         low, high = numeric_range(task.sample, task.target)
         if not 1e-140 < (max(-low, high) or 1) < 1e140:
             raise DataError(f"The target reaches {max(low, high, key=abs):g}, too extreme to square. Change its units.")
         offset = low / 2 + high / 2 if centre and ONE in task.bound.terms else 0.0
-        found = reduce_rows(task, task.target.node, offset)
+        found = reduce_rows(task, task.target.node, offset, refined=refined)
         return cls(
             task,
             found.squares,
@@ -106,7 +106,7 @@ class Estimate:
 
 def fit_least_squares(task: Task, method: LeastSquares) -> Fitted:
     if method.penalised:
-        reduced = Reduced.of(task, centre=not method.penalize_constant)
+        reduced = Reduced.of(task, centre=not method.penalize_constant, refined=False)
         return _fitted(reduced, _penalised(reduced, method), method)
     reduced = Reduced.of(task)
     estimate = _ordinary(reduced)
@@ -115,7 +115,7 @@ def fit_least_squares(task: Task, method: LeastSquares) -> Fitted:
 
 
 def fit_sparse(task: Task, method: Sparse) -> Fitted:
-    chosen = _sparse_terms(Reduced.of(task), method)
+    chosen = _sparse_terms(Reduced.of(task, refined=False), method)
     reduced = Reduced.of(task.keeping(chosen))
     note = (
         f"Sparse kept {len(chosen):,} of {counted(len(task.bound.terms), 'term')}. The same rows chose them, so the "

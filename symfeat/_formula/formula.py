@@ -42,7 +42,10 @@ class Formula:
         powers of (x - centre), or "factored". Either warns if the result no longer keeps the fit.
         """
         scores = self._printed(digits, form)
-        return "\n".join(f"{line.left_text()} = {text(filled(line.shown, scores))}" for line in self._lines)
+        rights = [(line, text(filled(line.shown, scores))) for line in self._lines]
+        return "\n".join(
+            f"{line.left_text()} = {f'({right})' if line.shown.op == '>=' else right}" for line, right in rights
+        )
 
     def latex(
         self, *, digits: int | None = None, form: str | None = None, symbols: Mapping[str, str] | None = None

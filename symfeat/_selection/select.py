@@ -186,9 +186,14 @@ class _Validation:
         for groups, held in self.folds.splits():
             sample = self.request.sample(draft, self.folds.part([held]), self._compared)
             if not sample.is_empty:
-                losses.append(
-                    self._loss(assess(solved(self._task(draft, groups), method), sample, self.request.target))
-                )
+                try:
+                    report = assess(solved(self._task(draft, groups), method), sample, self.request.target)
+                except DataError as error:
+                    raise DataError(
+                        f"It fits all the rows, but fails with fold {held} left out, as it will if a rare level or "
+                        f"class is only in that fold. Group rare ones, or use more folds. {error}"
+                    ) from None
+                losses.append(self._loss(report))
                 weights.append(sample.census.weight)
         return Scores(len(whole.bound.terms), whole.report.parameters or 0, self._loss(whole.report), losses, weights)
 

@@ -1,45 +1,39 @@
-"""Logistic regression and the perceptron from start to finish."""
+"""Logistic regression from start to finish."""
 
 import dataclasses
 import math
 import operator
 from fractions import Fraction
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from symfeat._compiler.perceptron import run_perceptron
+from symfeat._compiler.horner import nested_sum
 from symfeat._data.table import Floats
 from symfeat._design.classes import Classes
 from symfeat._design.likelihood import Likelihood
-from symfeat._design.reduction import reduce_rows
-from symfeat._design.sample import Batch
+from symfeat._design.sample import Sample
 from symfeat._design.task import Task
-from symfeat._errors import DataError, warn
-from symfeat._fit.forms import Forms, stable_sum
+from symfeat._errors import DataError, collected_warnings, warn
+from symfeat._fit.frame import Frame
 from symfeat._fit.shared import (
     SHRINKAGE_NOTE,
-    checked_weights,
-    estimated_terms,
-    fitted_on,
     penalties,
     term_factor,
     warn_redundant,
-    with_vc_bound,
 )
-from symfeat._formula.sums import Tolerance
-from symfeat._language.nodes import ONE, ZERO
-from symfeat._model.assessment import assess
+from symfeat._language.nodes import ONE, Node, apply, number
 from symfeat._model.fitted import Fitted, Linear, Uncertainty
-from symfeat._model.report import Report
 from symfeat._solvers import logistic
-from symfeat._solvers.least_squares import solve
 from symfeat._solvers.logistic import Penaliser, Point
-from symfeat._solvers.methods import Logistic, Perceptron
-from symfeat._solvers.problem import Exact, Triangle
+from symfeat._solvers.methods import Logistic
+from symfeat._solvers.problem import Exact
 
 MAX_UNKNOWNS = 10_000
-MAX_PERCEPTRON_VALUES = 200_000_000
+
+_FLAT = 1e-7  # of the least curvature to the greatest: below this, a few far rows may be hiding a better fit
+_SURE, _CERTAIN = 15, 25  # margins at which a row's loss is below 1e-6 and 1e-10
+_ATTEMPTS = 8
 
 _TROUBLE = {
     "separable": (
@@ -50,54 +44,8 @@ _TROUBLE = {
         "The terms separate some of the rows perfectly, so some weights grow without limit, and their size and "
         "standard errors mean nothing. Add a penalty, Logistic(l2=1), or use fewer terms."
     ),
-    "stopped": 'The logistic fit has not converged. Add a penalty, use fewer terms, or use solver="newton".',
+    "stopped": "The logistic fit has not converged. Add a penalty, use fewer terms, or take logs of skewed inputs.",
 }
-
-
-class _Frame:
-    """The basis made orthonormal on the weighted rows: coefficients = whitening @ coordinates."""
-
-    def __init__(self, task: Task) -> None:
-        self.task, self.classes = task, Classes.of(task.sample, task.target)
-        found = reduce_rows(task, ZERO, 0.0)
-        self.basis, self.triangle = found.squares.basis, Triangle.from_qr(found.factors[0])
-        self.solution = solve(self.triangle, self.basis.noise)
-        self.whitening = self.solution.inverse_factor
-        self.estimated = estimated_terms(self.basis, self.solution.independent)
-        if not self.whitening.size:
-            raise DataError("Every term is 0 on every row. Add a term that varies, or keep the intercept.")
-
-    def weights(self, coordinates: Floats) -> list[Exact]:
-        return self.basis.to_terms([Fraction(value) for value in (self.whitening @ coordinates).tolist()])
-
-    def fitted(
-        self,
-        method: Logistic | Perceptron,
-        weights: list[list[Exact]],
-        allowed: float,
-        amounts: Floats,
-        uncertainty: Uncertainty | None,
-        **more: Any,
-    ) -> Fitted:
-        """`allowed` is how far a printed score may be from the fitted one, on any training row."""
-        task, basis, census = self.task, self.basis, self.task.sample.census
-        stable = tuple(stable_sum(basis, row, basis.from_terms(row)) for row in weights)
-        tolerance, share = Tolerance(allowed, 1e-7 * allowed, 1), 1.0 if len(weights) == 1 else None
-        body = Linear(
-            np.array([checked_weights(task, *pair) for pair in zip(weights, stable, strict=True)]),
-            stable,
-            tuple(
-                Forms(task.bound.terms, basis, *pair, None, tolerance, share)
-                for pair in zip(weights, stable, strict=True)
-            ),
-            amounts,
-            uncertainty,
-        )
-        draft = fitted_on(
-            task, method, body, Report(rows=census.rows, dropped=census.dropped), classes=self.classes.labels, **more
-        )
-        report = assess(draft, task.sample, task.target)
-        return dataclasses.replace(draft, report=with_vc_bound(report, self.whitening.shape[1], len(weights) == 1))
 
 
 def _contrasts(classes: int, method: Logistic) -> Floats:
@@ -112,8 +60,73 @@ def _contrasts(classes: int, method: Logistic) -> Floats:
     return helmert
 
 
+class _Attempt(NamedTuple):
+    fitted: Fitted
+    body: Linear
+    warnings: list[str]
+    is_flat: bool
+
+    @property
+    def objective(self) -> float:
+        (l1, l2), weights = self.body.penalties, self.body.weights
+        return (self.fitted.report.nll or 0.0) + float(np.sum(l1 * np.abs(weights) + l2 * weights**2 / 2))
+
+    def unsure(self, target: Node, margin: float) -> Node:
+        """1 on the rows whose own class does not win by the margin."""
+        score = nested_sum(self.body.stable[0].terms, self.body.stable[0].weights)
+        return apply("<", apply("*", score, Classes(self.fitted.classes, target).sign), number(margin))
+
+
 def fit_logistic(task: Task, method: Logistic) -> Fitted:
-    frame = _Frame(task)
+    best = _attempt(task, task.sample, method, None)
+    for _ in range(_ATTEMPTS if len(best.fitted.classes) == 2 and method.solver == "newton" else 0):
+        better = _without_certain_rows(task, method, best) if best.is_flat else None
+        if better is None:
+            break
+        best, gain = better, best.objective - better.objective
+        if gain < 1e-9 * best.objective:
+            break
+    for message in best.warnings:
+        warn(message)
+    return best.fitted
+
+
+def _without_certain_rows(task: Task, method: Logistic, start: _Attempt) -> _Attempt | None:
+    """A far outlier on its own side adds nothing to the loss, but ruins the basis for the rows that do count.
+
+    So fit without such rows, taking back any that the new fit is not certain of.
+    """
+    kept, rows = start.unsure(task.target.node, _SURE), -1
+    attempt = None
+    for _ in range(_ATTEMPTS):
+        sample = dataclasses.replace(task.sample, where=kept)
+        if sample.is_empty or sample.census.rows == task.sample.census.rows:
+            return None
+        if attempt is not None and sample.census.rows == rows:
+            same_terms = method.penalised or attempt.fitted.report.parameters == start.fitted.report.parameters
+            return attempt if same_terms and attempt.objective <= start.objective * (1 + 1e-9) else None
+        try:
+            attempt, rows = _attempt(task, sample, method, start.body.penalties), sample.census.rows
+        except DataError:
+            return None
+        kept = apply("max", kept, attempt.unsure(task.target.node, _CERTAIN))
+    return None
+
+
+def _attempt(task: Task, sample: Sample, method: Logistic, amounts: Floats | None) -> _Attempt:
+    with collected_warnings() as warnings:
+        fitted, result = _fitted(task, sample, method, amounts)
+    assert isinstance(fitted.body, Linear)
+    assert result.hessian is not None
+    curvatures = np.linalg.eigvalsh(result.hessian)
+    return _Attempt(
+        fitted, fitted.body, warnings, result.outcome != "separable" and curvatures[0] < _FLAT * curvatures[-1]
+    )
+
+
+def _fitted(task: Task, sample: Sample, method: Logistic, given: Floats | None) -> tuple[Fitted, logistic.Result]:
+    """`given` is the penalties on each term, if they have been worked out already."""
+    frame = Frame(task, sample)
     basis, census, contrasts = frame.basis, task.sample.census, _contrasts(len(frame.classes.labels), method)
     count, (width, rank) = contrasts.shape[1], frame.whitening.shape
     if count * rank > MAX_UNKNOWNS:
@@ -121,7 +134,10 @@ def fit_logistic(task: Task, method: Logistic) -> Fitted:
     amounts, penaliser = np.zeros((2, width)), None
     if method.penalised:
         factor = frame.triangle.factor
-        amounts[:] = penalties(method, task.bound.terms, factor, basis.expansion, basis.span.constant, census.weight)
+        terms, constant = task.bound.terms, basis.span.constant
+        amounts[:] = (
+            penalties(method, terms, factor, basis.expansion, constant, census.weight) if given is None else given
+        )
         expansion = [{i + a * width: c for i, c in shares.items()} for a in range(count) for shares in basis.expansion]
         penaliser = Penaliser(
             np.kron(np.eye(count), (factor @ frame.whitening).T @ factor).astype(np.float64),
@@ -130,7 +146,7 @@ def fit_logistic(task: Task, method: Logistic) -> Fitted:
         )
     else:
         warn_redundant(task, basis, frame.estimated)
-    loss = Likelihood(task.sample, basis, frame.classes, contrasts, frame.whitening, frame.solution.condition > 1e3)
+    loss = Likelihood(sample, basis, frame.classes, contrasts, frame.whitening, frame.solution.condition > 1e3)
     result = _minimised(loss, Point(np.zeros(count * rank), [0] * (count * width)), method, penaliser)
     notes = [_TROUBLE[result.outcome]] if result.outcome in _TROUBLE else []
     for note in notes:
@@ -174,7 +190,7 @@ def fit_logistic(task: Task, method: Logistic) -> Fitted:
         converged=result.outcome == "converged",
         iterations=len(result.history) - 1,
     )
-    return dataclasses.replace(fitted, report=report)
+    return dataclasses.replace(fitted, report=report), result
 
 
 def _minimised(loss: Likelihood, start: Point, method: Logistic, penaliser: Penaliser | None) -> logistic.Result:
@@ -206,38 +222,3 @@ def _by_class(
         for row in weights:
             row[at] -= mean
     return weights, np.tensordot(contrasts, factors, 1)
-
-
-def fit_perceptron(task: Task, method: Perceptron) -> Fitted:
-    frame, census = _Frame(task), task.sample.census
-    if len(frame.classes.labels) > 2:
-        raise DataError(f"A perceptron separates two classes, not {len(frame.classes.labels)}. Use Logistic().")
-    if census.rows * len(frame.basis) > MAX_PERCEPTRON_VALUES:
-        raise DataError(
-            f"A perceptron holds its terms in memory, and rows times terms passes the limit of "
-            f"{MAX_PERCEPTRON_VALUES:,}. Use Logistic(), which streams."
-        )
-    warn_redundant(task, frame.basis, frame.estimated)
-    unit = math.sqrt(census.weight)  # which gives every column a mean square of 1
-
-    def rows(batch: Batch) -> list[Floats]:
-        values = batch.evaluate(frame.basis.columns) @ (frame.whitening * unit)
-        return [np.vstack([values.T, 2.0 * frame.classes.indices(batch) - 1, batch.weights])]
-
-    table = np.hstack(task.sample.reduce(rows, operator.add, len(frame.basis)))
-    matrix, signs, counts = table[:-2].T, table[-2], table[-1]
-    start = (signs * counts) @ matrix / census.weight  # least squares, as the columns are orthonormal
-    last, best, updates = run_perceptron(matrix, signs, counts, start, method)
-    chosen = best if method.pocket else last
-    scores = matrix @ chosen
-    converged = bool(((scores >= 0) == (signs > 0)).all())
-    if not (converged or method.pocket):
-        warn(
-            f"The perceptron has not converged in {updates:,} updates, and its last weights may be poor. "
-            "The classes may not be separable: use pocket=True, or raise max_updates."
-        )
-    # No printed score may cross zero on a training row.
-    allowed = max(0.9 * float(np.abs(scores).min()), 1e-9 * float(np.abs(scores).max()), 1e-300)
-    fitted = frame.fitted(method, [frame.weights(chosen * unit)], allowed, np.zeros((2, len(frame.basis))), None)
-    report = dataclasses.replace(fitted.report, parameters=matrix.shape[1], converged=converged, iterations=updates)
-    return dataclasses.replace(fitted, report=report)

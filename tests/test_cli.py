@@ -1,5 +1,8 @@
 import io
 import json
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -54,6 +57,8 @@ def test_transform_writes_a_row_for_each_row(tmp_path):
         (("fit", "absent.csv", "-t", "y", "-f", "x"), "absent.csv"),
         (("fit", CARS, "-f", "weight"), "target"),
         (("transform", CARS, "-f", "weight", "-o", "absent/terms.csv"), "absent"),
+        (("transform", "absent.csv", "-f", "x", "-o", "out.csv.gz"), "plain CSV"),
+        (("predict", "absent.json", CARS, "-o", "out.parquet"), "plain CSV"),
     ],
 )
 def test_mistakes_end_with_status_2_and_no_traceback(args, message):
@@ -135,3 +140,40 @@ def test_an_error_half_way_leaves_no_output(tmp_path):
     result = cli("predict", "m.json", "new.csv", "-o", "out.csv", cwd=tmp_path)
     assert "'Mars' in row 400000" in result.stderr
     assert sorted(path.name for path in tmp_path.iterdir()) == ["m.json", "new.csv"]
+
+
+@pytest.fixture(scope="module")
+def labelled_model(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("labelled")
+    (folder / "data.csv").write_text("g,y\n3,1\n3,3\n5+,4\n5+,6\nNA,7\nNA,9\n")
+    result = cli("fit", folder / "data.csv", "-t", "y", "-f", "onehot(g)", "--text", "g", "--save", folder / "m.json")
+    assert result.returncode == 0, result.stderr
+    return folder / "m.json"
+
+
+def test_labelled_inputs_stay_text_in_predict(labelled_model):
+    printed = cli("predict", labelled_model, "-", input="g,x\n3,1\n,\nNA,1\nnull,1\n").stdout
+    np.testing.assert_allclose(pd.read_csv(io.StringIO(printed)).y, [2, np.nan, 8, np.nan])
+    failed = cli("predict", labelled_model, "-", input="g\n4\n")
+    assert (failed.returncode, failed.stdout) == (2, "")
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+def test_a_full_standard_output_is_one_message(labelled_model):
+    with open("/dev/full", "w") as full:
+        command = [sys.executable, "-m", "symfeat", "show", labelled_model]
+        result = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (result.returncode, result.stderr.count("\n")) == (2, 1)
+    assert "standard output" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["sql"], "Pass --dialect '"),
+        (["c", "--cell", "g=A1"], "--cell applies"),
+        (["c", "--label", "a"], "--label picks"),
+    ],
+)
+def test_export_errors_name_flags(labelled_model, flags, message):
+    assert message in cli("export", labelled_model, "--to", *flags).stderr

@@ -14,7 +14,7 @@ import pytest
 from helpers import python, shared
 
 import symfeat as sf
-from symfeat._data.files import blocks, read_file
+from symfeat._data.files import blocks, read_file, read_with_levels
 from symfeat._data.output import atomic_write, write_csv
 from symfeat._data.table import Labels
 from symfeat._errors import DataError, SymfeatError
@@ -65,8 +65,8 @@ SAME_AS_CLEAN = {
     "title": "Results, 2024\n\n" + CLEAN,
     "title with a loose quote": '"Best" results\n' + CLEAN,
     "padded title": "Results,,\nExported,2024-01-31,\n,,\n" + CLEAN,
-    "empty rows": "\n" + CLEAN.replace("\n", "\n,,\n\n  \n"),
-    "empty rows among the data": CLEAN.replace("ann\n", "ann\n,,\n\n"),
+    "empty rows": "\n" + CLEAN.replace("\n", "\n\n  \n") + ",,\n\n,,\n",
+    "blank lines among the data": CLEAN.replace("ann\n", "ann\n\n") + ",,\n",
     "tabs in an empty row": CLEAN + "\t,\t,\n",
     "empty last columns": CLEAN.replace("\n", ",,\n"),
     "empty first column": "".join(f",{line}\n" for line in CLEAN.splitlines()),
@@ -481,3 +481,46 @@ def test_streams_are_written_in_place(tmp_path, capfd):
     with open(os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK)) as reader:
         write(tmp_path / "pipe", "three")
         assert reader.read() == "three"
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize("late_line", ["", "  \n"])
+def test_a_row_of_separators_is_missing_values_if_data_follows(read, monkeypatch, separator, late_line):
+    monkeypatch.setattr(blocks, "block_rows", lambda columns: 2)
+    table = read(f"x,g\n,\n1,a\n\n,\n,\n,\n2,b\n,\n{late_line}3,a\n,\n\n,\n,\n".replace(",", separator))
+    assert columns(table) == {
+        "x": [None, 1, None, None, None, 2, None, 3],
+        "g": [None, "a", None, None, None, "b", None, "a"],
+    }
+
+
+def test_a_column_can_be_forced_to_be_text(read):
+    content = "g,area,y\n10,NA,1\n2,EU,NA\n5+,,3\n2,-,4\n"
+    assert columns(read(content, text=["g", "area"], na=["-"])) == {
+        "g": ["10", "2", "5+", "2"],
+        "area": ["NA", "EU", None, None],
+        "y": [1, None, 3, 4],
+    }
+    with pytest.raises(DataError, match="--text g"):
+        read(content).column("g")
+    with pytest.raises(DataError, match="Did you mean 'area'"):
+        read(content, text=["aera"])
+
+
+def test_parquet_can_be_forced_to_be_text(tmp_path):
+    pd.DataFrame({"g": [3, np.nan, 2.5], "area": ["NA", None, "EU"]}).to_parquet(path := tmp_path / "data.parquet")
+    assert columns(read_file(path, text=["g", "area"])) == {"g": ["3", None, "2.5"], "area": ["NA", None, "EU"]}
+
+
+def test_a_marker_is_text_only_if_it_is_a_known_level(tmp_path):
+    (path := tmp_path / "data.csv").write_text("g,area\n3,NA\nNA,null\n")
+    table = read_with_levels(path, {"g": ["3"], "area": ["NA"], "absent": []})
+    assert columns(table) == {"g": ["3", None], "area": ["NA", None]}
+
+
+def test_savetxt_keeps_its_names(read):
+    np.savetxt(saved := io.StringIO(), [[1, 2], [3, 4]], header="a note above\nx y")
+    assert columns(read(saved.getvalue())) == {"x": [1, 3], "y": [2, 4]}
+    assert columns(read("# x y z\n1 2 3\n")) == {"x": [1], "y": [2], "z": [3]}
+    assert read(saved.getvalue(), header=False).names == ("x1", "x2")
+    assert read("# my data\nx y\n1 2\n3 4\n").names == ("x", "y")

@@ -1,5 +1,6 @@
 """The `symfeat` command."""
 
+import errno
 import io
 import os
 import sys
@@ -19,10 +20,28 @@ def main() -> None:
         warnings.simplefilter("default", SymfeatWarning)
         warnings.showwarning = lambda message, *_: print(f"Warning: {message}", file=sys.stderr)
         try:
-            app(prog_name="symfeat")
+            try:
+                app(prog_name="symfeat")
+            except SystemExit:
+                print(end="", flush=True)  # at exit it would be too late to explain a failure
+                raise
         except SymfeatError as error:
             print(f"Error: {error}", file=sys.stderr)
             sys.exit(2)
         except BrokenPipeError:
-            # The reader has all it wants, as with `| head`. Keep Python from complaining when it flushes.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            _discard_output()  # the reader has all it wants, as with `| head`
+        except OSError as error:
+            # Files explain their own failures, so a lack of room here is on standard output.
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise
+            _discard_output()
+            print(
+                f"Error: Cannot write standard output ({error.strerror}); check that the disk has room.",
+                file=sys.stderr,
+            )
+            sys.exit(2)
+
+
+def _discard_output() -> None:
+    """Keep Python from complaining when it flushes."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,5 +1,6 @@
 """The commands, and help that teaches by example."""
 
+import re
 from typing import Annotated, Literal
 
 import typer
@@ -8,11 +9,12 @@ from symfeat._cli import options
 from symfeat._cli.options import Fitting, Result, Source, with_groups
 from symfeat._cli.output import as_text, deliver, written_to
 from symfeat._cli.rows import write_predictions, write_terms
-from symfeat._data.output import atomic_write
+from symfeat._compiler.signature import Signature
+from symfeat._data.output import atomic_write, check_csv_name
 from symfeat._errors import SymfeatError
 from symfeat._featuremap import bind, written
 from symfeat._fit.api import Request
-from symfeat._model.model import load
+from symfeat._model.model import Model, load
 from symfeat._selection.folds import Folds
 from symfeat._selection.select import fit_and_test, select
 
@@ -126,6 +128,7 @@ def _transform(source: Source, features: options.Features, output: options.Outpu
 
     A term is left empty in a row where it has no value.
     """
+    check_csv_name(output)
     with source.opened() as table, written_to(output) as handle:
         write_terms(handle, bind(written(features), table), table)
 
@@ -146,8 +149,9 @@ def _predict(
 
     A classifier gives the class, and its probabilities if it has them. A row that lacks an input is left empty.
     """
+    check_csv_name(output)
     loaded = load(model)
-    with source.opened() as table, written_to(output) as handle:
+    with source.opened(_text_levels(loaded)) as table, written_to(output) as handle:
         write_predictions(handle, loaded, table, interval)
 
 
@@ -191,7 +195,10 @@ def _export(
         raise SymfeatError("--cell takes an input and its cell, as in --cell weight=A2.")
     cells = {pair.rpartition("=")[0]: pair.rpartition("=")[2] for pair in cell} if cell else None
     chosen = next((each for each in loaded._fitted.classes if str(each) == label), label)
-    code = loaded.formula.export(to, name=name, dialect=dialect, cells=cells, label=chosen)
+    try:
+        code = loaded.formula.export(to, name=name, dialect=dialect, cells=cells, label=chosen)
+    except SymfeatError as error:
+        raise SymfeatError(_with_flags(str(error))) from None
     with written_to(output) as handle:
         print(code.rstrip("\n"), file=handle)
 
@@ -217,7 +224,21 @@ def _plot(
     loaded, suffix = load(model), output.rpartition(".")[2].lower()
     if suffix not in ("png", "pdf", "svg"):
         raise SymfeatError(f"Cannot tell the kind of picture from {output}. End its name in .png, .pdf or .svg.")
-    with source.opened() as table:
+    with source.opened(_text_levels(loaded)) as table:
         axes = getattr(plots, kind)(loaded, table, target, **({"space": space} if kind == "boundary" else {}))
     with atomic_write(output) as handle:
         axes.figure.savefig(handle.buffer, format=suffix, dpi=200)
+
+
+def _text_levels(model: Model) -> dict[str, list[str]]:
+    bound = model._fitted.bound
+    return {
+        name: [level for level in bound.inputs.levels.get(name, ()) if isinstance(level, str)]
+        for name in Signature.of(bound.terms).as_text
+    }
+
+
+def _with_flags(message: str) -> str:
+    """A message from `export`, with its options spelt for the command line."""
+    message = re.sub(r"^cells\b=?", "--cell", message)
+    return re.sub(r"(?:^|(?<=Pass ))(label|dialect|name)= ?", r"--\1 ", message)

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
@@ -74,6 +74,9 @@ class Source:
     na: Annotated[
         list[str] | None, _reading(metavar="MARKER", help="Another way that a value is missing, such as `-200`.")
     ] = None
+    text: Annotated[
+        list[str] | None, _reading(metavar="COLUMN", help="A column of labels, even if they look like `10` or `NA`.")
+    ] = None
     decimal: Annotated[str | None, _reading(metavar="MARK", help="The decimal mark: `.` or `,`.")] = None
     encoding: Annotated[str, _reading(metavar="NAME", help="Such as `latin-1`. The default is UTF-8.")] = "utf-8"
     header: Annotated[bool | None, _reading("--header/--no-header", help="Whether the first row is names.")] = None
@@ -83,8 +86,11 @@ class Source:
     ] = None
 
     @contextlib.contextmanager
-    def opened(self) -> Iterator[Table]:
+    def opened(self, levels: Mapping[str, Sequence[str]] | None = None) -> Iterator[Table]:
+        """`levels` has the inputs that a model knows to be text."""
         settings = {
+            "levels": levels or {},
+            "text": self.text or (),
             "na": self.na or (),
             "decimal": self.decimal,
             "encoding": self.encoding,
@@ -92,9 +98,9 @@ class Source:
             "sheet": self.sheet,
         }
         if self.scheduler is None:
-            from symfeat._data.files import read_file
+            from symfeat._data.files import read_with_levels
 
-            yield read_file(self.file, **settings)  # type: ignore[arg-type]
+            yield read_with_levels(self.file, **settings)  # type: ignore[arg-type]
             return
         try:
             from symfeat._data.cluster import on_cluster

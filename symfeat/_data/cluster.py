@@ -13,7 +13,7 @@ import numpy as np
 import pandas
 
 from symfeat._data.adapters import as_table
-from symfeat._data.files import read_file
+from symfeat._data.files import read_with_levels
 from symfeat._data.table import Labels, Table
 from symfeat._errors import SymfeatError
 
@@ -22,7 +22,7 @@ from symfeat._errors import SymfeatError
 def on_cluster(address: str, path: str, settings: Mapping[str, Any]) -> Iterator[Table]:
     if path == "-":
         raise SymfeatError("Workers cannot read standard input. Save the data where they can see it.")
-    table = read_file(path, **settings)  # which checks the files, and finds their columns
+    table = read_with_levels(path, **settings)  # which checks the files, and finds their columns
     try:
         client = distributed.Client(address, timeout=10)
     except (OSError, ValueError) as error:
@@ -32,7 +32,9 @@ def on_cluster(address: str, path: str, settings: Mapping[str, Any]) -> Iterator
             [Path(path)] if Path(path).exists() else [Path(match) for match in sorted(glob.glob(path, recursive=True))]
         )
         files = [str(file.absolute()) for file in named]
-        if not settings["na"] and all(file.is_dir() or file.suffix.lower() == ".parquet" for file in named):
+        if not (settings["na"] or settings["text"]) and all(
+            file.is_dir() or file.suffix.lower() == ".parquet" for file in named
+        ):
             yield as_table(dask.dataframe.read_parquet(files if len(files) > 1 else files[0]))
             return
         pattern = pandas.DataFrame(
@@ -45,7 +47,7 @@ def on_cluster(address: str, path: str, settings: Mapping[str, Any]) -> Iterator
 
 
 def _partition(path: str, settings: Mapping[str, Any], columns: list[str] | None = None) -> Any:
-    table = read_file(path, **settings)
+    table = read_with_levels(path, **settings)
     block = table.block(table.names if columns is None else columns).slice(0, table.rows)
     return pandas.DataFrame(
         {

@@ -4,6 +4,7 @@ import os
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -15,6 +16,9 @@ from symfeat._errors import SymfeatError
 
 _CELLS_PER_WRITE = 65_536
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_OTHER_FORMATS = frozenset(
+    (".parquet", ".pq", ".feather", ".arrow", ".xlsx", ".xls", ".ods", ".json", ".jsonl", ".npy", ".npz", ".tsv")
+) | {".gz", ".bz2", ".xz", ".zst", ".zip"}
 _STREAMS = {"/dev/stdout": 1, "/dev/stderr": 2, "/dev/fd/1": 1, "/dev/fd/2": 2}
 
 
@@ -66,11 +70,21 @@ def _remedy(error: OSError) -> str:
     return "check that the disk has room, or choose another path"
 
 
+def check_csv_name(path: str | None) -> None:
+    """Refuse a name that promises another format."""
+    if path is not None and (suffix := Path(path).suffix.lower()) in _OTHER_FORMATS:
+        raise SymfeatError(
+            f"The output is plain CSV, but {path} ends in {suffix}; end the name in .csv, and convert it later."
+        )
+
+
 def write_csv(handle: TextIO, header: Sequence[str], blocks: Iterable[Floats | Sequence[NDArray[Any]]]) -> None:
     """Write a header, then blocks of rows, with the shortest digits that read back exactly.
 
     A block is a 2-D array or a list of columns. A column of objects holds text, with None for a missing value.
     """
+    blocks = iter(blocks)
+    blocks = chain(list(islice(blocks, 1)), blocks)  # an error in the first block leaves nothing written
     handle.write(",".join(map(_text_cell, header)) + "\n")
     missing = '""' if len(header) == 1 else ""  # readers skip an empty line
     step = max(1, _CELLS_PER_WRITE // max(1, len(header)))

@@ -1,7 +1,8 @@
 """Files as a `Table`. Opening reads only the head; the columns in use are then read in one pass, and kept."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from symfeat._data.files.cells import Markers, option
 from symfeat._data.files.layout import find_layout
@@ -21,24 +22,60 @@ def read_file(
     encoding: str = "utf-8",
     header: bool | None = None,
     sheet: str | None = None,
+    text: Sequence[str] = (),
 ) -> Table:
     """Open CSV, TSV, columns split by spaces, gzip, xlsx or Parquet, of any size.
 
     `path` is a file, a folder of Parquet, a pattern such as "logs/*.csv", or "-" for standard input. `na` adds markers
     of a missing value, such as -200. `decimal` ("." or ",") and `header` are judged from the first rows unless they
-    are given. `sheet` names a sheet of a workbook.
+    are given. `sheet` names a sheet of a workbook. The columns named in `text` hold labels, even if these look like
+    numbers or like NA: only an empty cell or a marker in `na` is missing there.
     """
+    return read_with_levels(path, {}, na=na, decimal=decimal, encoding=encoding, header=header, sheet=sheet, text=text)
+
+
+def read_with_levels(
+    path: str | os.PathLike[str],
+    levels: Mapping[str, Sequence[str]],
+    *,
+    na: Sequence[str | float] = (),
+    decimal: str | None = None,
+    encoding: str = "utf-8",
+    header: bool | None = None,
+    sheet: str | None = None,
+    text: Sequence[str] = (),
+) -> Table:
+    """The columns in `levels`, where the file has them, are text. NA is missing there unless it is a known level."""
     if decimal not in (None, ".", ","):
         raise DataError(f"The decimal mark cannot be {decimal!r}; give a point or {option('decimal', ',')}.")
-    markers = Markers.of([na] if isinstance(na, str | int | float) else na)
-    label = os.fspath(path)
+    na = [na] if isinstance(na, str | int | float) else list(na)
+    text = [text] if isinstance(text, str) else list(text)
+    markers, explicit = Markers.of(na), Markers.of(na, usual=frozenset([""]))
+    labelled = {
+        name: replace(markers, levels=frozenset(level for level in known if level not in explicit))
+        for name, known in levels.items()
+    } | dict.fromkeys(text, explicit)
+    table = _open(os.fspath(path), markers, labelled, decimal, encoding, header, sheet)
+    table.check_has(text)
+    return table
+
+
+def _open(
+    label: str,
+    markers: Markers,
+    labelled: Mapping[str, Markers],
+    decimal: str | None,
+    encoding: str,
+    header: bool | None,
+    sheet: str | None,
+) -> Table:
     first, *others = sources = find_sources(label)
     if odd := next((other for other in others if other.format != first.format), None):
         raise DataError(f"{first} is {first.format} but {odd} is {odd.format}; give files of one format.")
     if sheet is not None and first.format != "a workbook":
         raise DataError(f"{first} is not a workbook, so it has no sheet {sheet!r}; leave that option out.")
     if first.format == "Parquet":
-        return parquet_table(sources, markers, is_folder=os.path.isdir(label))
+        return parquet_table(sources, markers, labelled, is_folder=os.path.isdir(label))
     if first.format == "a workbook":
         decimal = decimal or "."
     grids = (
@@ -48,4 +85,4 @@ def read_file(
     layouts = [layout for grid in grids if (layout := find_layout(grid, markers, header))]
     if not layouts:
         raise DataError(f"{label if others else first} is empty; give a file with rows of data.")
-    return text_table(layouts, markers, decimal)
+    return text_table(layouts, markers, decimal, labelled)

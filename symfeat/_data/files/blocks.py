@@ -63,14 +63,31 @@ def _fast_blocks(layout: Layout, file: TextFile, fields: Mapping[int, Field]) ->
     selected = ", ".join(_selected(i, field) for i, field in fields.items()) or "true"
     with duck.database([file.source], megabytes_per_thread=20 + layout.width // 4) as connection:
         # DuckDB counts the lines of a title in its own way, so check that it starts where we do.
-        starts = {False: layout.first, layout.has_header: next(layout.rows(), layout.first)}
+        filled_rows = (row for row in layout.rows() if any(row.cells) or layout.width == 1)
+        starts = {False: layout.first, layout.has_header: next(filled_rows, layout.first)}
         for header, (_, expected) in starts.items():
             found = connection.execute(f"FROM {cells(header=header)} WHERE {is_row} LIMIT 1").fetchall()
             if [(cell or "").strip() for row in found for cell in row] != expected[: layout.width]:
                 raise duck.Unreadable
-        query = f"SELECT {selected} FROM (SELECT *, {numbers} FROM {cells(header=layout.has_header)} WHERE {is_row})"
-        for batch in duck.batches(connection, query, block_rows(len(fields))):
-            yield Block({field.name: _column(batch, i, field) for i, field in fields.items()}, batch.num_rows)
+        # With one column, DuckDB gives a row for a blank line too.
+        rows = f"{cells(header=layout.has_header)} WHERE {is_row if layout.width == 1 else 'true'}"
+        filled = f"CASE WHEN {is_row} THEN 1 ELSE 0 END::DOUBLE AS filled"
+        query = f"SELECT {selected}, {filled} FROM (SELECT *, {numbers} FROM {rows})"
+        yield from _without_padding(duck.batches(connection, query, block_rows(len(fields))), fields)
+
+
+def _without_padding(batches: Iterator[Any], fields: Mapping[int, Field]) -> Iterator[Block]:
+    """As in `Layout.rows`, rows of only separators are held back until data follows them."""
+    empty_rows = 0
+    for batch in batches:
+        filled = np.flatnonzero(duck.floats(batch.column("filled")))
+        end = int(filled[-1]) + 1 if len(filled) else 0
+        if end:
+            while count := min(empty_rows, block_rows(len(fields))):
+                yield Block({field.name: field.read([""] * count) for field in fields.values()}, count)
+                empty_rows -= count
+            yield Block({field.name: _column(batch.slice(0, end), i, field) for i, field in fields.items()}, end)
+        empty_rows += batch.num_rows - end
 
 
 def _plain_number(cell: str, mark: str) -> str:

@@ -31,7 +31,7 @@ def option(name: str, value: str | bool) -> str:
     if isinstance(value, bool):
         return f"--{'' if value else 'no-'}{name} (in Python, sf.read(path, {name}={value}))"
     typed = value if re.fullmatch(r"[\w.,-]+", value) else f'"{value}"'
-    argument = f'["{value}"]' if name == "na" else f'"{value}"'
+    argument = f'["{value}"]' if name in ("na", "text") else f'"{value}"'
     return f"--{name} {typed} (in Python, sf.read(path, {name}={argument}))"
 
 
@@ -92,14 +92,17 @@ class Markers:
 
     words: frozenset[str]
     numbers: tuple[float, ...]
+    levels: frozenset[str] = frozenset()  # labels that only look like a marker
 
     @classmethod
-    def of(cls, added: Iterable[str | float]) -> "Markers":
+    def of(cls, added: Iterable[str | float], usual: frozenset[str] = _MISSING) -> "Markers":
         words = [tidy(str(marker)).lower() for marker in added]
-        return cls(_MISSING.union(words), tuple(n for n in map(_as_marker, words) if n is not None))
+        return cls(usual.union(words), tuple(n for n in map(_as_marker, words) if n is not None))
 
     def __contains__(self, cell: str) -> bool:
-        return tidy(cell).lower() in self.words or (bool(self.numbers) and _as_marker(cell) in self.numbers)
+        if (text := tidy(cell)).lower() in self.words:
+            return text not in self.levels
+        return bool(self.numbers) and _as_marker(cell) in self.numbers
 
     def without_numbers(self, values: Floats) -> Floats:
         return np.where(np.isin(values, self.numbers), np.nan, values) if self.numbers else values
@@ -117,7 +120,10 @@ class StrayCell(Exception):
     def explained(self, place: str) -> str:
         cell = self.cell
         start = f"Column {self.field.name!r} has {cell if len(cell) <= 40 else cell[:40] + '...'!r} {place}"
-        remedy = f"correct it, or mark it as missing with {option('na', cell if len(cell) <= 40 else '...')}."
+        remedy = (
+            f"correct it, or mark it as missing with {option('na', cell if len(cell) <= 40 else '...')}. "
+            f"If the column holds labels, give {option('text', self.field.name)}."
+        )
         other_mark = "." if self.field.mark == "," else ","
         if self.field.content == "boolean":
             return f"{start}, which is neither true nor false; {remedy}"

@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, repeat
 
 from symfeat._data.files.cells import Markers, content_of_cell, content_of_column, option
-from symfeat._data.files.records import SAMPLE_ROWS, Grid, Record, usual_width
+from symfeat._data.files.records import SAMPLE_ROWS, Grid, Record, TextFile, usual_width
 from symfeat._errors import DataError, counted
 
 
@@ -21,11 +21,16 @@ class Layout:
 
     def rows(self) -> Iterator[Record]:
         """Every row of data, checked. It may end in empty cells beyond the last column."""
-        width = self.width
+        width, empty_rows = self.width, 0
         for record in islice(self.grid.records(self.first.line), self.has_header, None):
             line, cells = record
-            if width > 1 and not any(cells):
+            if not any(cells) and max(width, len(cells)) > 1:
+                # Only separators: a row of missing values if data follows, and otherwise a spreadsheet's padding.
+                empty_rows += len(cells) >= width > 1
                 continue
+            if empty_rows:
+                yield from repeat(Record(line - 1, [""] * width), empty_rows)
+                empty_rows = 0
             if len(cells) < width or any(cells[width:]):
                 count = len(cells) if len(cells) < width else 1 + max(i for i, cell in enumerate(cells) if cell)
                 raise DataError(
@@ -40,7 +45,8 @@ def find_layout(grid: Grid, markers: Markers, header: bool | None) -> Layout | N
     records = list(islice(grid.records(), SAMPLE_ROWS))
     if not any(any(record.cells) for record in records):
         return None
-    width = usual_width(record.cells for record in records)
+    rows = [record.cells for record in records]
+    width = usual_width([cells for cells in rows if cells[0] != "#"] or rows)  # comments do not outvote a short table
     full_rows = [record.cells for record in records if len(record.cells) == width]
     body = full_rows[1:] or full_rows  # the first may be the header
     columns = {
@@ -54,9 +60,11 @@ def find_layout(grid: Grid, markers: Markers, header: bool | None) -> Layout | N
     if cells[0] == "1" and len(typed) > 1 and all(row[0] in ("1", "1.0") for row in body):
         typed.discard(0)  # `1` is also the name of the constant term
 
+    has_names = _is_header(["?" if cell != "Na" and cell in markers else cell for cell in cells], typed)
+    if header is not False and not has_names and start and _is_commented_header(grid, records[start - 1], width):
+        return Layout(grid, Record(records[start - 1].line, records[start - 1].cells[1:]), True)
     if header is None:
-        unmarked = ["?" if cell != "Na" and cell in markers else cell for cell in cells]
-        header = _is_header(unmarked, typed)
+        header = has_names
         if not header:
             _refuse_numbered_header(grid, first)
     if header:
@@ -67,6 +75,13 @@ def find_layout(grid: Grid, markers: Markers, header: bool | None) -> Layout | N
 
 def _could_be_name(cell: str) -> bool:
     return content_of_cell(cell) == "word" or cell == "Na"  # sodium, far more often than a missing value
+
+
+def _is_commented_header(grid: Grid, record: Record, width: int) -> bool:
+    """`numpy.savetxt` writes `# x y`, where the mark is no column."""
+    mark, *names = record.cells
+    is_spaced = isinstance(grid, TextFile) and grid.separator == " "
+    return is_spaced and mark == "#" and len(names) == len(set(names)) == width and all(map(_could_be_name, names))
 
 
 def _words_and_values(cells: Sequence[str], typed: Collection[int]) -> tuple[int, int]:

@@ -1,7 +1,7 @@
 """Parquet files as one `Table`."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -19,8 +19,10 @@ _NUMBER_TYPES = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|D
 _PANDAS_INDEX = "__index_level_0__"
 
 
-def parquet_table(sources: Sequence[Source], markers: Markers, *, is_folder: bool) -> Table:
-    """In a folder, a subfolder such as year=2020 gives a column."""
+def parquet_table(
+    sources: Sequence[Source], markers: Markers, labelled: Mapping[str, Markers], *, is_folder: bool
+) -> Table:
+    """In a folder, a subfolder such as year=2020 gives a column. The columns in `labelled` are text."""
     files = f"read_parquet({duck.PATHS}, union_by_name = true, hive_partitioning = {is_folder})"
     sources, rows = _with_rows(sources)
     with _explained(sources), duck.database(sources) as connection:
@@ -28,12 +30,16 @@ def parquet_table(sources: Sequence[Source], markers: Markers, *, is_folder: boo
     kinds = {name: _kind(type_name) for name, type_name in types.items()}
     if kinds.get(_PANDAS_INDEX) == "number":
         kinds[_PANDAS_INDEX] = "category"  # row numbers are not an input
+    kinds.update({name: "text" for name in labelled if name in kinds})
     with np.errstate(over="ignore"):
         # A marker such as -999.9 was rounded when it was stored in single precision.
         single = Markers(markers.words, tuple(np.array(markers.numbers, np.float32).tolist()))
 
     def selected(name: str) -> str:
         column = f"#{list(types).index(name) + 1}"
+        if kinds[name] == "text" and types[name] in ("FLOAT", "DOUBLE"):
+            # pandas stores whole numbers as floats if some are missing.
+            return f"CASE WHEN NOT isnan({column}) THEN regexp_replace({column}::VARCHAR, '[.]0$', '') ELSE '' END"
         if kinds[name] == "text":
             return f"coalesce({column}::VARCHAR, '')"
         if kinds[name] != "other" or types[name] == '"NULL"':
@@ -44,7 +50,7 @@ def parquet_table(sources: Sequence[Source], markers: Markers, *, is_folder: boo
 
     def column(name: str, array: Any) -> Column:
         if kinds[name] == "text":
-            return markers.labels(duck.labels(array))
+            return labelled.get(name, markers).labels(duck.labels(array))
         return (single if types[name] == "FLOAT" else markers).without_numbers(duck.floats(array))
 
     def blocks(names: Sequence[str]) -> Iterator[Block]:

@@ -38,7 +38,10 @@ class TextFile:
     bytes_per_line: float  # at the top
 
     def records(self, strict_from: int | None = None) -> Iterator[Record]:
-        """The records that are not blank. Given a line, they start there and their quotes are checked."""
+        """The records that are not blank. Given a line, they start there and their quotes are checked.
+
+        Only then are rows of nothing but separators among them.
+        """
         line = skipped = 0 if strict_from is None else strict_from - 1
         last_line = ""
 
@@ -54,7 +57,7 @@ class TextFile:
                 for raw in reader:
                     cells = [cell.strip() for cell in raw]
                     # In a file of one column, "" is a missing value and an empty line is not.
-                    if any(cells) or last_line.strip() == '""':
+                    if any(cells) or last_line.strip() == '""' or (strict_from is not None and len(cells) > 1):
                         yield Record(line + 1, cells)
                     line = skipped + reader.line_num
             except csv.Error:

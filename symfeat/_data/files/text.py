@@ -27,7 +27,10 @@ _KINDS: dict[Content, Kind] = {
 _ENOUGH_VALUES = 20
 
 
-def text_table(layouts: Sequence[Layout], markers: Markers, decimal: str | None) -> Table:
+def text_table(
+    layouts: Sequence[Layout], markers: Markers, decimal: str | None, labelled: Mapping[str, Markers]
+) -> Table:
+    """The columns in `labelled` are text whatever they hold, and have markers of their own."""
     first, source = layouts[0], layouts[0].grid.source
     places = [_places(layout) for layout in layouts]
     named = [[key for key in place if isinstance(key, str)] for place in places]
@@ -43,10 +46,11 @@ def text_table(layouts: Sequence[Layout], markers: Markers, decimal: str | None)
         check_same(source, names, layout.grid.source, [name for name in names if key_of[name] in place])
 
     values = {name: [cell for cell in samples[key] if cell not in markers] for name, key in key_of.items()}
-    leads = {name: comma_lead(cells) for name, cells in values.items()}
+    leads = {name: comma_lead(cells) for name, cells in values.items() if name not in labelled}
     # A column's own cells decide. Where they leave it open, as 1,234 does, the file's other numbers do.
     marks = {name: decimal or ("," if (lead or sum(leads.values())) > 0 else ".") for name, lead in leads.items()}
-    fields = {name: Field(name, content_of_column(values[name]), marks[name], markers) for name in names}
+    fields = {name: Field(name, content_of_column(values[name]), marks[name], markers) for name in marks}
+    fields = {name: fields.get(name) or Field(name, "word", ".", labelled[name]) for name in names}
     kinds = {name: _KINDS[field.content] for name, field in fields.items()}
     if first.has_header and not first.first.cells[0] and kinds.get("column1") == "number":
         kinds["column1"] = "category"  # the row numbers that pandas and R write are not an input

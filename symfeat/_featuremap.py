@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from symfeat._compiler.evaluator import choose_backend, computed, evaluator, used_by
+from symfeat._compiler.evaluator import choose_backend, computed, evaluator, map_size, used_by
 from symfeat._compiler.python_source import python_function
 from symfeat._compiler.shortcut import Shortcut, is_plain_matrix
 from symfeat._data.adapters import as_table
@@ -68,7 +68,7 @@ class FeatureMap:
         table = as_table(data)
         bound = self._written.against(table).final()
         return bound.inputs.map_rows(
-            table, used_by(bound.terms), functools.partial(computed, bound.terms, len(bound.terms), backend)
+            table, used_by(bound.terms), functools.partial(computed, bound.terms, map_size(bound.terms), backend)
         )
 
     def _quick_transform(self, matrix: Floats) -> Floats | None:

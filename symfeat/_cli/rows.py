@@ -6,7 +6,7 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from symfeat._compiler.evaluator import choose_backend, computed, used_by
+from symfeat._compiler.evaluator import choose_backend, computed, map_size, used_by
 from symfeat._compiler.inputs import Inputs
 from symfeat._data.output import write_csv
 from symfeat._data.table import Block, Table
@@ -22,7 +22,9 @@ _VALUES_AT_ONCE = 1 << 19
 def write_terms(handle: TextIO, bound: Bound, table: Table) -> None:
     used = used_by(bound.terms)
     bound.inputs.view(table).ready(used)
-    work = functools.partial(computed, bound.terms, len(bound.terms), choose_backend(table.rows, len(bound.terms)))
+    work = functools.partial(
+        computed, bound.terms, map_size(bound.terms), choose_backend(table.rows, map_size(bound.terms))
+    )
     write_csv(handle, texts(bound.terms), _results(bound.inputs, table, used, work, len(bound.terms)))
 
 

@@ -31,6 +31,12 @@ def choose_backend(rows: int, terms: int, requested: str | None = None) -> Backe
     return "numpy" if requested == "numpy" else "numba"
 
 
+@functools.lru_cache(maxsize=256)
+def map_size(terms: tuple[Node, ...]) -> int:
+    """The number of terms, or of ordinary ones that they amount to if they are long. lambdify is slow on either."""
+    return max(len(terms), sum(term.size for term in terms) // 20)
+
+
 class Evaluator:
     def __init__(self, terms: tuple[Node, ...], backend: Backend) -> None:
         self.signature, self.width = Signature.of(terms), len(terms)

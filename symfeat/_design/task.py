@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from symfeat._compiler.evaluator import map_size
 from symfeat._compiler.inputs import Inputs
 from symfeat._data.adapters import as_column, as_table, is_lazy
 from symfeat._data.table import Labels, Table
@@ -123,7 +124,7 @@ class Task:
         if draft.inputs.levels:
             sample.reduce(lambda batch: draft.inputs.check_levels(batch.block, batch.numbers), lambda *_: None)
         bound = draft.learn(sample)
-        return cls(bound, sample.for_terms(len(bound.terms)), target)
+        return cls(bound, sample.for_terms(map_size(bound.terms)), target)
 
     def keeping(self, terms: list[int]) -> "Task":
         bound = Bound(tuple(self.bound.terms[i] for i in terms), self.bound.inputs)

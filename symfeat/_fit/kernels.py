@@ -6,6 +6,7 @@ import operator
 
 import numpy as np
 
+from symfeat._compiler.evaluator import map_size
 from symfeat._data.table import Floats
 from symfeat._design.binding import Bound
 from symfeat._design.sample import Batch
@@ -36,7 +37,7 @@ def fit_kernel_ridge(task: Task, method: KernelRidge) -> Fitted:
     if degree and math.comb(len(terms) + degree, degree) <= MAX_READABLE_TERMS:
         bound = Bound(tuple(polykernel(terms, degree, method.gamma or 1.0)), task.bound.inputs)
         ridge = LeastSquares(l2=method.l2, penalize_constant=method.penalize_constant)
-        explicit = Task(bound, task.sample.for_terms(len(bound.terms)), task.target)
+        explicit = Task(bound, task.sample.for_terms(map_size(bound.terms)), task.target)
         return dataclasses.replace(fit_least_squares(explicit, ridge), method=method)
 
     census = task.sample.census

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from symfeat._compiler.evaluator import computed, used_by
+from symfeat._compiler.evaluator import computed, map_size, used_by
 from symfeat._compiler.horner import nested_sum, with_missing
 from symfeat._compiler.inputs import Inputs
 from symfeat._compiler.signature import Signature
@@ -96,7 +96,7 @@ class Formula:
         """The right-hand side at full precision on each row, with a column for each line if there are several."""
         table, outputs = as_table(data), self._outputs([line.value for line in self._lines])
         values = self._inputs.map_rows(
-            table, used_by(outputs), functools.partial(computed, outputs, len(self._terms), None)
+            table, used_by(outputs), functools.partial(computed, outputs, map_size(self._terms), None)
         )
         return values[:, 0] if len(outputs) == 1 else values
 

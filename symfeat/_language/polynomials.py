@@ -129,6 +129,9 @@ class Ring:
 
     def _power(self, base: Polynomial, exponent: int) -> Polynomial:
         if len(base) > 1:
+            # With a term for each of k atoms the result has at least C(exponent + k - 1, exponent), so refuse early.
+            atoms = len({monomial[0][0] for monomial in base if len(monomial) == 1})
+            self._spend(math.comb(exponent + atoms - 1, exponent) if atoms else 0)
             return self._product([base] * exponent)
         self._spend(sum(exponent * (c.numerator.bit_length() + c.denominator.bit_length()) // 8 for c in base.values()))
         return {tuple((atom, n * exponent) for atom, n in monomial): c**exponent for monomial, c in base.items()}

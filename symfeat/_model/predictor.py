@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from symfeat._compiler.bytecode import NOT_FINITE, OUTSIDE
-from symfeat._compiler.evaluator import Backend, choose_backend, evaluator
+from symfeat._compiler.evaluator import Backend, choose_backend, evaluator, map_size
 from symfeat._compiler.horner import nested_sum, with_missing
 from symfeat._compiler.shortcut import Shortcut
 from symfeat._data.table import Block, Floats, Labels, missing_rows
@@ -40,7 +40,7 @@ class Predictor:
 
     def _backend(self, rows: int) -> Backend:
         # A model that was trained with the kernel keeps to it: there is no compile left to spare.
-        return choose_backend(max(rows, self._fitted.report.rows), len(self._fitted.bound.terms))
+        return choose_backend(max(rows, self._fitted.report.rows), map_size(self._fitted.bound.terms))
 
     def _finished(self, outputs: Floats) -> Floats:
         body = self._fitted.body

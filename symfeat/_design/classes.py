@@ -12,7 +12,7 @@ from symfeat._design.statistics import Statistics
 from symfeat._design.task import Target, numeric_range
 from symfeat._errors import DataError, listing
 from symfeat._language import nodes
-from symfeat._language.nodes import ONE, Node, apply, number
+from symfeat._language.nodes import ONE, Node, apply
 
 MAX_CLASSES = 100
 
@@ -50,8 +50,7 @@ class Classes:
     @property
     def sign(self) -> Node:
         """Of two classes: 1 on a row of the second, and -1 on one of the first."""
-        second = self.labels[1]
-        own = apply("==", self.target, nodes.label(second) if isinstance(second, str) else number(second))
+        own = apply("==", self.target, nodes.literal(self.labels[1]))
         return apply("-", apply("+", own, own), ONE)
 
     def indices(self, batch: Batch) -> NDArray[np.intp]:

@@ -29,7 +29,7 @@ class Line:
     def left_text(self) -> str:
         left = text(self.target)
         if self.role:
-            left = f"{self.role}({left if self.label is None else f'{left} = {text(_label(self.label))}'})"
+            left = f"{self.role}({left if self.label is None else f'{left} = {text(nodes.literal(self.label))}'})"
         elif self.target.op in COMPARISONS or (self.derivatives and self.target.op != "input"):
             left = f"({left})"
         for name in self.derivatives:
@@ -39,7 +39,7 @@ class Line:
     def left_latex(self, style: Latex) -> str:
         left = style.condition(self.target) if self.role else style.pieces([self.target])[0].text
         if self.role:
-            event = left if self.label is None else f"{left} = {style.pieces([_label(self.label)])[0].text}"
+            event = left if self.label is None else f"{left} = {style.pieces([nodes.literal(self.label)])[0].text}"
             left = f"{'P' if self.role == 'P' else r'S'}{style.bracket(event)}"
         elif self.derivatives and self.target.op != "input":
             left = style.bracket(left)
@@ -48,10 +48,6 @@ class Line:
         order = f"^{{{len(self.derivatives)}}}" * (len(self.derivatives) > 1)
         below = r"\,".join(rf"\partial\,{style.name(name)}" for name in self.derivatives)
         return rf"\frac{{\partial{order}\,{left}}}{{{below}}}"
-
-
-def _label(label: Label) -> Node:
-    return nodes.label(label) if isinstance(label, str) else nodes.number(label)
 
 
 def regression_lines(target: Node) -> tuple[Line, ...]:
@@ -67,12 +63,16 @@ def classifier_lines(target: Node, classes: Sequence[Label], probabilities: bool
         return (Line(target, chance, chance, "P", None if target.op in COMPARISONS else second),)
     decision = apply(">=", slot(0), ZERO)
     if isinstance(second, str):
-        return (Line(apply("==", target, _label(second)), decision, decision),)
-    value = decision if (first, second) == (0, 1) else apply("where", decision, _label(second), _label(first))
+        return (Line(apply("==", target, nodes.literal(second)), decision, decision),)
+    value = (
+        decision if (first, second) == (0, 1) else apply("where", decision, nodes.literal(second), nodes.literal(first))
+    )
     return (
         Line(
             target,
-            apply("sign", slot(0)) if (_label(first), _label(second)) == (nodes.negate(ONE), ONE) else value,
+            apply("sign", slot(0))
+            if (nodes.literal(first), nodes.literal(second)) == (nodes.negate(ONE), ONE)
+            else value,
             value,
         ),
     )

@@ -50,13 +50,13 @@ def interactions(variables: Sequence[Node], degree: int) -> list[Node]:
 def polykernel(variables: Sequence[Node], degree: int, gamma: float = 1.0) -> list[Node]:
     """The map whose inner product is (1 + gamma*z·z')**degree."""
     check_term_count(math.comb(len(variables) + degree, degree))
-    squares: dict[frozenset[tuple[Node, int]], tuple[Node, Fraction]] = {}
+    squares: dict[nodes.TermKey, tuple[Node, Fraction]] = {}
     for order in range(degree + 1):
         for chosen in map(Counter, itertools.combinations_with_replacement(variables, order)):
             term = nodes.product(nodes.power(variable, n) for variable, n in chosen.items())
             ways = math.perm(degree, order) // math.prod(map(math.factorial, chosen.values()))
             # With variables x and x**2, two products are the same term, and their shares add up.
-            first, square = squares.get(key := frozenset(nodes.factor_powers(term).items()), (term, Fraction(0)))
+            first, square = squares.get(key := nodes.term_key(term), (term, Fraction(0)))
             squares[key] = first, square + ways * Fraction(repr(float(gamma))) ** order
     if max(square for _, square in squares.values()) > 1e308:
         raise FeatureError("A coefficient of the kernel passes the limit of 1.8e308. Lower the degree.")

@@ -50,7 +50,7 @@ def scale(term: Node, learner: Learner) -> Node:
 
 
 def indicator(name: str, level: Level) -> Node:
-    return apply("==", nodes.column(name), nodes.label(level) if isinstance(level, str) else number(level))
+    return apply("==", nodes.column(name), nodes.literal(level))
 
 
 def _rounded(value: float, step: float) -> float:

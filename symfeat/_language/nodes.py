@@ -40,6 +40,8 @@ class Node:
         return _rebuild, ([(node.op, [index[arg] for arg in node.args], node.value) for node in index],)
 
 
+TermKey = frozenset[tuple[Node, int]]
+
 _interned: "weakref.WeakValueDictionary[tuple[Any, ...], Node]" = weakref.WeakValueDictionary()
 _lock = threading.RLock()
 if hasattr(os, "register_at_fork"):
@@ -93,6 +95,10 @@ def column(name: str) -> Node:
 
 def label(text: str) -> Node:
     return _node("label", value=text)
+
+
+def literal(value: str | float) -> Node:
+    return label(value) if isinstance(value, str) else number(value)
 
 
 def negate(node: Node) -> Node:
@@ -181,6 +187,11 @@ def factor_powers(term: Node) -> dict[Node, int]:
             base, count = (node.args[0], exponent) if exponent and exponent > 0 else (node, 1)
             powers[base] = powers.get(base, 0) + count
     return powers
+
+
+def term_key(term: Node) -> TermKey:
+    """The same for two terms that count as one."""
+    return frozenset(factor_powers(term).items())
 
 
 def arguments(node: Node) -> Sequence[Node]:

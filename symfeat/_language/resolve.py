@@ -10,7 +10,7 @@ from symfeat._language import generators, learned, nodes
 from symfeat._language.functions import COMPARISONS, CONSTANTS, SPELLINGS
 from symfeat._language.learned import Learner, Level
 from symfeat._language.limits import MAX_DEGREE, MAX_NESTING, MAX_TERMS, check_operation_count, check_term_count
-from symfeat._language.nodes import ONE, Node, apply
+from symfeat._language.nodes import ONE, Node, TermKey, apply
 from symfeat._language.parser import Step, parse
 from symfeat._language.polynomials import ORTHOGONAL
 from symfeat._language.tokens import Source, is_plain_name
@@ -66,19 +66,12 @@ class Reading:
     levels: Mapping[str, tuple[Level, ...]] = field(default_factory=dict)  # of the columns under onehot
 
 
-_Key = frozenset[tuple[Node, int]]
-
-
-def _key(term: Node) -> _Key:
-    return frozenset(nodes.factor_powers(term).items())
-
-
 def read_terms(items: Sequence[str | Node], scope: Scope, *, intercept: bool = False) -> Reading:
     """The terms that the items stand for, each once. With `intercept`, 1 is among them."""
     resolver = _Resolver(scope)
     awkward = [name for name in scope.columns or () if name.strip() not in ("", "1") and not is_plain_name(name)]
-    terms: dict[_Key, Node] = {}
-    rests: dict[_Key, list[_Key]] = {}  # for a term with a first level of onehot in it: the rest of its product
+    terms: dict[TermKey, Node] = {}
+    rests: dict[TermKey, list[TermKey]] = {}  # for a term with a first level of onehot in it: the rest of its product
     operations = 0
     for item in items:
         if isinstance(item, Node):
@@ -92,7 +85,7 @@ def read_terms(items: Sequence[str | Node], scope: Scope, *, intercept: bool = F
             operations += sum(term.size for term in group)
             check_operation_count(operations)
             for term in group:
-                key = _key(term)
+                key = nodes.term_key(term)
                 terms.setdefault(key, term)
                 others = [key - {factor} for factor in key & resolver.first_levels]
                 rests[key] = others if rests.get(key, True) else []

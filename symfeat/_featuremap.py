@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from symfeat._compiler.dialects.python_source import python_function
 from symfeat._compiler.evaluator import choose_backend, computed, evaluator, map_size, used_by
-from symfeat._compiler.python_source import python_function
 from symfeat._compiler.shortcut import Shortcut, is_plain_matrix
 from symfeat._data.adapters import as_table
 from symfeat._data.table import Floats, Table

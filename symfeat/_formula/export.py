@@ -4,11 +4,11 @@ import re
 import string
 from collections.abc import Callable, Mapping, Sequence
 
-from symfeat._compiler import c_source, python_source
-from symfeat._compiler.excel_source import excel_source
+from symfeat._compiler.dialects import c_source, python_source
+from symfeat._compiler.dialects.excel_source import excel_source
+from symfeat._compiler.dialects.routine import Routine
+from symfeat._compiler.dialects.sql_source import ENGINES, sql_source
 from symfeat._compiler.inputs import Inputs
-from symfeat._compiler.routine import Routine
-from symfeat._compiler.sql_source import ENGINES, sql_source
 from symfeat._errors import SymfeatError, listing
 from symfeat._language.nodes import Node
 from symfeat._solvers.methods import check_choice

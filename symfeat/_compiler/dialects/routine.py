@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from symfeat._compiler.emit import HIDING_NAN
+from symfeat._compiler.dialects.emit import HIDING_NAN
 from symfeat._compiler.inputs import Inputs
 from symfeat._compiler.signature import Signature
 from symfeat._language import nodes

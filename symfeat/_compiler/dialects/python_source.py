@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from symfeat._compiler.emit import OPERATORS, Dialect, emit
-from symfeat._compiler.rewriting import program_for
-from symfeat._compiler.routine import Routine
-from symfeat._compiler.statements import Variables, identifiers, wrapped
+from symfeat._compiler.dialects.emit import OPERATORS, Dialect, emit
+from symfeat._compiler.dialects.rewriting import program_for
+from symfeat._compiler.dialects.routine import Routine
+from symfeat._compiler.dialects.statements import Variables, identifiers, wrapped
 from symfeat._language.functions import COMPARISONS, FUNCTIONS
 from symfeat._language.nodes import Node
 

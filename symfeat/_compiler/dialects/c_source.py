@@ -4,10 +4,10 @@ import math
 import re
 from collections.abc import Sequence
 
-from symfeat._compiler.emit import OPERATORS, Dialect, calls, emit
-from symfeat._compiler.rewriting import program_for
-from symfeat._compiler.routine import Routine
-from symfeat._compiler.statements import Variables, identifiers, wrapped
+from symfeat._compiler.dialects.emit import OPERATORS, Dialect, calls, emit
+from symfeat._compiler.dialects.rewriting import program_for
+from symfeat._compiler.dialects.routine import Routine
+from symfeat._compiler.dialects.statements import Variables, identifiers, wrapped
 from symfeat._errors import SymfeatError
 from symfeat._language.functions import COMPARISONS
 

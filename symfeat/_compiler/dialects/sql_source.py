@@ -9,9 +9,9 @@ import string
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from symfeat._compiler.emit import OPERATORS, Dialect, calls, emit
-from symfeat._compiler.rewriting import program_for
-from symfeat._compiler.routine import Routine
+from symfeat._compiler.dialects.emit import OPERATORS, Dialect, calls, emit
+from symfeat._compiler.dialects.rewriting import program_for
+from symfeat._compiler.dialects.routine import Routine
 from symfeat._errors import SymfeatError
 from symfeat._language.functions import COMPARISONS
 

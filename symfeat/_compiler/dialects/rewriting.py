@@ -7,7 +7,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from symfeat._compiler.emit import Dialect
+from symfeat._compiler.dialects.emit import Dialect
 from symfeat._compiler.program import Program, lower
 from symfeat._language import nodes
 from symfeat._language.nodes import ONE, ZERO, Node, apply, number

@@ -5,9 +5,9 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 
-from symfeat._compiler.emit import OPERATORS, Dialect, calls, emit
-from symfeat._compiler.rewriting import program_for
-from symfeat._compiler.routine import Routine
+from symfeat._compiler.dialects.emit import OPERATORS, Dialect, calls, emit
+from symfeat._compiler.dialects.rewriting import program_for
+from symfeat._compiler.dialects.routine import Routine
 from symfeat._language.functions import COMPARISONS
 
 _MOST_LEVELS = 64

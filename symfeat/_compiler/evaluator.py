@@ -6,10 +6,10 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from symfeat._compiler.bytecode import NOT_FINITE, STREAM, WATCH, WIDEN
+from symfeat._compiler.machine.bytecode import NOT_FINITE, STREAM, WATCH, WIDEN
+from symfeat._compiler.machine.tuned import Tuned
 from symfeat._compiler.reference import Reference
 from symfeat._compiler.signature import Signature
-from symfeat._compiler.tuned import Tuned
 from symfeat._data.table import Block, Floats
 from symfeat._data.threads import for_each
 from symfeat._errors import DataError, SymfeatError
@@ -42,14 +42,15 @@ class Evaluator:
         self.signature, self.width = Signature.of(terms), len(terms)
         self.engine = (Reference if backend == "numpy" else Tuned)(terms, self.signature)
         self.task_rows = max(1024, _WORK_PER_TASK // sum(term.size for term in terms) // 1024 * 1024)
+        self._no_limits = np.tile([-np.inf, np.inf], (len(self.signature.inputs), 1))
 
     def __call__(self, block: Block) -> Floats:
         """A column for each term, computed on all cores."""
         return self.watched(block, None)[0]
 
-    def fill(self, block: Block, out: Floats) -> None:
+    def fill(self, block: Block, out: Floats, parameters: Floats | None = None) -> None:
         """Write the terms into the columns of `out`, which must be contiguous, on this thread."""
-        self.engine.fill(self.signature.read(block), out)
+        self.engine.fill(self.signature.read(block), out, parameters)
 
     def watched(self, block: Block, limits: Floats | None) -> tuple[Floats, int]:
         """Also whether an input is OUTSIDE its row of `limits`, or a result NOT_FINITE, as found in the same pass."""
@@ -60,20 +61,23 @@ class Evaluator:
                 f"{block.rows:,} rows of {self.width:,} terms do not fit in memory. Transform fewer rows at a time; "
                 "fit and predict never need the whole matrix."
             ) from None
-        if isinstance(self.engine, Tuned):
-            self.engine.expect(block.rows)
-        # A few tasks for each core even out the load; many more would only add overhead.
-        size = max(self.task_rows, min(block.rows // 8192 * 1024 + 1024, 1 << 18))
         mode, found = STREAM * (out.nbytes >= _STREAMED_BYTES) | WATCH * (limits is not None), {0}
-
+        limits = self._no_limits if limits is None else limits
+        if isinstance(self.engine, Tuned) and (mode & WATCH or self.width == 1):
+            self.engine.fusing.expect(block.rows)
         if mode & STREAM and self.width > 1:
             _touch_pages(out)
+        # A few tasks for each core even out the load; many more would only add overhead.
+        size = max(self.task_rows, min(block.rows // 16384 * 1024 + 1024, 1 << 18))
+        if self.signature.is_ready(block):
+            fill = self.engine.filler(self.signature.read(block), out, mode, limits)
+        else:
 
-        def work(start: int) -> None:
-            columns = self.signature.read(block.slice(start, start + size))
-            found.add(self.engine.fill(columns, out[start : start + size], mode, limits))
+            def fill(start: int, stop: int) -> int:
+                columns = self.signature.read(block.slice(start, stop))
+                return self.engine.filler(columns, out[start:stop], mode, limits)(0, stop - start)
 
-        for_each(work, range(0, block.rows, size))
+        for_each(lambda start: found.add(fill(start, min(start + size, block.rows))), range(0, block.rows, size))
         return out, functools.reduce(operator.or_, found)
 
 
@@ -85,9 +89,15 @@ def _touch_pages(out: Floats) -> None:
 
 def finite_extremes(block: Block, names: tuple[str, ...]) -> Floats | None:
     """The least and greatest value of each of these numeric columns, or None if one is not finite."""
-    run = evaluator((functools.reduce(functools.partial(apply, "min"), map(column, names)),), "numba")
-    limits, out = np.tile([np.inf, -np.inf], (len(names), 1)), np.empty((block.rows, 1))
-    return None if run.engine.fill(run.signature.read(block), out, WATCH | WIDEN, limits) & NOT_FINITE else limits
+    run = _reader(names)
+    limits, out = np.array([(np.inf, -np.inf)] * len(names)), np.empty((block.rows, 1))
+    found = run.engine.filler(run.signature.read(block), out, WATCH | WIDEN, limits)(0, block.rows)
+    return None if found & NOT_FINITE else limits
+
+
+@functools.lru_cache(maxsize=64)
+def _reader(names: tuple[str, ...]) -> Evaluator:
+    return Evaluator((functools.reduce(functools.partial(apply, "min"), map(column, names)),), "numba")
 
 
 def computed(terms: tuple[Node, ...], size: int, requested: str | None, block: Block) -> Floats:

@@ -12,6 +12,7 @@ from symfeat._data.table import Block, Column, Labels, Table, missing_rows
 from symfeat._errors import DataError, counted, listing
 from symfeat._language import nodes
 from symfeat._language.learned import Level, indicator
+from symfeat._language.nodes import ZERO, Node
 
 _LEVELS_COMPARED = 50  # one by one, by the kernel; more are quicker to search
 _NUMBERED = re.compile(r"x([0-9]+)")
@@ -52,20 +53,38 @@ class Inputs:
             raise DataError(f"There is no {beyond[0]}: the array has only the columns {listing(table.names)}.")
         return table
 
-    def map_rows(self, table: Table, used: Sequence[str], work: Callable[[Block], Any]) -> Any:
-        """`work` on the columns in `used`: now, or lazily for a Dask collection."""
+    def map_rows(
+        self, table: Table, used: Sequence[str], work: Callable[[Block], Any], *, guarded: bool = False
+    ) -> Any:
+        """`work` on the columns in `used`: now, or lazily for a Dask collection.
+
+        Work that is `guarded` computes the result of `guard`, and calls `checked` itself if that is ever NaN.
+        """
 
         def pattern() -> Any:
             return work(Block(dict.fromkeys(used, np.zeros(0)), 0))
 
-        return self.view(table).map_rows(used, lambda block: work(self.checked(block)), pattern)
+        return self.view(table).map_rows(used, lambda block: work(self.checked(block, guarded)), pattern)
 
-    def checked(self, block: Block) -> Block:
+    @property
+    def is_guarded(self) -> bool:
+        """Whether `guard` covers all the levels."""
+        return all(map(_are_compared, self.levels.values()))
+
+    def guard(self, result: Node, used: Sequence[str]) -> Node:
+        """`result`, or NaN on a row with an unknown number for a level. That spares a pass to look for one."""
+        for name, known in self.levels.items():
+            if name in used and _are_compared(known):
+                result = nodes.apply("where", _matches(name, known), result, nodes.apply("/", ZERO, ZERO))
+        return result
+
+    def checked(self, block: Block, guarded: bool = False) -> Block:
         """An unknown level is an error. In a row that training would have dropped it is only one more gap."""
         unknown = {
             name: _unknown_rows(block.columns[name], known)
             for name, known in self.levels.items()
             if name in block.columns
+            and not (guarded and _are_compared(known) and not isinstance(block.columns[name], Labels))
         }
         if not any(len(rows) for rows in unknown.values()):
             return block
@@ -97,11 +116,21 @@ class Inputs:
                 )
 
 
+def _are_compared(known: Sequence[Level]) -> bool:
+    return 0 < len(known) <= _LEVELS_COMPARED and not any(isinstance(level, str) for level in known)
+
+
+def _matches(name: str, known: Sequence[Level]) -> Node:
+    return nodes.total(indicator(name, level) for level in known)
+
+
 def _unknown_rows(column: Column, known: tuple[Level, ...]) -> np.ndarray:
     if isinstance(column, Labels):
+        if set(column.levels) <= set(known):
+            return np.zeros(0, np.intp)
         return np.flatnonzero(column.encode([level for level in known if isinstance(level, str)]) < 0)
+    if choose_backend(len(column), 1) == "numba" and _are_compared(known):
+        matches = evaluator((_matches("level", known),), "numba")(Block({"level": column}, len(column)))
+        return np.flatnonzero(matches == 0)
     numbers = [level for level in known if not isinstance(level, str)]
-    if choose_backend(len(column), 1) == "numba" and 0 < len(numbers) <= _LEVELS_COMPARED:
-        matches = nodes.total(indicator("level", level) for level in numbers)
-        return np.flatnonzero(evaluator((matches,), "numba")(Block({"level": column}, len(column))) == 0)
     return np.flatnonzero(~(np.isin(column, numbers) | np.isnan(column)))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from symfeat._compiler.cache import native
+from symfeat._compiler.machine.cache import native
 from symfeat._data.table import Floats
 from symfeat._solvers import perceptron
 from symfeat._solvers.methods import Perceptron
@@ -21,7 +21,7 @@ def run_perceptron(
     matrix: Floats, signs: Floats, counts: Floats, start: Floats, method: Perceptron
 ) -> tuple[Floats, Floats, int]:
     """The last weights, the best ones, and the number of updates."""
-    update = native("perceptron", _compiled, ("perceptron", "../_solvers/perceptron"), "i" * 10 + "d")
+    update = native("perceptron", _compiled, ("_compiler/perceptron.py", "_solvers/perceptron.py"), "i" * 10 + "d")
     weights, pocket = start.copy(), start.copy()
     arrays = [np.asfortranarray(array) for array in (matrix, signs, counts, weights, pocket, np.empty(len(matrix)))]
     state = int(np.random.default_rng(method.seed).integers(2**62))

@@ -6,18 +6,20 @@ Many entries of a polynomial map's cross-products are the same sum, as x·(x*y) 
 
 import functools
 import itertools
-from collections.abc import Hashable, Sequence
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from symfeat._compiler.bytecode import BLOCK
+from symfeat._compiler.machine.bytecode import BLOCK
+from symfeat._compiler.machine.tuned import TunedSums
 from symfeat._compiler.signature import Signature
-from symfeat._compiler.tuned import TunedSums
 from symfeat._data.table import Block, Floats
 from symfeat._language.nodes import Node
+from symfeat._solvers.doubled import Doubled
 
 MAX_TERMS = 600  # past this the terms of one tile outgrow the cache, and BLAS does better
 
@@ -49,10 +51,9 @@ def _filled(items: Sequence[int], size: int) -> list[list[int]]:
     return [[*items[i : i + size], *[items[-1]] * (i + size - len(items))] for i in range(0, len(items), size)]
 
 
-def all_pairs(factors: Sequence[Sequence[Hashable]], more: tuple[tuple[int, int], ...] = ()) -> Pairs:
-    """The square of sums, row after row, for terms that are products of these factors. Then `more` pairs."""
-    numbers: dict[Hashable, int] = {}
-    return _all_pairs(tuple(tuple(sorted(numbers.setdefault(f, len(numbers)) for f in term)) for term in factors), more)
+def all_pairs(factors: Sequence[tuple[int, ...]], more: tuple[tuple[int, int], ...]) -> Pairs:
+    """The square of sums, row after row, for terms that are products of these numbered factors. Then `more` pairs."""
+    return _all_pairs(tuple(tuple(sorted(term)) for term in factors), more)
 
 
 @functools.lru_cache(maxsize=16)
@@ -71,24 +72,52 @@ def _all_pairs(factors: tuple[tuple[int, ...], ...], more: tuple[tuple[int, int]
     return Pairs(chosen.blocks, np.append(chosen.places[which[np.argsort(order)]], chosen.places[len(first) :]))
 
 
-class Products:
-    """Call it on a block of rows. It is compiled where it is first used, which may be on another machine."""
+class _Sums:
+    """It is compiled where it is first used, which may be on another machine."""
 
-    def __init__(self, terms: Sequence[Node], pairs: Pairs) -> None:
-        self._terms, self._pairs = terms, pairs
+    def __init__(self, terms: Sequence[Node], blocks: NDArray[np.intp], doubled: bool) -> None:
+        self._terms, self._blocks, self._doubled = terms, blocks, doubled
 
     @functools.cached_property
     def _compiled(self) -> tuple[Signature, TunedSums]:
         signature = Signature.of(self._terms)
-        return signature, TunedSums(self._terms, signature, self._pairs.blocks)
+        return signature, TunedSums(self._terms, signature, self._blocks, self._doubled)
 
-    def __call__(self, block: Block) -> Floats:
-        """The sums of the blocks. Add those of all the rows, then pick out the wanted ones."""
+    def _by_lane(self, block: Block, parameters: Floats) -> Floats:
         signature, sums = self._compiled
-        return sums(signature.read(block), block.rows)
+        return sums(signature.read(block), block.rows, parameters)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_compiled"}
+
+
+class Products(_Sums):
+    """Call it on blocks of rows, add the results, and pick out the wanted sums."""
+
+    def __init__(self, terms: Sequence[Node], pairs: Pairs) -> None:
+        super().__init__(terms, pairs.blocks, doubled=False)
+        self._places = pairs.places
+
+    def __call__(self, block: Block, parameters: Floats) -> Floats:
+        parts = self._by_lane(block, parameters)
+        with np.errstate(all="ignore"):
+            sums: Floats = (parts[:, 0] + parts[:, 1]) + (parts[:, 2] + parts[:, 3])
+        return sums
 
     def wanted(self, sums: Floats) -> Floats:
-        return sums[..., self._pairs.places]
+        return sums[..., self._places]
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Products, (self._terms, self._pairs)
+
+class DoubledProducts(_Sums):
+    """Each term times one other, with every dot and sum in double-double. Add its results in that arithmetic too."""
+
+    def __init__(self, terms: Sequence[Node], other: Node) -> None:
+        super().__init__([*terms, other], np.array([(i, len(terms)) for i in range(len(terms))]), doubled=True)
+
+    def __call__(self, block: Block, parameters: Floats) -> Doubled:
+        parts = self._by_lane(block, parameters)
+        return parts[:, 0], parts[:, 1]
+
+    def wanted(self, sums: Doubled) -> Floats:
+        rows = np.concatenate(sums, axis=1)
+        return np.array(list(map(math.fsum, rows.tolist()))) if np.isfinite(rows).all() else rows.sum(axis=1)

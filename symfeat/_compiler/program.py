@@ -14,6 +14,8 @@ _HIGHEST_MULTIPLIED_POWER = 64
 
 # Functions that lowering writes in terms of others.
 DERIVED = ("clip", "relu", *ORTHOGONAL)
+FIXED = ("number", "label", "parameter")  # leaves that are the same on every row
+WAVES = ("sin", "cos")
 
 
 class Instruction(NamedTuple):
@@ -26,6 +28,27 @@ class Instruction(NamedTuple):
 class Program:
     instructions: tuple[Instruction, ...]
     outputs: tuple[int, ...]
+
+    def pairs_of(self, place: int) -> tuple[list[tuple[int, int]], list[tuple[int, int]]]:
+        """A dot's (weight, value) pairs, and its pairs of values, in the order in which machine code adds them."""
+        args, weighted, products = self.instructions[place].args, [], []
+        for left, right in zip(args[1::2], args[2::2], strict=True):
+            if self.instructions[left].op in FIXED:
+                weighted.append((left, right))
+            elif self.instructions[right].op in FIXED:
+                weighted.append((right, left))
+            else:
+                products.append((left, right))
+        return weighted, products
+
+    def results_of(self, place: int) -> list[int]:
+        """The places that are computed together with this one: a sine and its cosine, with -1 if one is not wanted."""
+        step = self.instructions[place]
+        return [self._waves.get((op, step.args), -1) for op in WAVES] if step.op in WAVES else [place]
+
+    @functools.cached_property
+    def _waves(self) -> dict[tuple[str, tuple[int, ...]], int]:
+        return {(step.op, step.args): place for place, step in enumerate(self.instructions) if step.op in WAVES}
 
 
 def lower(terms: Sequence[Node]) -> Program:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from symfeat._compiler.bytecode import NOT_FINITE, OUTSIDE
+from symfeat._compiler.machine.bytecode import NOT_FINITE, OUTSIDE, WATCH
 from symfeat._compiler.signature import Signature
 from symfeat._data.table import Floats
 from symfeat._language import nodes
@@ -24,26 +24,36 @@ class Reference:
         graph = list(nodes.postorder(terms, lambda node: node.args if node.constant is None else ()))
         constants = [node for node in graph if node.constant is not None or node.op == "label"]
         operations = [node for node in graph if node.args and node.constant is None]
-        leaves = [*map(nodes.column, signature.inputs), *constants]
+        parameters = [node for node in graph if node.op == "parameter"]
+        leaves = [*map(nodes.column, signature.inputs), *constants, *parameters]
         place = {node: i for i, node in enumerate([*leaves, *operations])}
-        code = {label: i for i, label in enumerate(signature.labels)}
-        self._constants = [np.float64(code[n.value] if n.op == "label" else n.constant) for n in constants]
+        self._parameters = [node.value for node in parameters]
+        self._constants = [np.float64(signature.codes[n.value] if n.op == "label" else n.constant) for n in constants]
         steps = tuple((node.op, tuple(place[arg] for arg in node.args)) for node in operations)
         self._function = _lambdified(len(leaves), steps, tuple(place[term] for term in terms))
         self._rows_at_once = max(256, _VALUES_HELD // len(place))
 
-    def fill(self, columns: Sequence[Floats], out: Floats, mode: int = 0, limits: Floats | None = None) -> int:
+    def fill(self, columns: Sequence[Floats], out: Floats, parameters: Floats | None = None) -> None:
+        constants = self._constants if parameters is None else [*self._constants, *parameters[self._parameters]]
         with np.errstate(all="ignore"):
             for start in range(0, len(out), self._rows_at_once):
                 rows = slice(start, start + self._rows_at_once)
                 # NumPy may round a strided array differently from a contiguous one.
                 inputs = [np.ascontiguousarray(column[rows]) for column in columns]
-                for j, values in enumerate(self._function(*inputs, *self._constants)):
+                for j, values in enumerate(self._function(*inputs, *constants)):
                     out[rows, j] = values
-        if limits is None:
-            return 0
-        outside = any(((x < low) | (x > high)).any() for x, (low, high) in zip(columns, limits.tolist(), strict=True))
-        return OUTSIDE * outside | NOT_FINITE * (not np.isfinite(out).all())
+
+    def filler(self, columns: Sequence[Floats], out: Floats, mode: int, limits: Floats) -> Callable[[int, int], int]:
+        def fill(start: int, stop: int) -> int:
+            inputs = [column[start:stop] for column in columns]
+            self.fill(inputs, out[start:stop])
+            if not mode & WATCH:
+                return 0
+            ranges = zip(inputs, limits.tolist(), strict=True)
+            outside = any(((x < low) | (x > high)).any() for x, (low, high) in ranges)
+            return OUTSIDE * outside | NOT_FINITE * (not np.isfinite(out[start:stop]).all())
+
+        return fill
 
 
 @functools.lru_cache(maxsize=128)

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from symfeat._compiler.bytecode import WATCH
 from symfeat._compiler.evaluator import Evaluator
 from symfeat._compiler.inputs import Inputs
-from symfeat._compiler.tuned import Tuned, address
+from symfeat._compiler.machine.bytecode import WATCH
+from symfeat._compiler.machine.tuned import Tuned, address
 from symfeat._data.adapters import as_table
 from symfeat._data.table import Floats
 
@@ -19,12 +19,16 @@ def is_plain_matrix(data: Any) -> bool:
 
 
 class Shortcut:
-    """For matrices of one width. It gives what the evaluator would, or None where there is anything to say."""
+    """For matrices of one width. It gives what the evaluator would, or None where there is anything to say.
+
+    With `limits` it watches the inputs and the results, which must then be guarded against unknown levels.
+    """
 
     def __init__(self, run: Evaluator, inputs: Inputs, width: int, limits: Floats | None = None) -> None:
         names = inputs.view(as_table(np.zeros((0, width)))).names
         self._places = [names.index(name) for name in run.signature.inputs]
-        self._most_rows = 0 if inputs.levels or run.signature.as_text else run.task_rows
+        is_safe = not inputs.levels or (limits is not None and inputs.is_guarded)
+        self._most_rows = run.task_rows if is_safe and not run.signature.as_text else 0
         assert isinstance(run.engine, Tuned)
         self._plan, self._width, self._limits = run.engine.plan, run.width, limits
         self._mode, self._limits_at = (0, 0) if limits is None else (WATCH, address(limits))
@@ -40,5 +44,8 @@ class Shortcut:
             sources = address(table), table
             self._sources = {strides: sources}
         out = np.empty((self._width, rows))
-        trouble = self._plan.run(sources[0], address(matrix), rows, address(out), rows, self._mode, self._limits_at)
+        plan = self._plan
+        trouble = plan.run(
+            self._mode, address(matrix), plan.constants_at, sources[0], 0, rows, address(out), rows, self._limits_at
+        )
         return None if trouble else out.T

@@ -1,5 +1,6 @@
 """What a set of terms reads from a block, and how columns become the doubles that back ends take."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -34,6 +35,14 @@ class Signature:
                 as_number.update(arg.value for arg in node.args if arg.op == "input")
         return cls(tuple(inputs), frozenset(as_text), frozenset(as_number), tuple(labels))
 
+    @functools.cached_property
+    def codes(self) -> dict[str, float]:
+        return {label: float(i) for i, label in enumerate(self.labels)}
+
+    def is_ready(self, block: Block) -> bool:
+        """Whether `read` has nothing to convert or fetch."""
+        return all(_is_doubles(block.columns[name]) for name in self.inputs)
+
     def read(self, block: Block) -> list[Floats]:
         return [self._doubles(name, block.columns[name]) for name in self.inputs]
 
@@ -44,7 +53,11 @@ class Signature:
             return column.encode(self.labels)
         if name in self.as_text and not np.isnan(column).all():
             raise DataError(f"The column {name!r} holds numbers, but a term compares it with text. Drop the quotes.")
-        return column if column.dtype == np.float64 and column.flags.aligned else column.astype(np.float64)
+        return column if _is_doubles(column) else column.astype(np.float64)
+
+
+def _is_doubles(column: Column) -> bool:
+    return isinstance(column, np.ndarray) and column.dtype == np.float64 and column.flags.aligned
 
 
 def _text_as_number(name: str, column: Labels) -> DataError:

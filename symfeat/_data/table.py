@@ -76,6 +76,8 @@ class Block:
                 return np.concatenate(parts)
             return Labels.of(part.levels[code] if code >= 0 else None for part in parts for code in part.codes.tolist())
 
+        if len(blocks) == 1:
+            return blocks[0]
         columns = {name: whole([block.columns[name] for block in blocks]) for name in blocks[0].columns}
         return cls(columns, sum(block.rows for block in blocks))
 

@@ -8,6 +8,7 @@ import contextlib
 import contextvars
 import functools
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -26,7 +27,8 @@ def thread_count() -> int:
     if not setting:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         with _state.lock:
-            return min(cores, (_state.blas_threads if _state.blas_users else _blas_threads()) or cores)
+            settings = _state.blas_settings if _state.blas_users else _blas_settings()
+        return min([cores, *(threads for _, threads in settings if threads)])
     if not setting.isdecimal() or int(setting) < 1:
         raise SymfeatError(f"SYMFEAT_THREADS must be a whole number, 1 or more, not {setting!r}.")
     return int(setting)
@@ -40,15 +42,13 @@ class _State:
         self.worker = threading.local()
         self.lock = threading.Lock()
         self.blas_users = 0
-        self.blas_limit: Any = None
-        self.blas_threads = 0  # as it was before we limited it
+        self.blas_settings: list[tuple[Any, int]] = []  # as they were before we limited them
 
 
 def _after_fork() -> None:
-    limit = _state.blas_limit if _state.blas_users else None
+    settings = _state.blas_settings if _state.blas_users else []
     _State.__init__(_state)
-    if limit is not None:
-        limit.restore_original_limits()
+    _set_blas(settings)
 
 
 _state = _State()
@@ -116,14 +116,20 @@ def in_order(work: Callable[[T], R], tasks: Sequence[T]) -> Iterator[R]:
 
 
 @functools.cache
-def _blas() -> Any:
+def _found_libraries(with_scipy: bool) -> list[Any]:
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
-def _blas_threads() -> int:
-    return min((library.num_threads for library in _blas().lib_controllers), default=0)
+def _blas_settings() -> list[tuple[Any, int]]:
+    """Each BLAS library and its number of threads. SciPy brings one of its own, so then we look again."""
+    return [(library, library.num_threads) for library in _found_libraries("scipy.linalg" in sys.modules)]
+
+
+def _set_blas(settings: list[tuple[Any, int]]) -> None:
+    for library, threads in settings:
+        library.set_num_threads(threads)
 
 
 @contextlib.contextmanager
@@ -131,8 +137,8 @@ def serial_blas() -> Iterator[None]:
     """Keep BLAS to one thread while ours fill the cores. The setting is global, so overlapping users are counted."""
     with _state.lock:
         if _state.blas_users == 0:
-            _state.blas_threads = _blas_threads()
-            _state.blas_limit = _blas().limit(limits=1)
+            _state.blas_settings = _blas_settings()
+            _set_blas([(library, 1) for library, _ in _state.blas_settings])
         _state.blas_users += 1
     try:
         yield
@@ -140,4 +146,4 @@ def serial_blas() -> Iterator[None]:
         with _state.lock:
             _state.blas_users -= 1
             if _state.blas_users == 0:
-                _state.blas_limit.restore_original_limits()
+                _set_blas(_state.blas_settings)

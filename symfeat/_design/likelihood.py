@@ -1,22 +1,21 @@
 """The pass over the rows that each step of a logistic fit makes."""
 
+import functools
 import itertools
 import operator
 from dataclasses import dataclass
 
 import numpy as np
 
-from symfeat._compiler.horner import nested_sum
 from symfeat._compiler.products import MAX_TERMS, Products, all_pairs
 from symfeat._data.table import Floats
 from symfeat._design.basis import Basis
 from symfeat._design.classes import Classes, decided, log_probabilities
+from symfeat._design.pattern import Pattern
 from symfeat._design.sample import Batch, Sample
 from symfeat._language import nodes
-from symfeat._language.nodes import ONE, ZERO, apply, number
+from symfeat._language.nodes import ONE, ZERO, Node, apply, number, parameter
 from symfeat._solvers.logistic import Loss
-
-_FUSED_WORK = 2e7  # rows times columns squared, above which a program for each step repays writing it
 
 
 @dataclass(frozen=True)
@@ -33,8 +32,8 @@ class Likelihood:
     def __call__(self, coordinates: Floats, curvature: bool) -> Loss:
         by_score = coordinates.reshape(self.contrasts.shape[1], -1).T
         coefficients = by_score if self.whiten_rows else self.whitening @ by_score
-        if curvature and self._can_fuse:
-            value, errors, gradient, blocks = self._fused(coefficients[:, 0])
+        if curvature and self._is_for_kernel:
+            value, errors, gradient, blocks = self._by_kernel(coefficients[:, 0])
         else:
             value, errors, gradient, blocks = self.sample.reduce(
                 lambda batch: self._summarise(batch, coefficients, curvature), _added, len(self.basis)
@@ -46,28 +45,19 @@ class Likelihood:
         return Loss(float(value), float(errors), gradient.ravel(), hessian)
 
     @property
-    def _can_fuse(self) -> bool:
-        is_large = self.sample.backend == "numba" and self.sample.census.rows * len(self.basis) ** 2 > _FUSED_WORK
-        return is_large and len(self.contrasts) == 2 and not self.whiten_rows and len(self.basis) <= MAX_TERMS
+    def _is_for_kernel(self) -> bool:
+        is_plain = len(self.contrasts) == 2 and not self.whiten_rows
+        return is_plain and self.sample.backend == "numba" and len(self.basis) <= MAX_TERMS
 
-    def _fused(self, coefficients: Floats) -> list[Floats]:
-        """What `_two_classes` gives, in one call of the kernel that works out each distinct sum once."""
-        sign, root = self.classes.sign, self.sample.root_weight
-        margin = apply("*", nested_sum(self.basis.columns, coefficients.tolist()), sign)
-        # Every column carries the square root of the curvature, so the gradient's pull is divided by that.
-        decay = apply("exp", apply("*", apply("min", apply("abs", margin), number(600)), number(-0.5)))
-        curved = nodes.product([root, apply("/", decay, apply("+", ONE, apply("*", decay, decay)))])
-        pull = apply("*", apply("where", apply(">", margin, ZERO), decay, apply("/", ONE, decay)), nodes.negate(sign))
-        extra = [pull, apply("softplus", nodes.negate(margin)), apply("<=", margin, ZERO), ONE]
-        terms = [*self.basis.columns_times(curved), *(nodes.product([root, node]) for node in extra)]
-        p = len(self.basis)
-        more = (*((i, p) for i in range(p)), (p + 1, p + 3), (p + 2, p + 3))
-        products = Products(terms, all_pairs(self.basis.factors, more))
-        sums = products.wanted(self.sample.reduce(lambda batch: products(batch.block), operator.add))
-        return [sums[-2], sums[-1], sums[None, p * p : -2], sums[: p * p].reshape(1, 1, p, p)]
+    def _by_kernel(self, coefficients: Floats) -> list[Floats]:
+        """What `_two_classes` gives, with each distinct sum worked out once."""
+        products, count = _products(self.basis.pattern, self.classes.sign, self.sample.root_weight), len(self.basis)
+        parameters = np.concatenate([self.basis.parameters, coefficients])
+        sums = products.wanted(self.sample.reduce(lambda batch: products(batch.block, parameters), operator.add))
+        return [sums[-2], sums[-1], sums[None, count**2 : -2], sums[: count**2].reshape(1, 1, count, count)]
 
     def _summarise(self, batch: Batch, coefficients: Floats, curvature: bool) -> list[Floats]:
-        matrix = batch.evaluate(self.basis.columns)
+        matrix = self.basis.on(batch)
         matrix = matrix @ self.whitening if self.whiten_rows else matrix
         own, scores = self.classes.indices(batch), matrix @ coefficients
         summarise = _two_classes if len(self.contrasts) == 2 else self._many_classes
@@ -87,6 +77,20 @@ class Likelihood:
             shares = weight * (chances * apart[0] * apart[1]).sum(axis=1)
             blocks[a, b] = blocks[b, a] = matrix.T @ (matrix * shares[:, None])
         return [-weight @ logarithms[np.arange(len(own)), own], weight @ (decided(scores) != own), gradient, blocks]
+
+
+@functools.lru_cache(maxsize=16)
+def _products(pattern: Pattern, sign: Node, root: Node) -> Products:
+    """The Hessian, the gradient, the loss and the errors. The coefficients follow the pattern's own parameters."""
+    p = len(pattern.ends)
+    margin = apply("*", pattern.nested([parameter(pattern.parameters + i) for i in range(p)]), sign)
+    # Every column carries the square root of the curvature, so the gradient's pull is divided by that.
+    decay = apply("exp", apply("*", apply("min", apply("abs", margin), number(600)), number(-0.5)))
+    curved = nodes.product([root, apply("/", decay, apply("+", ONE, apply("*", decay, decay)))])
+    pull = apply("*", apply("where", apply(">", margin, ZERO), decay, apply("/", ONE, decay)), nodes.negate(sign))
+    extra = [pull, apply("softplus", nodes.negate(margin)), apply("<=", margin, ZERO), ONE]
+    terms = [*pattern.columns(curved), *(nodes.product([root, node]) for node in extra)]
+    return Products(terms, all_pairs(pattern.factors_of, (*((i, p) for i in range(p)), (p + 1, p + 3), (p + 2, p + 3))))
 
 
 def _two_classes(matrix: Floats, scores: Floats, own: np.ndarray, weight: Floats, curvature: bool) -> list[Floats]:

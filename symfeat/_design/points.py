@@ -5,9 +5,10 @@ where the last one peaked. That keeps the columns independent for any spread of 
 Chebyshev polynomials on the range are nearly constant over the bulk of the rows.
 """
 
-import dataclasses
+import functools
 import math
-from collections.abc import Mapping, Sequence
+import operator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -30,15 +31,15 @@ class Shift(NamedTuple):
     exponent: int
 
 
-@dataclass(frozen=True)
-class Spread:
+class Spread(NamedTuple):
     """How one atom's values lie."""
 
     low: float
     high: float
+    median: float
     centre: float  # a round number near the median, for formulas
     rounding: float  # the typical error of a value, in units of the machine's precision
-    shifts: tuple[Shift, ...]  # scaled so that no running product passes 1
+    shifts: tuple[Shift, ...] = ()  # scaled so that no running product passes 1
 
     @property
     def size(self) -> float:
@@ -59,80 +60,81 @@ class Survey:
 
     def centred(self) -> tuple[Spread, ...]:
         """Plain powers of (atom - centre). If the atoms are inputs, this needs no pass of its own."""
-        known = [self.sample.census.ranges.get(atom.value, (-math.inf, math.inf)) for atom in self.span.atoms]
-        ends = list(np.array(known).reshape(-1, 2))
-        if not _surely_finite(self.span, np.abs(known).reshape(-1, 2).max(axis=1)):
-            ends = self._peaks([0] * len(known))
+        ranges, atoms = self.sample.census.ranges, self.span.atoms
+        ends: Sequence[Sequence[float]] = [ranges.get(atom.value, (-math.inf, math.inf)) for atom in atoms]
+        if not _surely_finite(self.span, ends):
+            ends = self._peaks([0] * len(atoms))
         spreads = []
-        for spread, count in zip(self._spreads(ends, [0] * len(known)), self.span.shift_counts(), strict=True):
+        for spread, count in zip(self._unshifted(ends), self.span.shift_counts, strict=True):
             shift = Shift(spread.centre, _exponent(max(spread.high - spread.centre, spread.centre - spread.low)))
-            spreads.append(dataclasses.replace(spread, shifts=(shift,) * count))
+            spreads.append(spread._replace(shifts=(shift,) * count))
         return tuple(spreads)
 
     def leja(self) -> tuple[Spread, ...]:
-        counts = self.span.shift_counts()
-        return self._spreads(self._peaks(counts), counts)
+        peaks = self._peaks(self.span.shift_counts)
+        each = zip(self._unshifted(peaks), peaks, self.span.shift_counts, strict=True)
+        return tuple(spread._replace(shifts=_leja(np.array(own), spread.median, count)) for spread, own, count in each)
 
-    def _peaks(self, counts: Sequence[int]) -> list[Floats]:
+    def _peaks(self, counts: Sequence[int]) -> list[list[float]]:
         span, terms = self.span, self.terms
 
-        def summarise(batch: Batch) -> list[Floats]:
+        def summarise(batch: Batch) -> list[list[float]]:
             values = batch.evaluate(span.atoms)
-            low, high = values.min(axis=0), values.max(axis=0)
-            if not _surely_finite(span, np.maximum(-low, high)):
+            ends = list(zip(values.min(axis=0).tolist(), values.max(axis=0).tolist(), strict=True))
+            if not _surely_finite(span, ends):
                 for piece in range(0, len(terms), 64):
                     batch.check_finite(terms[piece : piece + 64], batch.evaluate(terms[piece : piece + 64]))
                 batch.check_finite(span.atoms, values)
-            return [_peaks(values[:, i], low[i], high[i], count) for i, count in enumerate(counts)]
+            return [_peaks(values[:, i], *ends[i], count) for i, count in enumerate(counts)]
 
-        def merge(first: list[Floats], second: list[Floats]) -> list[Floats]:
-            return [np.concatenate(pair) for pair in zip(first, second, strict=True)]
+        return self.sample.reduce(summarise, lambda a, b: list(map(operator.add, a, b)), len(span.atoms))
 
-        return self.sample.reduce(summarise, merge, len(span.atoms))
-
-    def _spreads(self, peaks: Sequence[Floats], counts: Sequence[int]) -> tuple[Spread, ...]:
+    def _unshifted(self, peaks: Sequence[Sequence[float]]) -> list[Spread]:
         census, atoms = self.sample.census, self.span.atoms
         # An input far from 0, such as a time stamp, may well be exact, so its rounding is capped by its range.
-        caps = {name: nodes.number(min(1e8 * (high - low), 1e300)) for name, (low, high) in _finite(census.ranges)}
-        inputs = {name: apply("min", apply("abs", nodes.column(name)), cap) for name, cap in caps.items()}
-        computed = [i for i, atom in enumerate(atoms) if atom.op != "input"]
+        caps = np.array([min(1e300, 1e8 * (high - low)) for low, high in census.ranges.values()])
         typical = Block.joined(census.typical)
-        batch = Batch(typical, np.arange(typical.rows), None, self.sample.backend)
-        values = np.sort(batch.evaluate(atoms), axis=0)
-        middles = values[[round(share * (typical.rows - 1)) for share in (0.3, 0.5, 0.7)]].T
-        sizes = np.array([min(float(np.abs(p).max()), 1e8 * (float(p.max()) - float(p.min()))) for p in peaks])
-        # A slope may be infinite on a few rows, as that of sqrt(x) is at 0.
-        errors = np.nan_to_num(batch.evaluate(tuple(rounding([atoms[i] for i in computed], inputs))), posinf=0)
-        sizes[computed] = np.sort(errors, axis=0)[int(0.9 * (typical.rows - 1))]
-        return tuple(_spread(*each) for each in zip(peaks, middles, sizes.tolist(), counts, strict=True))
+        batch = Batch(typical, range(typical.rows), None, self.sample.backend)
+        values = batch.evaluate(_with_roundings(atoms, tuple(census.ranges)), caps)
+        values[~np.isfinite(values)] = 0  # a slope may be infinite on a few rows, as that of sqrt(x) is at 0
+        values.sort(axis=0)
+        last = typical.rows - 1
+        ranked = values[[round(0.3 * last), round(0.5 * last), round(0.7 * last), int(0.9 * last)]].T.tolist()
+        roundings, spreads = (row[-1] for row in ranked[len(atoms) :]), []
+        for atom, own, (lower, median, upper, _) in zip(atoms, peaks, ranked, strict=False):
+            low, high = min(own), max(own)
+            error = min(max(-low, high), 1e8 * (high - low)) if atom.op == "input" else next(roundings)
+            spreads.append(Spread(low, high, median, _roundest(lower, upper), error))
+        return spreads
 
 
-def _finite(ranges: Mapping[str, tuple[float, float]]) -> list[tuple[str, tuple[float, float]]]:
-    return [(name, ends if math.isfinite(ends[1] - ends[0]) else (0, 1e292)) for name, ends in ranges.items()]
+@functools.lru_cache(maxsize=32)
+def _with_roundings(atoms: tuple[Node, ...], inputs: tuple[str, ...]) -> tuple[Node, ...]:
+    """The atoms, then the rounding errors of those that are computed. Parameters cap the errors of the inputs."""
+    errors = {name: apply("min", apply("abs", nodes.column(name)), nodes.parameter(i)) for i, name in enumerate(inputs)}
+    return (*atoms, *rounding([atom for atom in atoms if atom.op != "input"], errors))
 
 
-def _surely_finite(span: Span, sizes: Floats) -> bool:
-    if not np.isfinite(sizes).all():
-        return False
-    return math.log2(sizes.max(initial=1.0)) * span.degree + span.coefficient_bits < 500
+def _surely_finite(span: Span, ends: Sequence[Sequence[float]]) -> bool:
+    sizes = [abs(end) for pair in ends for end in pair]
+    return all(map(math.isfinite, sizes)) and math.log2(max([1.0, *sizes])) * span.degree + span.coefficient_bits < 500
 
 
-def _peaks(values: Floats, low: float, high: float, count: int) -> Floats:
+def _peaks(values: Floats, low: float, high: float, count: int) -> list[float]:
     """The Leja points of one batch. Those of all the rows are then chosen from among them."""
     points = [low, high]
     if count > 1 and high > low:
         product = (values - low) / (high - low) * (high - values)
         for _ in range(count - 1):
             best = product.argmax()
-            points.append(values[best])
+            points.append(float(values[best]))
             if not product[best] or len(points) > count:
                 break
             product *= np.abs(values - values[best]) / product[best]
-    return np.array(points)
+    return points
 
 
-def _spread(peaks: Floats, middle: Sequence[float], error: float, count: int) -> Spread:
-    point, centre = float(middle[1]), _roundest(float(middle[0]), float(middle[2]))
+def _leja(peaks: Floats, point: float, count: int) -> tuple[Shift, ...]:
     product = np.ones(len(peaks))
     shifts = []
     for _ in range(count):
@@ -140,7 +142,7 @@ def _spread(peaks: Floats, middle: Sequence[float], error: float, count: int) ->
         shifts.append(Shift(point, _exponent(product.max())))
         product = np.ldexp(product, shifts[-1].exponent)
         point = float(peaks[product.argmax()])
-    return Spread(float(peaks.min()), float(peaks.max()), centre, error, tuple(shifts))
+    return tuple(shifts)
 
 
 def _exponent(size: float) -> int:

@@ -1,14 +1,14 @@
 """All the rows as a triangle for least squares, by the cheapest way that is accurate enough."""
 
+import contextlib
 import itertools
-import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from symfeat._compiler.products import MAX_TERMS, Products, all_pairs
+from symfeat._compiler.products import MAX_TERMS
 from symfeat._data.table import Floats
 from symfeat._design.basis import Basis
 from symfeat._design.points import Survey
@@ -18,7 +18,7 @@ from symfeat._design.squares import Squares
 from symfeat._design.task import Task
 from symfeat._errors import DataError, FeatureError
 from symfeat._language.nodes import Node
-from symfeat._solvers.least_squares import factor_of_products
+from symfeat._solvers.least_squares import condition_of_products, factor_of_products
 from symfeat._solvers.problem import upper_factor
 
 MAX_TRIANGLE = 100_000_000  # numbers in the factor
@@ -28,6 +28,7 @@ MAX_DEGREE = 120  # the exact conversion grows with about its fourth power
 WORST_PRODUCTS = 1e7
 _TIGHT = 1e-6  # of the residual sum of squares to the target's
 _CHEAP_QR = 2e6  # rows times columns squared
+_WORST_IF_CHEAP = 1e4  # then they must keep as many digits of the standard errors as QR, near enough
 _HIGHEST_CENTRED = 8  # above this degree, centred powers are never well enough conditioned
 
 
@@ -74,43 +75,60 @@ def reduce_rows(
             "the lesser of terms and rows. Use fewer terms."
         )
     span = analyse(task.bound.terms, task.bound.inputs.levels)
-    degree = max(span.shift_counts(), default=0)
+    degree = max(span.shift_counts, default=0)
     if degree > MAX_DEGREE:
         raise FeatureError(f"This passes the limit of degree {MAX_DEGREE} for a fit. Lower it, or use a spline.")
-    survey = Survey(sample, span, task.bound.terms)
-    is_large = sample.backend == "numba" and rows * width**2 > _CHEAP_QR and rows > 2 * width * groups.count
-    if is_large and degree <= _HIGHEST_CENTRED:
-        found = _by_products(Squares(sample, Basis(span, survey.centred()), target, offset), groups, worst, refined)
-        if found is not None:
-            return found
+    survey, is_cheap = Survey(sample, span, task.bound.terms), rows * width**2 <= _CHEAP_QR
+    tries = sample.backend == "numba" and rows > 2 * width * groups.count and (refined or not is_cheap)
+    worst = _WORST_IF_CHEAP if is_cheap else worst
+    try:
+        if tries and degree <= _HIGHEST_CENTRED:
+            squares = Squares(sample, Basis(span, survey.centred()), target, offset)
+            if found := _by_products(squares, groups, worst, refined):
+                return found
+        tries = tries and degree > 1 and not is_cheap
+    except _TooTight:
+        tries = False
     squares = Squares(sample, Basis(span, survey.leja()), target, offset)
-    return (is_large and degree > 1 and _by_products(squares, groups, worst, refined)) or _by_qr(squares, groups)
+    with contextlib.suppress(_TooTight):
+        if tries and (found := _by_products(squares, groups, worst, refined)):
+            return found
+    return _by_qr(squares, groups)
+
+
+class _TooTight(Exception):
+    """Cross-products have lost the residual, as they would in any basis."""
 
 
 def _by_products(squares: Squares, groups: Groups, worst: float, refined: bool) -> Reduction | None:
-    basis, width = squares.basis, len(squares.basis) + 1
-    fused = width <= MAX_TERMS
-    if fused:
-        products = Products(
-            squares.weighted_terms(), all_pairs(basis.factors, tuple((i, width - 1) for i in range(width)))
-        )
+    width = len(squares.basis) + 1
+    products = squares.products() if width <= MAX_TERMS else None
 
-    def summarise(batch: Batch) -> Floats:
+    def sums(batch: Batch) -> Floats:
+        if products:
+            return products(batch.block, squares.parameters)
         with np.errstate(all="ignore"):
-            parts = groups.divided(batch)
-            sums = [products(part.block) if fused else ((m := squares.matrix(part)).T @ m).ravel() for part in parts]
-            return np.column_stack([sums, [part.total_weight for part in parts]])
+            return (matrix := squares.matrix(batch)).T @ matrix
 
-    totals = squares.sample.reduce(summarise, operator.add, 1 if fused else width)
-    squared = [_bordered(products.wanted(row), width) if fused else row[:-1].reshape(width, width) for row in totals]
-    factors = []
-    for matrix in squared:
-        if (found := factor_of_products(matrix, worst)) is None:
+    def summarise(batch: Batch) -> list[tuple[Floats, float]]:
+        return [(sums(part), part.total_weight) for part in groups.divided(batch)]
+
+    def merge(first: list[tuple[Floats, float]], second: list[tuple[Floats, float]]) -> list[tuple[Floats, float]]:
+        return [(a[0] + b[0], a[1] + b[1]) for a, b in zip(first, second, strict=True)]
+
+    with np.errstate(all="ignore"):
+        totals = squares.sample.reduce(summarise, merge, 1 if products else width)
+    factors, conditions = [], []
+    for total, _ in totals:
+        matrix = _bordered(products.wanted(total), width) if products else total
+        factor = factor_of_products(matrix)
+        if factor is None or not (condition := condition_of_products(factor)) <= worst:
             return None
-        if not refined and found[0][-1, -1] ** 2 < _TIGHT * matrix[-1, -1]:
-            return None
-        factors.append(found)
-    return Reduction(squares, [factor for factor, _ in factors], totals[:, -1], max(pair[1] for pair in factors))
+        if not refined and factor[-1, -1] ** 2 < _TIGHT * matrix[-1, -1]:
+            raise _TooTight
+        factors.append(factor)
+        conditions.append(condition)
+    return Reduction(squares, factors, np.array([weight for _, weight in totals]), max(conditions))
 
 
 def _bordered(sums: Floats, width: int) -> Floats:

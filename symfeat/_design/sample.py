@@ -30,9 +30,14 @@ class Batch:
     """Complete rows of positive weight."""
 
     block: Block
-    numbers: NDArray[np.intp]  # each row's place in the user's data
+    places: range | NDArray[np.intp]  # each row's place in the user's data
     weight: Floats | None
     backend: Backend
+
+    @property
+    def numbers(self) -> NDArray[np.intp]:
+        """The places as an array. Most passes never need that."""
+        return np.arange(self.places.start, self.places.stop) if isinstance(self.places, range) else self.places
 
     @property
     def weights(self) -> Floats:
@@ -47,11 +52,11 @@ class Batch:
         block = self.block.slice(rows.start, rows.stop) if isinstance(rows, slice) else self.block.take(rows)
         return Batch(block, self.numbers[rows], weight, self.backend)
 
-    def evaluate(self, terms: tuple[Node, ...], spare: int = 0) -> Floats:
-        """A column for each term, then `spare` empty ones."""
-        out = np.empty((self.block.rows, len(terms) + spare), order="F")
+    def evaluate(self, terms: tuple[Node, ...], parameters: Floats | None = None) -> Floats:
+        """A column for each term."""
+        out = np.empty((self.block.rows, len(terms)), order="F")
         if terms:
-            evaluator(terms, self.backend).fill(self.block, out)
+            evaluator(terms, self.backend).fill(self.block, out, parameters)
         return out
 
     def values(self, term: Node) -> Floats:
@@ -101,7 +106,7 @@ class Sample:
     where: Node | None = None  # of the complete rows, only those on which this is 1
     terms: int = 1  # the size of the map, which has a say in the back end
 
-    @property
+    @functools.cached_property
     def backend(self) -> Backend:
         return choose_backend(self.table.rows, self.terms)
 
@@ -154,11 +159,11 @@ class Sample:
         return self.table.scan(self.names, work, merge, min(max(_VALUES_PER_BATCH // max(width, 1), 2048), most))
 
     def _batch(self, block: Block, complete: bool) -> tuple[Batch, int]:
+        if complete and self.part is None and self.weight is None and self.where is None:
+            return Batch(block, range(block.start, block.start + block.rows), None, self.backend), 0
         numbers = np.arange(block.start, block.start + block.rows)
         if self.part is not None and not (chosen := self.part(numbers)).all():
             block, numbers = block.take(np.flatnonzero(chosen)), numbers[chosen]
-        if complete and self.weight is None and self.where is None:
-            return Batch(block, numbers, None, self.backend), 0
         keep = np.ones(block.rows, bool)
         for name in () if complete else self.names:
             missing = missing_rows(block.columns[name])

@@ -28,16 +28,30 @@ class Pivot:
     shifts: tuple[int, ...]  # for each atom of the monomial, how many of its factors may be shifted
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Span:
     atoms: tuple[Node, ...]
     polynomials: tuple[Polynomial, ...]  # one for each term
     pivots: tuple[Pivot, ...]  # lower degrees first, so that each rests only on those before it
 
+    @functools.cached_property
+    def terms(self) -> list[Polynomial]:
+        """In the order of the pivots."""
+        return [self.polynomials[pivot.term] for pivot in self.pivots]
+
+    @functools.cached_property
+    def places(self) -> dict[Monomial, int]:
+        return {pivot.monomial: i for i, pivot in enumerate(self.pivots)}
+
+    @functools.cached_property
+    def is_monomial(self) -> bool:
+        """Whether each term is its pivot's monomial and no more."""
+        return all(term == {pivot.monomial: 1} for term, pivot in zip(self.terms, self.pivots, strict=True))
+
     @property
     def constant(self) -> int | None:
         """The column that is 1, if the terms span it."""
-        return next((i for i, pivot in enumerate(self.pivots) if not pivot.monomial), None)
+        return self.places.get(())
 
     @functools.cached_property
     def degree(self) -> int:
@@ -47,6 +61,7 @@ class Span:
     def coefficient_bits(self) -> int:
         return max(int(c).bit_length() for polynomial in self.polynomials for c in polynomial.values())
 
+    @functools.cached_property
     def shift_counts(self) -> list[int]:
         counts = [0] * len(self.atoms)
         for pivot in self.pivots:

@@ -6,88 +6,118 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from symfeat._compiler.horner import nested_sum
-from symfeat._compiler.products import Pairs, Products
+from symfeat._compiler.products import DoubledProducts, Pairs, Products, all_pairs
 from symfeat._data.table import Floats
-from symfeat._design.basis import Basis, Factor
+from symfeat._design.basis import Basis
+from symfeat._design.pattern import Pattern
 from symfeat._design.sample import Batch, Sample
 from symfeat._language import nodes
-from symfeat._language.nodes import Node
+from symfeat._language.nodes import ONE, ZERO, Node, apply, parameter
 from symfeat._solvers import doubled
 from symfeat._solvers.doubled import Doubled
 
-_DOUBLED_VALUES = 1 << 15  # in one piece, so that the many temporary arrays stay in cache
+_DOUBLED_VALUES = 1 << 15  # in one piece, so that NumPy's many temporary arrays stay in cache
 
 
 @dataclass(frozen=True)
 class Squares:
-    """Fitting target - offset on the basis."""
+    """Fitting target - offset on the basis. The parameters are the basis's, the offset, and any coefficients."""
 
     sample: Sample
     basis: Basis
     target: Node
     offset: float
 
-    def matrix(self, batch: Batch) -> Floats:
-        matrix = batch.evaluate(self.basis.columns, spare=1)
-        matrix[:, -1] = batch.values(self.target) - self.offset
-        if batch.weight is not None:
-            matrix *= np.sqrt(batch.weight)[:, None]
-        return matrix
+    @functools.cached_property
+    def parameters(self) -> Floats:
+        return np.concatenate([self.basis.parameters, [self.offset]])
 
-    def weighted_terms(self) -> list[Node]:
-        """The same columns as `matrix` has."""
-        root = self.sample.root_weight
-        return [*self.basis.columns_times(root), nodes.product([root, nodes.shifted(self.target, self.offset)])]
+    @functools.cached_property
+    def _columns(self) -> tuple[Node, ...]:
+        return _weighted_columns(self.basis.pattern, self.sample.root_weight, self.target)
+
+    def matrix(self, batch: Batch) -> Floats:
+        """The basis columns and the target, times the square root of each row's weight."""
+        return batch.evaluate(self._columns, self.parameters)
+
+    def products(self) -> Products:
+        """Of the matrix's columns: the basis's square of them, and then each with the target."""
+        return _cross_products(self.basis.pattern, self._columns)
 
     def sums(self, middle: float) -> tuple[Floats, float]:
         """Of each column and of target - middle, and the latter's sum of squares."""
 
         def summarise(batch: Batch) -> Floats:
             near = batch.values(self.target) - middle
-            return batch.weights @ np.column_stack([batch.evaluate(self.basis.columns), near, near**2])
+            return batch.weights @ np.column_stack([self.basis.on(batch), near, near**2])
 
         sums = self.sample.reduce(summarise, operator.add, len(self.basis))
         return sums[:-1], float(sums[-1])
 
     def gradient(self, coefficients: Doubled) -> Floats:
         """Columns times residuals, then the residual sum of squares."""
-        *columns, target = self.weighted_terms()
-        residual = nodes.apply("+", target, nested_sum(columns, (-coefficients[0]).tolist()))
-        count = len(columns) + 1
-        products = Products([*columns, residual], Pairs.of(np.arange(count), np.full(count, count - 1)))
-        return products.wanted(self.sample.reduce(lambda batch: products(batch.block), operator.add))
+        products = _gradient(self.basis.pattern, self.sample.root_weight, self.target)
+        parameters = np.concatenate([self.parameters, coefficients[0]])
+        return products.wanted(self.sample.reduce(lambda batch: products(batch.block, parameters), operator.add))
 
     def doubled_gradient(self, coefficients: Doubled) -> Floats:
         """The same with the columns, the residuals and the sums all in double-double."""
-
-        def summarise(batch: Batch) -> Doubled:
-            atoms, target = batch.evaluate(self.basis.span.atoms), batch.values(self.target)
-            size = max(256, _DOUBLED_VALUES // len(self.basis))
-            sums: Doubled = (0.0, 0.0)
-            for rows in (slice(start, start + size) for start in range(0, len(target), size)):
-                columns = self._doubled_columns(atoms[rows])
-                fitted = doubled.multiply(columns, (-coefficients[0][:, None], -coefficients[1][:, None]))
-                residual = doubled.add(doubled.two_sum(target[rows], -self.offset), doubled.total(fitted))
-                pull = residual if batch.weight is None else doubled.multiply(residual, (batch.weight[rows], 0.0))
-                high, low = doubled.multiply(columns, pull)
-                gradient = doubled.total((high.T, low.T))
-                sums = doubled.add(sums, (np.append(gradient[0], pull[0] @ residual[0]), np.append(gradient[1], 0)))
-            return sums
-
         with np.errstate(all="ignore"):
-            gradient: Floats = self.sample.reduce(summarise, doubled.add, len(self.basis.span.atoms))[0]
-        return gradient
+            if self.sample.backend == "numpy":
+                summarise = functools.partial(self._doubled_on_numpy, coefficients)
+                return np.asarray(self.sample.reduce(summarise, doubled.add, len(self.basis.span.atoms))[0])
+            products = _doubled_gradient(self.basis.pattern, self.sample.weight, self.target)
+            parameters = -np.concatenate([self.parameters, *coefficients])
+            parameters[1 : self.basis.pattern.parameters : 2] *= -1
+            parameters[: self.basis.pattern.parameters : 2] *= self.basis.parameters[1::2]
+            return products.wanted(self.sample.reduce(lambda batch: products(batch.block, parameters), doubled.add))
+
+    def _doubled_on_numpy(self, coefficients: Doubled, batch: Batch) -> Doubled:
+        atoms, target = batch.evaluate(self.basis.span.atoms), batch.values(self.target)
+        size = max(256, _DOUBLED_VALUES // len(self.basis))
+        sums: Doubled = (0.0, 0.0)
+        for rows in (slice(start, start + size) for start in range(0, len(target), size)):
+            columns = self._doubled_columns(atoms[rows])
+            fitted = doubled.multiply(columns, (-coefficients[0][:, None], -coefficients[1][:, None]))
+            residual = doubled.add(doubled.two_sum(target[rows], -self.offset), doubled.total(fitted))
+            pull = residual if batch.weight is None else doubled.multiply(residual, (batch.weight[rows], 0.0))
+            high, low = doubled.multiply(columns, pull)
+            gradient = doubled.total((high.T, low.T))
+            sums = doubled.add(sums, (np.append(gradient[0], pull[0] @ residual[0]), np.append(gradient[1], 0)))
+        return sums
 
     def _doubled_columns(self, atoms: Floats) -> Doubled:
-        @functools.cache
-        def scaled(factor: Factor) -> Doubled:
-            atom, (point, exponent) = factor
-            high, low = doubled.two_sum(atoms[:, atom], -point)
-            return high * 2.0**exponent, low * 2.0**exponent
-
+        pattern, (points, scales) = self.basis.pattern, self.basis.parameters.reshape(-1, 2).T[:, :, None]
+        shifted = doubled.two_sum(atoms.T[[atom for atom, _ in pattern.factors]], -points)
+        factors = list(zip(shifted[0] * scales, shifted[1] * scales, strict=True))
         one: Doubled = np.ones(len(atoms)), np.zeros(len(atoms))
-        columns = self.basis.built(
-            one, lambda so_far, f: scaled(f) if so_far is one else doubled.multiply(so_far, scaled(f))
-        )
+        columns = pattern.built(one, lambda p, f: factors[f] if p is one else doubled.multiply(p, factors[f]))
         return np.array([high for high, _ in columns]), np.array([low for _, low in columns])
+
+
+@functools.lru_cache(maxsize=32)
+def _weighted_columns(pattern: Pattern, root: Node, target: Node) -> tuple[Node, ...]:
+    return (*pattern.columns(root), nodes.product([root, apply("-", target, parameter(pattern.parameters))]))
+
+
+@functools.lru_cache(maxsize=32)
+def _cross_products(pattern: Pattern, columns: tuple[Node, ...]) -> Products:
+    return Products(columns, all_pairs(pattern.factors_of, tuple((i, len(columns) - 1) for i in range(len(columns)))))
+
+
+@functools.lru_cache(maxsize=32)
+def _gradient(pattern: Pattern, root: Node, target: Node) -> Products:
+    *columns, weighted_target = _weighted_columns(pattern, root, target)
+    fitted = pattern.nested([parameter(pattern.parameters + 1 + i) for i in range(len(columns))])
+    residual, count = apply("-", weighted_target, nodes.product([root, fitted])), len(columns) + 1
+    return Products([*columns, residual], Pairs.of(np.arange(count), np.full(count, count - 1)))
+
+
+@functools.lru_cache(maxsize=32)
+def _doubled_gradient(pattern: Pattern, weight: str | None, target: Node) -> DoubledProducts:
+    """The offset and the coefficients, high parts and then low, are given negated."""
+    columns, first = pattern.dotted_columns(), pattern.parameters
+    pairs = (node for i, column in enumerate(columns * 2, 1) for node in (parameter(first + i), column))
+    residual = apply("dot", parameter(first), ONE, target, *pairs)
+    pull = residual if weight is None else apply("dot", ZERO, nodes.column(weight), residual)
+    return DoubledProducts([*columns, residual], pull)

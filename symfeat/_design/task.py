@@ -1,12 +1,13 @@
 """Features, data and a target as the user gives them, checked and put together."""
 
 import dataclasses
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from symfeat._compiler.evaluator import map_size
+from symfeat._compiler.evaluator import map_size, used_by
 from symfeat._compiler.inputs import Inputs
 from symfeat._data.adapters import as_column, as_table, is_lazy
 from symfeat._data.table import Labels, Table
@@ -132,7 +133,7 @@ class Task:
 
     @property
     def ranges(self) -> dict[str, tuple[float, float]]:
-        used, ranges = nodes.input_names(self.bound.terms), self.sample.census.ranges
+        used, ranges = used_by(self.bound.terms), self.sample.census.ranges
         return {name: ranges[name] for name in used if name in ranges and name not in self.bound.inputs.levels}
 
 
@@ -144,7 +145,7 @@ def numeric_range(sample: Sample, target: Target) -> tuple[float, float]:
             "use Logistic() for classes, or convert it, with NaN for a missing value."
         )
     low, high = sample.census.ranges.get(target.node.value, (-np.inf, np.inf))
-    if np.isfinite([low, high]).all():
+    if math.isfinite(low) and math.isfinite(high):
         return low, high
 
     def extremes(batch: Any) -> tuple[float, float]:

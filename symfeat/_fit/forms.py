@@ -1,6 +1,7 @@
 """A solution in the solver's basis, written out in each form that a formula can take."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,21 +9,13 @@ import numpy as np
 
 from symfeat._data.table import Floats
 from symfeat._design.basis import Basis
+from symfeat._errors import DataError
 from symfeat._formula.sums import Score, Sum, Tolerance, leading_weight, measured
 from symfeat._language.nodes import Node
+from symfeat._language.printing import text
 from symfeat._solvers.problem import Exact, terms_in, to_floats
 
-
-def stable_sum(basis: Basis, weights: Sequence[Exact], coefficients: Sequence[Exact]) -> Sum:
-    """What to predict from: centred powers, which are quicker and shorter, unless they cancel much more."""
-    centred = basis.centred
-    if centred is basis:
-        return _unscaled_sum(basis, coefficients)
-    simpler = _unscaled_sum(centred, centred.from_terms(weights))
-    with np.errstate(all="ignore"):
-        # No column of the solver's basis passes 1.
-        cancels = not np.abs(simpler.weights) @ centred.peaks() <= 16 * np.abs(to_floats(coefficients)).sum()
-    return _unscaled_sum(basis, coefficients) if cancels else simpler
+_SAFE_EXPONENT = 200  # no coefficient is so large that this power of two could make it overflow
 
 
 def _unscaled_sum(basis: Basis, coefficients: Sequence[Exact]) -> Sum:
@@ -35,12 +28,35 @@ class Forms:
     terms: tuple[Node, ...]
     basis: Basis
     weights: Sequence[Exact]
-    stable: Sum
     effects: Floats | None  # a change d in the basis coefficients moves the fit by the norm of effects @ d, or of d
     tolerance: Tolerance
     boundary_share: float | None = None  # of the tolerance, if the score's zero is a decision boundary
 
-    def __call__(self) -> Score:
+    @functools.cached_property
+    def stable(self) -> Sum:
+        """What to predict from: centred powers, which are quicker and shorter, unless they cancel much more."""
+        basis, centred, coefficients = self.basis, self.basis.centred, self.basis.from_terms(self.weights)
+        if centred is basis:
+            return _unscaled_sum(basis, coefficients)
+        simpler = _unscaled_sum(centred, centred.from_terms(self.weights))
+        with np.errstate(all="ignore"):
+            # No column of the solver's basis passes 1.
+            cancels = not np.abs(simpler.weights) @ centred.peaks() <= 16 * np.abs(to_floats(coefficients)).sum()
+        return _unscaled_sum(basis, coefficients) if cancels else simpler
+
+    def rounded_weights(self) -> Floats:
+        """As doubles, once it is sure that doubles can hold them and the stable form."""
+        values = to_floats(self.weights)
+        sizes = zip(self.weights, np.abs(values).tolist(), strict=True)
+        lost = [i for i, (weight, size) in enumerate(sizes) if weight and not 1e-308 < size < np.inf]
+        if lost or (max(self.basis.exponents) > _SAFE_EXPONENT and not np.isfinite(self.stable.weights).all()):
+            raise DataError(
+                f"The weight of {text(self.terms[lost[0] if lost else -1])} is beyond the range of floating point. "
+                "Change the units of the inputs, or wrap them in scale()."
+            )
+        return values
+
+    def score(self) -> Score:
         ranking = [pivot.term for pivot in self.basis.span.pivots]
         in_basis = np.eye(len(ranking)) if self.effects is None else self.effects
         ways = [

@@ -1,7 +1,7 @@
 """What both classifiers start from and end with."""
 
 import dataclasses
-from fractions import Fraction
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,8 @@ from symfeat._design.reduction import reduce_rows
 from symfeat._design.sample import Sample
 from symfeat._design.task import Task
 from symfeat._errors import DataError
-from symfeat._fit.forms import Forms, stable_sum
+from symfeat._fit.forms import Forms
 from symfeat._fit.shared import (
-    checked_weights,
     estimated_terms,
     fitted_on,
     with_vc_bound,
@@ -26,15 +25,15 @@ from symfeat._model.fitted import Fitted, Linear, Uncertainty
 from symfeat._model.report import Report
 from symfeat._solvers.least_squares import solve
 from symfeat._solvers.methods import Logistic, Perceptron
-from symfeat._solvers.problem import Exact, Triangle
+from symfeat._solvers.problem import Exact, Triangle, exact
 
 
 class Frame:
     """The basis made orthonormal on the weighted rows: coefficients = whitening @ coordinates."""
 
-    def __init__(self, task: Task, sample: Sample) -> None:
+    def __init__(self, task: Task, classes: Classes, sample: Sample) -> None:
         """`sample` is the rows to fit. The model is scored on all the task's."""
-        self.task, self.classes = task, Classes.of(task.sample, task.target)
+        self.task, self.classes, self.sample = task, classes, sample
         found = reduce_rows(dataclasses.replace(task, sample=sample), ZERO, 0.0)
         self.basis, self.triangle = found.squares.basis, Triangle.from_qr(found.factors[0])
         self.solution = solve(self.triangle, self.basis.noise)
@@ -44,7 +43,7 @@ class Frame:
             raise DataError("Every term is 0 on every row. Add a term that varies, or keep the intercept.")
 
     def weights(self, coordinates: Floats) -> list[Exact]:
-        return self.basis.to_terms([Fraction(value) for value in (self.whitening @ coordinates).tolist()])
+        return self.basis.to_terms([exact(value) for value in (self.whitening @ coordinates).tolist()])
 
     def fitted(
         self,
@@ -52,23 +51,14 @@ class Frame:
         weights: list[list[Exact]],
         allowed: float,
         amounts: Floats,
-        uncertainty: Uncertainty | None,
+        uncertainty: Callable[[], Uncertainty] | None,
         **more: Any,
     ) -> Fitted:
         """`allowed` is how far a printed score may be from the fitted one, on any training row."""
         task, basis, census = self.task, self.basis, self.task.sample.census
-        stable = tuple(stable_sum(basis, row, basis.from_terms(row)) for row in weights)
         tolerance, share = Tolerance(allowed, 1e-7 * allowed, 1), 1.0 if len(weights) == 1 else None
-        body = Linear(
-            np.array([checked_weights(task, *pair) for pair in zip(weights, stable, strict=True)]),
-            stable,
-            tuple(
-                Forms(task.bound.terms, basis, *pair, None, tolerance, share)
-                for pair in zip(weights, stable, strict=True)
-            ),
-            amounts,
-            uncertainty,
-        )
+        forms = tuple(Forms(task.bound.terms, basis, row, None, tolerance, share) for row in weights)
+        body = Linear(np.array([form.rounded_weights() for form in forms]), forms, amounts, uncertainty)
         draft = fitted_on(
             task, method, body, Report(rows=census.rows, dropped=census.dropped), classes=self.classes.labels, **more
         )

@@ -1,9 +1,9 @@
 """Logistic regression from start to finish."""
 
 import dataclasses
+import functools
 import math
 import operator
-from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
@@ -12,22 +12,21 @@ from symfeat._compiler.horner import nested_sum
 from symfeat._data.table import Floats
 from symfeat._design.classes import Classes
 from symfeat._design.likelihood import Likelihood
-from symfeat._design.sample import Sample
 from symfeat._design.task import Task
 from symfeat._errors import DataError, collected_warnings, warn
 from symfeat._fit.frame import Frame
 from symfeat._fit.shared import (
     SHRINKAGE_NOTE,
     penalties,
-    term_factor,
+    uncertainty,
     warn_redundant,
 )
 from symfeat._language.nodes import ONE, Node, apply, number
-from symfeat._model.fitted import Fitted, Linear, Uncertainty
+from symfeat._model.fitted import Fitted, Linear
 from symfeat._solvers import logistic
 from symfeat._solvers.logistic import Penaliser, Point
 from symfeat._solvers.methods import Logistic
-from symfeat._solvers.problem import Exact
+from symfeat._solvers.problem import Exact, exact
 
 MAX_UNKNOWNS = 10_000
 
@@ -63,6 +62,7 @@ def _contrasts(classes: int, method: Logistic) -> Floats:
 class _Attempt(NamedTuple):
     fitted: Fitted
     body: Linear
+    classes: Classes
     warnings: list[str]
     is_flat: bool
 
@@ -71,14 +71,15 @@ class _Attempt(NamedTuple):
         (l1, l2), weights = self.body.penalties, self.body.weights
         return (self.fitted.report.nll or 0.0) + float(np.sum(l1 * np.abs(weights) + l2 * weights**2 / 2))
 
-    def unsure(self, target: Node, margin: float) -> Node:
+    def unsure(self, margin: float) -> Node:
         """1 on the rows whose own class does not win by the margin."""
         score = nested_sum(self.body.stable[0].terms, self.body.stable[0].weights)
-        return apply("<", apply("*", score, Classes(self.fitted.classes, target).sign), number(margin))
+        return apply("<", apply("*", score, self.classes.sign), number(margin))
 
 
 def fit_logistic(task: Task, method: Logistic) -> Fitted:
-    best = _attempt(task, task.sample, method, None)
+    classes = Classes.of(task.sample, task.target)
+    best = _attempt(Frame(task, classes, task.sample), method, None)
     for _ in range(_ATTEMPTS if len(best.fitted.classes) == 2 and method.solver == "newton" else 0):
         better = _without_certain_rows(task, method, best) if best.is_flat else None
         if better is None:
@@ -96,7 +97,7 @@ def _without_certain_rows(task: Task, method: Logistic, start: _Attempt) -> _Att
 
     So fit without such rows, taking back any that the new fit is not certain of.
     """
-    kept, rows = start.unsure(task.target.node, _SURE), -1
+    kept, rows = start.unsure(_SURE), -1
     attempt = None
     for _ in range(_ATTEMPTS):
         sample = dataclasses.replace(task.sample, where=kept)
@@ -106,27 +107,34 @@ def _without_certain_rows(task: Task, method: Logistic, start: _Attempt) -> _Att
             same_terms = method.penalised or attempt.fitted.report.parameters == start.fitted.report.parameters
             return attempt if same_terms and attempt.objective <= start.objective * (1 + 1e-9) else None
         try:
-            attempt, rows = _attempt(task, sample, method, start.body.penalties), sample.census.rows
+            attempt, rows = (
+                _attempt(Frame(task, start.classes, sample), method, start.body.penalties),
+                sample.census.rows,
+            )
         except DataError:
             return None
-        kept = apply("max", kept, attempt.unsure(task.target.node, _CERTAIN))
+        kept = apply("max", kept, attempt.unsure(_CERTAIN))
     return None
 
 
-def _attempt(task: Task, sample: Sample, method: Logistic, amounts: Floats | None) -> _Attempt:
+def _attempt(frame: Frame, method: Logistic, amounts: Floats | None) -> _Attempt:
     with collected_warnings() as warnings:
-        fitted, result = _fitted(task, sample, method, amounts)
+        fitted, result = _fitted(frame, method, amounts)
     assert isinstance(fitted.body, Linear)
     assert result.hessian is not None
     curvatures = np.linalg.eigvalsh(result.hessian)
     return _Attempt(
-        fitted, fitted.body, warnings, result.outcome != "separable" and curvatures[0] < _FLAT * curvatures[-1]
+        fitted,
+        fitted.body,
+        frame.classes,
+        warnings,
+        result.outcome != "separable" and curvatures[0] < _FLAT * curvatures[-1],
     )
 
 
-def _fitted(task: Task, sample: Sample, method: Logistic, given: Floats | None) -> tuple[Fitted, logistic.Result]:
+def _fitted(frame: Frame, method: Logistic, given: Floats | None) -> tuple[Fitted, logistic.Result]:
     """`given` is the penalties on each term, if they have been worked out already."""
-    frame = Frame(task, sample)
+    task = frame.task
     basis, census, contrasts = frame.basis, task.sample.census, _contrasts(len(frame.classes.labels), method)
     count, (width, rank) = contrasts.shape[1], frame.whitening.shape
     if count * rank > MAX_UNKNOWNS:
@@ -146,7 +154,7 @@ def _fitted(task: Task, sample: Sample, method: Logistic, given: Floats | None) 
         )
     else:
         warn_redundant(task, basis, frame.estimated)
-    loss = Likelihood(sample, basis, frame.classes, contrasts, frame.whitening, frame.solution.condition > 1e3)
+    loss = Likelihood(frame.sample, basis, frame.classes, contrasts, frame.whitening, frame.solution.condition > 1e3)
     result = _minimised(loss, Point(np.zeros(count * rank), [0] * (count * width)), method, penaliser)
     notes = [_TROUBLE[result.outcome]] if result.outcome in _TROUBLE else []
     for note in notes:
@@ -169,15 +177,13 @@ def _fitted(task: Task, sample: Sample, method: Logistic, given: Floats | None) 
         [bool(w or not l1) for w, l1 in zip(row, amounts[0], strict=True)] if method.penalised else frame.estimated
         for row in weights
     ]
-    of_weights = [term_factor(basis, *pair) for pair in zip(factors, kept, strict=True)]
-    uncertainty = Uncertainty(basis.columns, np.vstack(list(factors)), np.vstack(of_weights))
     # A probability moves by at most a quarter of its score's error, or half of the largest among several scores.
     fitted = frame.fitted(
         method,
         weights,
         0.0196 if count == 1 else 0.0098,
         amounts,
-        uncertainty,
+        functools.partial(uncertainty, basis, list(factors), kept),
         history=result.history,
         notes=tuple(notes),
     )
@@ -213,12 +219,12 @@ def _by_class(
     if len(contrasts) == 2:
         return solved, factors
     weights = [
-        [sum(map(operator.mul, map(Fraction, row), column)) for column in zip(*solved, strict=True)]
+        [sum(map(operator.mul, map(exact, row), column)) for column in zip(*solved, strict=True)]
         for row in contrasts.tolist()
     ]
     if method.l1 and not method.penalize_constant and ONE in task.bound.terms:
         at = task.bound.terms.index(ONE)
-        mean = Fraction(sum(row[at] for row in weights)) / len(weights)
+        mean = exact(sum(row[at] for row in weights)) / len(weights)
         for row in weights:
             row[at] -= mean
     return weights, np.tensordot(contrasts, factors, 1)

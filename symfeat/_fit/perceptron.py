@@ -8,6 +8,7 @@ import numpy as np
 
 from symfeat._compiler.perceptron import run_perceptron
 from symfeat._data.table import Floats
+from symfeat._design.classes import Classes
 from symfeat._design.sample import Batch
 from symfeat._design.task import Task
 from symfeat._errors import DataError, warn
@@ -22,7 +23,7 @@ MAX_PERCEPTRON_VALUES = 200_000_000
 
 
 def fit_perceptron(task: Task, method: Perceptron) -> Fitted:
-    frame, census = Frame(task, task.sample), task.sample.census
+    frame, census = Frame(task, Classes.of(task.sample, task.target), task.sample), task.sample.census
     if len(frame.classes.labels) > 2:
         raise DataError(f"A perceptron separates two classes, not {len(frame.classes.labels)}. Use Logistic().")
     if census.rows * len(frame.basis) > MAX_PERCEPTRON_VALUES:
@@ -34,7 +35,7 @@ def fit_perceptron(task: Task, method: Perceptron) -> Fitted:
     unit = math.sqrt(census.weight)  # which gives every column a mean square of 1
 
     def rows(batch: Batch) -> list[Floats]:
-        values = batch.evaluate(frame.basis.columns) @ (frame.whitening * unit)
+        values = frame.basis.on(batch) @ (frame.whitening * unit)
         return [np.vstack([values.T, 2.0 * frame.classes.indices(batch) - 1, batch.weights])]
 
     table = np.hstack(task.sample.reduce(rows, operator.add, len(frame.basis)))

@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import math
 from dataclasses import dataclass
-from fractions import Fraction
 
 import numpy as np
 
@@ -17,30 +16,29 @@ from symfeat._design.scoring import residuals
 from symfeat._design.squares import Squares
 from symfeat._design.task import Task, numeric_range
 from symfeat._errors import DataError, counted, warn
-from symfeat._fit.forms import Forms, stable_sum
+from symfeat._fit.forms import Forms
 from symfeat._fit.shared import (
     SHRINKAGE_NOTE,
-    checked_weights,
     estimated_terms,
     fitted_on,
     penalties,
-    term_factor,
+    uncertainty,
     warn_doubtful,
     warn_redundant,
     with_vc_bound,
 )
 from symfeat._formula.sums import Tolerance
 from symfeat._language.nodes import ONE
-from symfeat._model.fitted import Fitted, Linear, Uncertainty
+from symfeat._model.fitted import Fitted, Linear
 from symfeat._model.report import Report, explained, gaussian_nll
 from symfeat._solvers.least_squares import Solution, refine, solve
 from symfeat._solvers.methods import LeastSquares, Method, Sparse
 from symfeat._solvers.penalised import solve_penalised
-from symfeat._solvers.problem import Exact, Triangle, to_floats
+from symfeat._solvers.problem import Exact, Triangle, combined, exact, to_float, to_floats
 from symfeat._solvers.sparse import select_terms
 
 # Rows times terms: below the first, double-double refinement costs nothing; above the second, too much.
-_ALWAYS_DOUBLED, _NEVER_DOUBLED = 5e4, 2e7
+_ALWAYS_DOUBLED, _NEVER_DOUBLED = 2e5, 2e7
 
 
 @dataclass(frozen=True)
@@ -76,7 +74,7 @@ class Reduced:
 
     def with_offset(self, weights: list[Exact]) -> list[Exact]:
         """The weights for the target itself, from those for the target less its offset."""
-        offset, terms = Fraction(self.squares.offset), self.task.bound.terms
+        offset, terms = exact(self.squares.offset), self.task.bound.terms
         return [weight + offset if term is ONE else weight for weight, term in zip(weights, terms, strict=True)]
 
     @functools.cached_property
@@ -96,6 +94,7 @@ class Reduced:
 @dataclass(frozen=True)
 class Estimate:
     weights: list[Exact]
+    coefficients: Floats  # on the basis, for the target less its offset
     factor: Floats  # of the basis coefficients' covariance, at unit noise
     squares: float
     parameters: float
@@ -129,7 +128,7 @@ def fit_sparse(task: Task, method: Sparse) -> Fitted:
 
 def _sparse_terms(reduced: Reduced, method: Sparse) -> list[int]:
     terms, census = reduced.task.bound.terms, reduced.task.sample.census
-    size = math.sqrt(reduced.triangle.residual(np.zeros(len(terms)))) + abs(reduced.squares.offset) * census.weight**0.5
+    size = math.sqrt(reduced.triangle.size) + abs(reduced.squares.offset) * census.weight**0.5
     chosen = select_terms(
         reduced.triangle,
         reduced.basis.expansion,
@@ -146,20 +145,22 @@ def _sparse_terms(reduced: Reduced, method: Sparse) -> list[int]:
 
 def _ordinary(reduced: Reduced) -> Estimate:
     basis = reduced.basis
-    solution = _refined(reduced, solve(reduced.triangle, basis.noise))
+    rough = solve(reduced.triangle, basis.noise)
+    solution = _refined(reduced, rough)
     high, low = (part.tolist() for part in solution.coefficients)
-    weights = reduced.with_offset(basis.to_terms([Fraction(a) + Fraction(b) for a, b in zip(high, low, strict=True)]))
-    # What is left of a true zero after double-double refinement is given as zero.
-    limits = basis.rows_to_terms(np.full((len(basis), 1), 1e-28 * max(map(abs, high))), absolute=True)[:, 0]
-    weights = [
-        0 if size < limit else w for w, size, limit in zip(weights, abs(to_floats(weights)), limits, strict=True)
-    ]
+    weights = reduced.with_offset(basis.to_terms([exact(a) + exact(b) for a, b in zip(high, low, strict=True)]))
+    if _is_doubled(reduced, rough):  # what is left of a true zero after double-double refinement is given as zero
+        noise = 1e-28 * max(map(abs, high))
+        sizes = zip(weights, basis.term_sizes(), strict=True)
+        weights = [0 if abs(to_float(weight)) < noise * size else weight for weight, size in sizes]
     estimated = estimated_terms(basis, solution.independent)
     if any(weight for weight, is_kept in zip(weights, estimated, strict=True) if not is_kept):
         return _refitted_without_redundant(reduced, estimated)
     if all(estimated):
         warn_doubtful(reduced.task, basis, solution)
-    return Estimate(weights, solution.inverse_factor, solution.residual, sum(estimated), estimated)
+    return Estimate(
+        weights, solution.coefficients[0], solution.inverse_factor, solution.residual, sum(estimated), estimated
+    )
 
 
 def _refitted_without_redundant(reduced: Reduced, estimated: list[bool]) -> Estimate:
@@ -175,15 +176,26 @@ def _refitted_without_redundant(reduced: Reduced, estimated: list[bool]) -> Esti
     for column in range(len(kept)):
         shares = dict(zip(kept, smaller.basis.to_terms([int(i == column) for i in range(len(kept))]), strict=True))
         moved[:, column] = to_floats(reduced.basis.from_terms([shares.get(i, 0) for i in range(len(weights))]))
-    return Estimate(weights, moved @ estimate.factor, estimate.squares, estimate.parameters, estimated)
+    return Estimate(
+        weights,
+        moved @ estimate.coefficients,
+        moved @ estimate.factor,
+        estimate.squares,
+        estimate.parameters,
+        estimated,
+    )
+
+
+def _is_doubled(reduced: Reduced, solution: Solution) -> bool:
+    values = reduced.task.sample.census.rows * len(reduced.basis)
+    delicate = solution.residual < 1e-12 * reduced.triangle.size or solution.condition > 1e4
+    return values <= _ALWAYS_DOUBLED or (delicate and values <= _NEVER_DOUBLED)
 
 
 def _refined(reduced: Reduced, solution: Solution) -> Solution:
     """As much refinement as can matter. On noisy, well-conditioned large data that is none."""
-    values = reduced.task.sample.census.rows * len(reduced.basis)
-    size = reduced.triangle.residual(np.zeros(len(reduced.basis)))
-    delicate = solution.residual < 1e-12 * size or solution.condition > 1e4
-    if values <= _ALWAYS_DOUBLED or (delicate and values <= _NEVER_DOUBLED):
+    size = reduced.triangle.size
+    if _is_doubled(reduced, solution):
         # What a step leaves undone is this share of it, so a step below the floor is the last that could matter.
         share = min(1.0, 1e-15 * max(solution.condition, 1.0) ** 2)
         floor = max(1e-20 * math.sqrt(solution.residual) / share, 1e-26 * math.sqrt(size))
@@ -201,10 +213,12 @@ def _penalised(reduced: Reduced, method: LeastSquares) -> Estimate:
     if not solution.converged:
         warn("The penalised fit has not converged, so its weights are approximate. Try standardize=True.")
     shrunk = triangle.factor @ solution.inverse_factor
+    coefficients = to_floats(combined(basis.expansion, solution.weights, len(basis)))
     return Estimate(
         reduced.with_offset(solution.weights),
+        coefficients,
         solution.inverse_factor @ shrunk.T,
-        triangle.residual(to_floats(basis.from_terms(solution.weights))),
+        triangle.residual(coefficients),
         float(np.sum(shrunk**2)),
         [bool(weight or not amount) for weight, amount in zip(solution.weights, l1, strict=True)],
         (SHRINKAGE_NOTE,),
@@ -214,29 +228,23 @@ def _penalised(reduced: Reduced, method: LeastSquares) -> Estimate:
 
 def _fitted(reduced: Reduced, estimate: Estimate, method: Method) -> Fitted:
     task, basis, census = reduced.task, reduced.basis, reduced.task.sample.census
-    weights = estimate.weights
-    coefficients = basis.from_terms(weights)
-    stable = stable_sum(basis, weights, coefficients)
     total, has_constant = reduced.variation
-    total = total if has_constant else reduced.triangle.residual(np.zeros(len(basis)))
+    total = total if has_constant else reduced.triangle.size
     report = regression_report(task, estimate.squares, total, estimate.parameters, has_constant)
-    if reduced.signs:
-        scorer = functools.partial(Batch.evaluate, terms=(nested_sum(stable.terms, stable.weights),))
-        report = dataclasses.replace(
-            report, error_rate=residuals(task.sample, scorer, task.target.node, 0.0).error_rate
-        )
-    is_classifier = report.error_rate is not None
-    if is_classifier:
-        report = with_vc_bound(report, sum(estimate.estimated) if estimate.penalties is None else len(basis))
     effects = reduced.triangle.factor / math.sqrt(census.weight)
-    tolerance = _tolerance(reduced, estimate, to_floats(coefficients))
-    factor = estimate.factor * (report.sigma or 0.0)
+    forms = Forms(task.bound.terms, basis, estimate.weights, effects, _tolerance(reduced, estimate))
+    weights = forms.rounded_weights()
+    if reduced.signs:
+        scorer = functools.partial(Batch.evaluate, terms=(nested_sum(forms.stable.terms, forms.stable.weights),))
+        if (error_rate := residuals(task.sample, scorer, task.target.node, 0.0).error_rate) is not None:
+            dimension = sum(estimate.estimated) if estimate.penalties is None else len(basis)
+            report = with_vc_bound(dataclasses.replace(report, error_rate=error_rate), dimension)
+            forms = dataclasses.replace(forms, boundary_share=0.1)
     body = Linear(
-        checked_weights(task, weights, stable)[None],
-        (stable,),
-        (Forms(task.bound.terms, basis, weights, stable, effects, tolerance, 0.1 if is_classifier else None),),
+        weights[None],
+        (forms,),
         np.zeros((2, len(basis))) if estimate.penalties is None else estimate.penalties,
-        Uncertainty(basis.columns, factor, term_factor(basis, factor, estimate.estimated)),
+        functools.partial(uncertainty, basis, [estimate.factor * (report.sigma or 0.0)], [estimate.estimated]),
     )
     return fitted_on(task, method, body, report, variance=estimate.squares / census.rows, notes=estimate.notes)
 
@@ -260,10 +268,12 @@ def regression_report(task: Task, squares: float, total: float, parameters: floa
     )
 
 
-def _tolerance(reduced: Reduced, estimate: Estimate, coefficients: Floats) -> Tolerance:
+def _tolerance(reduced: Reduced, estimate: Estimate) -> Tolerance:
     """5% of the residual RMS; or 1e-9 of the target's spread, or the rounding floor, if that is more."""
     sample, factor = reduced.task.sample, reduced.triangle.factor
-    spread = math.sqrt(reduced.variation[0])
+    spread, coefficients = math.sqrt(reduced.variation[0]), estimate.coefficients.copy()
+    if reduced.squares.offset:
+        coefficients[reduced.basis.span.constant] += reduced.squares.offset
     floor = max(1e-9 * spread, 1e-14 * float(np.linalg.norm(factor, axis=0) @ np.abs(coefficients)) / 2)
     # Rows of small weight count for little here, but the formula should serve them too.
     margin = (0.98 if sample.weight is None else 0.25) / math.sqrt(sample.census.weight)

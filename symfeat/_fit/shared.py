@@ -11,15 +11,14 @@ from symfeat._data.table import Floats
 from symfeat._design.basis import Basis
 from symfeat._design.task import Task
 from symfeat._errors import DataError, counted, listing, warn
-from symfeat._formula.sums import Sum
 from symfeat._language import nodes
 from symfeat._language.nodes import ONE, Node
 from symfeat._language.printing import text, texts
-from symfeat._model.fitted import Fitted, Kernel, Linear
+from symfeat._model.fitted import Fitted, Kernel, Linear, Uncertainty
 from symfeat._model.report import Report
 from symfeat._solvers.least_squares import Solution
 from symfeat._solvers.methods import Method, Penalty
-from symfeat._solvers.problem import Exact, Expansion, terms_in, to_floats
+from symfeat._solvers.problem import Expansion, terms_in
 
 MAX_PENALISED_TERMS = 5_000
 SHRINKAGE_NOTE = "The penalty shrinks the weights. Standard errors give their scatter, and leave out that bias."
@@ -89,18 +88,8 @@ def warn_doubtful(task: Task, basis: Basis, solution: Solution) -> None:
         )
 
 
-def checked_weights(task: Task, weights: Sequence[Exact], stable: Sum) -> Floats:
-    values = to_floats(weights)
-    lost = [i for i, weight in enumerate(weights) if weight and not 1e-308 < abs(values[i]) < np.inf]
-    if lost or not np.isfinite(stable.weights).all():
-        raise DataError(
-            f"The weight of {text(task.bound.terms[lost[0] if lost else -1])} is beyond the range of floating point. "
-            "Change the units of the inputs, or wrap them in scale()."
-        )
-    return values
-
-
-def term_factor(basis: Basis, factor: Floats, estimated: Sequence[bool]) -> Floats:
-    converted = basis.rows_to_terms(factor)
-    converted[~np.array(estimated)] = np.nan
-    return converted
+def uncertainty(basis: Basis, factors: Sequence[Floats], estimated: Sequence[Sequence[bool]]) -> Uncertainty:
+    """From a factor of the covariance of each score's coefficients, and which of its weights were estimated."""
+    of_weights = np.vstack([basis.rows_to_terms(factor) for factor in factors])
+    of_weights[~np.ravel(estimated)] = np.nan
+    return Uncertainty(basis.columns, np.vstack(factors), of_weights)

@@ -24,7 +24,8 @@ class Node:
 
     - "number": `value`, never negative; "constant": the name in `value`; "input": the column named `value`;
     - "label": the text in `value`, which stands only to the right of == or !=;
-    - "dot": args[0] + args[1]*args[2] + args[3]*args[4] + ..., in any order of summation. Users cannot write it.
+    - "dot": args[0] + args[1]*args[2] + args[3]*args[4] + ..., in any order of summation;
+    - "parameter": the number at the place `value` among those given at run time. Users can write neither of these.
     """
 
     __slots__ = ("__weakref__", "args", "constant", "op", "size", "value")
@@ -91,6 +92,10 @@ def constant(name: str) -> Node:
 
 def column(name: str) -> Node:
     return _node("input", value=name)
+
+
+def parameter(place: int) -> Node:
+    return _node("parameter", value=place)
 
 
 def label(text: str) -> Node:

@@ -1,7 +1,9 @@
 """Everything that a fit leaves behind, as plain values."""
 
+import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Protocol
 
 from symfeat._data.table import Floats, Label
 from symfeat._design.binding import Bound
@@ -24,15 +26,32 @@ class Uncertainty:
     of_weights: Floats  # NaN in the row of a weight that was not estimated
 
 
+class Writer(Protocol):
+    """One score. It may put off the work until it is asked."""
+
+    @property
+    def stable(self) -> Sum:
+        """What predictions are computed from."""
+
+    def score(self) -> Score: ...
+
+
 @dataclass(frozen=True)
 class Linear:
     """One score, or one for each of more than two classes."""
 
     weights: Floats  # a row for each score
-    stable: tuple[Sum, ...]  # what predictions are computed from
-    forms: tuple[Callable[[], Score], ...]  # put off until the formula is asked for
+    forms: tuple[Writer, ...]
     penalties: Floats  # rows l1 and l2, with a column for each term
-    uncertainty: Uncertainty | None
+    find_uncertainty: Callable[[], Uncertainty] | None
+
+    @property
+    def stable(self) -> tuple[Sum, ...]:
+        return tuple(form.stable for form in self.forms)
+
+    @functools.cached_property
+    def uncertainty(self) -> Uncertainty | None:
+        return None if self.find_uncertainty is None else self.find_uncertainty()
 
 
 @dataclass(frozen=True)

@@ -85,7 +85,7 @@ class Model:
             lines = classifier_lines(fitted.target, fitted.classes, isinstance(self.method, Logistic))
         else:
             lines = regression_lines(fitted.target)
-        return Formula(lines, tuple(form() for form in self._linear.forms), fitted.bound.inputs)
+        return Formula(lines, tuple(form.score() for form in self._linear.forms), fitted.bound.inputs)
 
     @property
     def _linear(self) -> Linear:
@@ -107,7 +107,7 @@ class Model:
         return Predictor(self._fitted)
 
     def _on_rows(self, data: Any, work: Callable[[Block], Any]) -> Any:
-        return self._fitted.bound.inputs.map_rows(as_table(data), self._predictor.used, work)
+        return self._fitted.bound.inputs.map_rows(as_table(data), self._predictor.used, work, guarded=True)
 
     def _scores(self, data: Any) -> Floats:
         scores: Floats = self._on_rows(data, self._predictor.scores)
@@ -123,9 +123,9 @@ class Model:
         return self._decided(self._predictor.scores(block))
 
     def _decided(self, scores: Floats) -> NDArray[Any]:
-        classes = self.classes
-        if classes is None:
+        if not self._fitted.classes:
             return scores[:, 0]
+        classes = np.array(self._fitted.classes)
         labels, unknown = classes[decided(scores)], np.isnan(scores).any(axis=1)
         blank: Any = None if classes.dtype.kind == "U" else np.nan
         return np.where(unknown, blank, labels) if unknown.any() else labels

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from symfeat._compiler.bytecode import NOT_FINITE, OUTSIDE
 from symfeat._compiler.evaluator import Backend, choose_backend, evaluator, map_size
 from symfeat._compiler.horner import nested_sum, with_missing
+from symfeat._compiler.machine.bytecode import NOT_FINITE, OUTSIDE
 from symfeat._compiler.shortcut import Shortcut
 from symfeat._data.table import Block, Floats, Labels, missing_rows
 from symfeat._design.sample import Batch
@@ -29,7 +29,10 @@ class Predictor:
         self._fitted, body = fitted, fitted.body
         self.used = nodes.input_names(fitted.bound.terms)
         outputs = body.terms if isinstance(body, Kernel) else [nested_sum(s.terms, s.weights) for s in body.stable]
-        self._outputs = tuple(with_missing(output, fitted.bound.terms) for output in outputs[:1]) + tuple(outputs[1:])
+        self._outputs = (
+            fitted.bound.inputs.guard(with_missing(outputs[0], fitted.bound.terms), self.used),
+            *outputs[1:],
+        )
         self._inputs = nodes.input_names(self._outputs)
         ranges = [fitted.ranges.get(name, (-np.inf, np.inf)) for name in self._inputs]
         self._limits = np.array([_far(*ends) for ends in ranges], np.float64).reshape(-1, 2)
@@ -50,6 +53,8 @@ class Predictor:
         """A column for each score."""
         run = evaluator(self._outputs, self._backend(block.rows))
         outputs, found = run.watched(block, self._limits)
+        if found & NOT_FINITE:
+            block = self._fitted.bound.inputs.checked(block)
         scores = self._finished(outputs)
         for name in self._inputs if found & OUTSIDE else ():
             if name in self._fitted.ranges and not isinstance(values := block.columns[name], Labels):

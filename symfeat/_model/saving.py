@@ -136,11 +136,12 @@ def _fitted(content: dict[str, Any]) -> Fitted:
         spread = content["uncertainty"]
         body = Linear(
             _array(content["weights"]).reshape(len(scores), len(content["terms"])),
-            tuple(score.stable for score in scores),
-            tuple(functools.partial(_same, score) for score in scores),
+            tuple(map(_Saved, scores)),
             _array(content["penalties"]),
             spread
-            and Uncertainty(terms(spread["columns"]), _array(spread["of_columns"]), _array(spread["of_weights"])),
+            and functools.partial(
+                Uncertainty, terms(spread["columns"]), _array(spread["of_columns"]), _array(spread["of_weights"])
+            ),
         )
     inputs, target, method = content["inputs"], content["target"], dict(content["method"])
     levels = {name: tuple(known) for name, known in inputs["levels"].items()}
@@ -163,5 +164,9 @@ def _array(values: list[Any]) -> Floats:
     return np.array(values, np.float64)
 
 
-def _same(score: Score) -> Score:
-    return score
+class _Saved:
+    def __init__(self, score: Score) -> None:
+        self._score, self.stable = score, score.stable
+
+    def score(self) -> Score:
+        return self._score

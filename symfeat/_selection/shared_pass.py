@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -65,8 +64,8 @@ class SharedPass:
             # These are well enough conditioned to be merged as cross-products, which is quicker.
             squares = [factor.T @ factor for factor in self._factors]
             parts = [range(len(squares)), *(groups for groups, _ in self._folds.splits())]
-            found = [factor_of_products(sum((squares[i] for i in part), 0.0 * squares[0]), math.inf) for part in parts]
-            if len(whole := [pair[0] for pair in found if pair]) == len(parts):
+            found = [factor_of_products(sum((squares[i] for i in part), 0.0 * squares[0])) for part in parts]
+            if len(whole := [factor for factor in found if factor is not None]) == len(parts):
                 return whole[0], whole[1:]
         before = list(itertools.accumulate(self._factors, upper_factor))
         if self._folds.in_time_order:

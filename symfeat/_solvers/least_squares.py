@@ -11,25 +11,31 @@ from symfeat._solvers.doubled import Doubled
 from symfeat._solvers.problem import Floats, Triangle
 
 _NOISE_MARGIN = 32
+_SMALL = 32  # columns
 
 
-def factor_of_products(products: Floats, worst: float) -> tuple[Floats, float] | None:
-    """The R of [columns, target] from their cross-products, and the condition of those, unless it is too high."""
-    norms = np.sqrt(products.diagonal()[:-1])
-    if not (np.isfinite(products).all() and norms.all()):
+def factor_of_products(products: Floats) -> Floats | None:
+    """The R of [columns, target] from their cross-products, unless the columns are dependent."""
+    raised, target = products.copy(), float(products[-1, -1])
+    raised[-1, -1] = 2 * target + 1  # so that a perfect fit does not fail
+    if not np.isfinite(raised).all():
         return None
-    scaled = products[:-1, :-1] / norms / norms[:, None]
     try:
-        factor = np.linalg.cholesky(scaled).T.astype(np.float64, copy=False)
+        factor = np.linalg.cholesky(raised).T.astype(np.float64, copy=False)
     except np.linalg.LinAlgError:
         return None
-    inverse = _inverse(factor)
-    condition = _largest_eigenvalue(factor) * _largest_eigenvalue(inverse)
-    if not condition <= worst:
-        return None
-    factor, projection = factor * norms, inverse.T @ (products[:-1, -1] / norms)
-    leftover = max(float(products[-1, -1] - projection @ projection), 0.0)
-    return np.block([[factor, projection[:, None]], [np.zeros(len(factor)), leftover**0.5]]), condition
+    factor[-1, -1] = max(target - float(factor[:-1, -1] @ factor[:-1, -1]), 0.0) ** 0.5
+    return factor
+
+
+def condition_of_products(factor: Floats) -> float:
+    """Of the columns' cross-products, roughly, once each column has the length 1."""
+    columns = factor[:-1, :-1]
+    scaled = columns / np.sqrt(np.einsum("ij,ij->j", columns, columns))
+    if len(scaled) <= _SMALL:
+        values = np.linalg.eigvalsh(scaled.T @ scaled).tolist()
+        return float(values[-1] / values[0]) if values[0] > 0 else np.inf
+    return _largest_eigenvalue(scaled) * _largest_eigenvalue(_inverse(scaled))
 
 
 def _largest_eigenvalue(root: Floats) -> float:
@@ -42,7 +48,7 @@ def _largest_eigenvalue(root: Floats) -> float:
 
 
 def _inverse(upper: Floats) -> Floats:
-    if len(upper) <= 32:
+    if len(upper) <= _SMALL:
         # With nothing to pivot this is back substitution, and it spares a small fit the import of SciPy.
         return np.linalg.inv(upper).astype(np.float64, copy=False)
     from scipy.linalg.lapack import dtrtri

@@ -6,13 +6,12 @@ curves by at most 1/2 in any direction.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from fractions import Fraction
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from symfeat._solvers.penalised import solve_penalised
-from symfeat._solvers.problem import Exact, Expansion, Floats, Triangle, combined, to_floats, upper_factor
+from symfeat._solvers.problem import Exact, Expansion, Floats, Triangle, combined, exact, to_floats, upper_factor
 
 Outcome = Literal["converged", "separable", "nearly separable", "stopped"]
 
@@ -74,7 +73,7 @@ def _between(start: Point, end: Point, share: float, penaliser: Penaliser | None
         return end
     if penaliser is None or start.weights is None or end.weights is None:
         return Point(start.coordinates + share * (end.coordinates - start.coordinates))
-    return penaliser.point([a + Fraction(share) * (b - a) for a, b in zip(start.weights, end.weights, strict=True)])
+    return penaliser.point([a + exact(share) * (b - a) for a, b in zip(start.weights, end.weights, strict=True)])
 
 
 def _is_separated(loss: Loss, history: Sequence[float], penaliser: Penaliser | None) -> bool:

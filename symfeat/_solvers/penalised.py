@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Context, Decimal, getcontext, localcontext
-from fractions import Fraction
 
 import numpy as np
 
 from symfeat._errors import SymfeatError
 from symfeat._solvers.active_set import ActiveSet, Numbers, minimise
-from symfeat._solvers.problem import Exact, Expansion, Floats, Triangle
+from symfeat._solvers.problem import Exact, Expansion, Floats, Triangle, exact
 from symfeat._solvers.scaled import RANK_TOLERANCE, ScaledBasis, ScaledTerms, to_decimal, to_decimals
 
 _RESIDUAL_DIGITS = 50
@@ -178,4 +177,4 @@ def _scaled_weights(terms: ScaledTerms, weights: Sequence[Exact]) -> Numbers:
 
 
 def _as_written(terms: ScaledTerms, weights: Numbers) -> list[Exact]:
-    return [Fraction(weight) if weight else 0 for weight in weights * terms.weight_units]
+    return [exact(weight) if weight else 0 for weight in weights * terms.weight_units]

@@ -1,15 +1,18 @@
 """A least-squares problem reduced to a triangle, and how its well-conditioned basis relates to the user's terms."""
 
+import functools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from fractions import Fraction
+from decimal import Decimal
 from typing import TypeAlias
 
 import numpy as np
+from gmpy2 import mpq
 from numpy.typing import NDArray
 
 Floats: TypeAlias = NDArray[np.float64]
-Exact: TypeAlias = Fraction | int
+# GMP's rationals are many times as fast as Python's, and mix with them. With a float they would round: use `exact`.
+Exact: TypeAlias = mpq | int
 
 # Term j is the sum over i of expansion[j][i] times basis column i. Up to the order of the terms it is triangular.
 Expansion: TypeAlias = Sequence[Mapping[int, Exact]]
@@ -30,6 +33,11 @@ class Triangle:
         leftover = float(augmented[columns, columns]) if len(augmented) > columns else 0.0
         return cls(augmented[:columns, :columns], augmented[:columns, columns], leftover * leftover)
 
+    @functools.cached_property
+    def size(self) -> float:
+        """The target's own sum of squares."""
+        return float(self.projection @ self.projection) + self.leftover
+
     def residual(self, coefficients: Floats) -> float:
         return float(np.sum((self.factor @ coefficients - self.projection) ** 2)) + self.leftover
 
@@ -37,6 +45,10 @@ class Triangle:
 def upper_factor(*blocks: Floats) -> Floats:
     """The R of the QR of some rows. Given two such factors, it merges them."""
     return np.asarray(np.linalg.qr(blocks[0] if len(blocks) == 1 else np.vstack(blocks), mode="r"))
+
+
+def exact(value: "float | Decimal | Exact") -> Exact:
+    return mpq(*value.as_integer_ratio())
 
 
 def to_float(value: Exact) -> float:

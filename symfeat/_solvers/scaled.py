@@ -14,7 +14,7 @@ _SLICE_BITS, _SLICES = 19, 4
 
 
 def to_decimal(value: Exact) -> Decimal:
-    return Decimal(value.numerator) / value.denominator
+    return Decimal(int(value.numerator)) / int(value.denominator)
 
 
 def to_decimals(values: Floats) -> Numbers:

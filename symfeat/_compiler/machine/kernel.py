@@ -8,12 +8,12 @@ from typing import Any
 
 import numba
 
-from symfeat._compiler import steps
-from symfeat._compiler.bytecode import (
+from symfeat._compiler.machine import steps
+from symfeat._compiler.machine.bytecode import (
     BLOCK,
-    CALL,
     DOT,
     DOT_LANES,
+    DOUBLED_LANES,
     LOAD,
     NOT_FINITE,
     OUTSIDE,
@@ -24,25 +24,38 @@ from symfeat._compiler.bytecode import (
     WATCH,
     WIDEN,
 )
-from symfeat._compiler.steps import DOUBLES, INT, INTEGERS, LINE
+from symfeat._compiler.machine.lanes import LINE
+from symfeat._compiler.machine.steps import DOUBLES, INT, INTEGERS
 
 _BLOCK_WORDS, _BLOCK_BYTES = sum(BLOCK), 8 * BLOCK[0] * BLOCK[1] * SUM_LANES
+_DOUBLED_BYTES = 8 * 2 * DOUBLED_LANES
 
 
 def _walk(
-    header: Any, registers: Any, sources: Any, base: int, rows: int, out: int, out_stride: int, mode: int, limits: Any
+    header: Any,
+    registers: Any,
+    mode: int,
+    base: int,
+    constants: Any,
+    sources: Any,
+    start: int,
+    stop: int,
+    out: int,
+    out_stride: int,
+    limits: Any,
 ) -> int:
     """`sources` has each input's distance from `base` and its stride. Returns what WATCH has found."""
-    code, length, constants = steps.integers((header[0],)), header[1], steps.pointer((header[2],))
-    tile, pace, inputs = header[3], header[4], header[5]
-    start, found = 0, 0
-    while start < rows:
-        count = tile if start + tile < rows else rows - start
+    code, length, tile, pace, inputs = steps.integers((header[0],)), header[1], header[2], header[3], header[4]
+    low_parts, found = header[5], 0  # where the second bank of registers starts, if the code is doubled
+    for place in range(low_parts):
+        registers[low_parts + place] = 0.0
+    while start < stop:
+        count = tile if start + tile < stop else stop - start
         padded = (count + DOT_LANES - 1) & -DOT_LANES
         at, ahead = 0, 0
         while at < length:
             # Ask for the next tile's inputs a little at a time, so that memory works while the arithmetic does.
-            if ahead < tile and start + tile < rows:
+            if ahead < tile and start + tile < stop:
                 for source in range(inputs):
                     address, step = sources[2 * source], 8 * sources[2 * source + 1]
                     if source == 0 or address - sources[2 * source - 2] != 8 or source & 7 == 0:
@@ -89,15 +102,19 @@ def _walk(
                 for register in range(second if count < padded else 0):
                     for row in range(count, padded):
                         registers[register * tile + row] = 0.0
-                for block in range(first):
-                    sums = steps.pointer((out + block * _BLOCK_BYTES,))
-                    steps.add_block((code, at + 3 + block * _BLOCK_WORDS, registers, sums, padded))
-                at += 3 + first * _BLOCK_WORDS
-            elif op == CALL:
-                steps.call((first, registers, constants, padded))
                 at += 3
+                for block in range(first):
+                    if low_parts:
+                        sums = steps.pointer((out + block * _DOUBLED_BYTES,))
+                        steps.add_doubled((code, at, registers, low_parts, sums, padded))
+                    else:
+                        steps.add_block((code, at, registers, steps.pointer((out + block * _BLOCK_BYTES,)), padded))
+                    at += 2 if low_parts else _BLOCK_WORDS
             elif op == DOT:
-                steps.dot((code, at, registers, constants, padded))
+                if low_parts:
+                    steps.doubled_dot((code, at, registers, low_parts, constants, padded))
+                else:
+                    steps.dot((code, at, registers, constants, padded))
                 at += 5 + 2 * (code[at + 3] + code[at + 4])
             else:
                 steps.elementwise((code, at, registers, constants, padded))
@@ -109,5 +126,5 @@ def _walk(
 
 
 def compile_kernel() -> Any:
-    signature = INT(INTEGERS, DOUBLES, INTEGERS, INT, INT, INT, INT, INT, DOUBLES)
+    signature = INT(INTEGERS, DOUBLES, INT, INT, DOUBLES, INTEGERS, INT, INT, INT, INT, DOUBLES)
     return numba.cfunc(signature, error_model="numpy", boundscheck=False)(_walk)

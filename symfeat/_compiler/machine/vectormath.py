@@ -5,8 +5,9 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 
-from symfeat._compiler.angles import reduced
-from symfeat._compiler.lanes import ROUNDER, Lanes, Operand
+from symfeat._compiler.machine.angles import reduced
+from symfeat._compiler.machine.lanes import ROUNDER, Lanes, Operand
+from symfeat._compiler.program import WAVES
 from symfeat._language.functions import COMPARISONS
 
 # Each constant as a sum of doubles, largest first.
@@ -150,7 +151,7 @@ def _comparison(op: str, a: Lanes, b: Lanes) -> Lanes:
 
 
 # An operation that is not here goes to the C library's function of the same name.
-ROUTINES: dict[str, Callable[..., Lanes | list[Lanes]]] = {
+_ROUTINES: dict[str, Callable[..., Lanes]] = {
     "neg": operator.neg,
     "+": operator.add,
     "-": operator.sub,
@@ -170,5 +171,12 @@ ROUTINES: dict[str, Callable[..., Lanes | list[Lanes]]] = {
     "log10": lambda x: _log_in_base(x, _LOG10_2, _LOG10_E),
     "softplus": lambda x: (x > 0).choose(x, 0) + log1p(exp(-abs(x))),
     **{op: functools.partial(_comparison, op) for op in COMPARISONS},
-    **{routine.__name__: routine for routine in (sincos, exp, expm1, log, log1p, tanh, sinh, cosh, sigmoid, cbrt, mod)},
+    **{routine.__name__: routine for routine in (exp, expm1, log, log1p, tanh, sinh, cosh, sigmoid, cbrt, mod)},
 }
+
+
+def computed(op: str, first: Lanes, *rest: Lanes) -> list[Lanes]:
+    """An operation's result. Either of sin and cos gives both, as they share nearly all their work."""
+    if op in WAVES:
+        return sincos(first)
+    return [_ROUTINES[op](first, *rest) if op in _ROUTINES else first.libm(op, *rest)]

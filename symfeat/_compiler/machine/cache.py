@@ -24,7 +24,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def native(name: str, build: Callable[[], Any], sources: Sequence[str], parameters: str) -> Callable[..., int]:
-    """The numba cfunc that `build` compiles from the modules `sources`. It takes 64-bit "i"ntegers and "d"oubles."""
+    """The numba cfunc that `build` compiles from the files `sources`. It takes 64-bit "i"ntegers and "d"oubles."""
     with _lock:
         if name not in _loaded:
             address, engine = _load(name, build, sources)
@@ -64,8 +64,9 @@ def _load(name: str, build: Callable[[], Any], sources: Sequence[str]) -> tuple[
 
     machine = _machine()
     key = hashlib.sha256(f"{_host()} {llvm.llvm_version_info}".encode())
-    for source in sources:
-        key.update((Path(__file__).parent / f"{source}.py").read_bytes())
+    for pattern in sources:
+        for source in sorted(Path(__file__).parents[2].glob(pattern)):
+            key.update(source.read_bytes())
     folder = Path(os.environ.get("SYMFEAT_CACHE_DIR") or platformdirs.user_cache_dir("symfeat"))
     path = folder / f"{name}-{key.hexdigest()[:24]}.bin"
 

@@ -10,11 +10,20 @@ from typing import Any, TypeAlias
 from llvmlite import ir
 
 DOUBLE, INTEGER = ir.DoubleType(), ir.IntType(64)
+LINE = 8  # doubles in a cache line
 
 # Adding this rounds a double to a whole number, and leaves that number in the low bits.
 ROUNDER = 1.5 * 2.0**52
 
 Operand: TypeAlias = "Lanes | float"
+
+
+def fetch(builder: Any, pointer: Any, cache: int) -> None:
+    """Ask for a line of memory to be brought into the first or second cache. Any address is safe."""
+    word = ir.IntType(32)
+    signature = ir.FunctionType(ir.VoidType(), [pointer.type, word, word, word])
+    function = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=signature)
+    builder.call(function, [pointer, word(0), word(4 - cache), word(1)])
 
 
 def _binary(on_doubles: str, on_integers: str, reflected: bool = False) -> Callable[["Lanes", Operand], "Lanes"]:
@@ -36,10 +45,46 @@ class Lanes:
         return cls(builder, builder.load(address, align=8))
 
     @classmethod
-    def spread(cls, builder: Any, scalar: Any, count: int) -> "Lanes":
+    def filled(cls, builder: Any, number: float, count: int) -> "Lanes":
+        return cls(builder, ir.VectorType(DOUBLE, count)(None)).like(number)
+
+    @classmethod
+    def spread(cls, builder: Any, pointer: Any, offset: Any, count: int) -> "Lanes":
+        """One double from memory, in every lane."""
+        scalar = builder.load(builder.gep(pointer, [offset]))
         blank = ir.Constant(ir.VectorType(DOUBLE, count), ir.Undefined)
         first = builder.insert_element(blank, scalar, INTEGER(0))
         return cls(builder, builder.shuffle_vector(first, blank, ir.VectorType(ir.IntType(32), count)(None)))
+
+    @classmethod
+    def gather(cls, builder: Any, first: Any, stride: Any, count: int) -> "Lanes":
+        vector = ir.VectorType(DOUBLE, count)(None)
+        for i in range(count):
+            scalar = builder.load(builder.gep(first, [builder.mul(stride, INTEGER(i))]))
+            vector = builder.insert_element(vector, scalar, INTEGER(i))
+        return cls(builder, vector)
+
+    @classmethod
+    def gather_two(cls, builder: Any, first: Any, stride: Any, count: int) -> list["Lanes"]:
+        """Two neighbouring columns of a row-major matrix, for half the loads."""
+        rows = [cls.load(builder, first, builder.mul(stride, INTEGER(i)), 2) for i in range(count)]
+        even, odd = (cls.joined(rows[parity::2]) for parity in (0, 1))
+        return [even.picked([i // 2 * 2 + side + i % 2 * count for i in range(count)], odd) for side in (0, 1)]
+
+    @staticmethod
+    def joined(parts: Sequence["Lanes"]) -> "Lanes":
+        while len(parts) > 1:
+            parts = [a.picked(range(2 * a.count), b) for a, b in zip(parts[::2], parts[1::2], strict=True)]
+        return parts[0]
+
+    @property
+    def count(self) -> int:
+        return int(self.value.type.count)
+
+    def picked(self, places: Sequence[int], other: "Lanes | None" = None) -> "Lanes":
+        """The lanes at these places, counting on into `other`."""
+        mask = ir.VectorType(ir.IntType(32), len(places))(list(places))
+        return Lanes(self.builder, self.builder.shuffle_vector(self.value, (other or self).value, mask))
 
     def store(self, pointer: Any, offset: Any, align: int = 8) -> Any:
         address = self.builder.bitcast(self.builder.gep(pointer, [offset]), self.value.type.as_pointer())
@@ -80,22 +125,30 @@ class Lanes:
 
     def choose(self, yes: Operand, no: Operand) -> "Lanes":
         """Of a mask: doubles from `yes` where it is true, and from `no` elsewhere."""
-        doubles = Lanes(self.builder, ir.VectorType(DOUBLE, self.value.type.count)(None))
+        doubles = Lanes.filled(self.builder, 0, self.count)
         return Lanes(self.builder, self.builder.select(self.value, doubles.like(yes).value, doubles.like(no).value))
 
     def bits(self) -> "Lanes":
-        return Lanes(self.builder, self.builder.bitcast(self.value, ir.VectorType(INTEGER, self.value.type.count)))
+        return Lanes(self.builder, self.builder.bitcast(self.value, ir.VectorType(INTEGER, self.count)))
 
     def doubles(self) -> "Lanes":
-        return Lanes(self.builder, self.builder.bitcast(self.value, ir.VectorType(DOUBLE, self.value.type.count)))
+        return Lanes(self.builder, self.builder.bitcast(self.value, ir.VectorType(DOUBLE, self.count)))
+
+    def narrowed(self, combine: Callable[["Lanes", "Lanes"], "Lanes"], count: int) -> "Lanes":
+        """Fewer lanes, by combining halves."""
+        lanes = self
+        while (half := lanes.count // 2) >= count:
+            lanes = combine(lanes.picked(range(half)), lanes.picked(range(half, 2 * half)))
+        return lanes
 
     def folded(self, combine: Callable[["Lanes", "Lanes"], "Lanes"]) -> Any:
-        """One scalar from all the lanes, by combining halves."""
-        lanes, builder = self, self.builder
-        while (half := lanes.value.type.count // 2) > 0:
-            masks = (ir.VectorType(ir.IntType(32), half)(list(range(at, at + half))) for at in (0, half))
-            lanes = combine(*(Lanes(builder, builder.shuffle_vector(lanes.value, lanes.value, mask)) for mask in masks))
-        return builder.extract_element(lanes.value, INTEGER(0))
+        """One scalar from all the lanes."""
+        return self.builder.extract_element(self.narrowed(combine, 1).value, INTEGER(0))
+
+    def any(self) -> Any:
+        """Of a mask: one truth value."""
+        packed = self.builder.bitcast(self.value, ir.IntType(self.count))
+        return self.builder.icmp_unsigned("!=", packed, packed.type(0))
 
     def fma(self, factor: Operand, addend: Operand) -> "Lanes":
         """self*factor + addend, rounded once."""
@@ -113,32 +166,23 @@ class Lanes:
         function = module.globals.get(name) or ir.Function(
             module, ir.FunctionType(DOUBLE, [DOUBLE] * (1 + len(others))), name
         )
-        return self.each(lambda builder, *scalars: [builder.call(function, scalars)], *others)[0]
+        return self.each(function, *others)[0]
 
-    def each(self, emit: Callable[..., list[Any]], *others: "Lanes") -> list["Lanes"]:
-        """Scalar code, one lane at a time."""
-        from numba.core import cgutils  # fused sums use this class too, and have no other need of numba
-
-        builder, kind = self.builder, self.value.type
-
-        def slot() -> Any:
-            return builder.bitcast(cgutils.alloca_once(builder, kind), DOUBLE.as_pointer())
-
-        operands = [slot() for _ in range(1 + len(others))]
-        for operand, place in zip((self, *others), operands, strict=True):
-            operand.store(place, INTEGER(0))
-        with cgutils.for_range(builder, INTEGER(kind.count)) as loop:
-            scalars = emit(builder, *(builder.load(builder.gep(place, [loop.index])) for place in operands))
-            results = [cgutils.alloca_once(builder, ir.ArrayType(DOUBLE, kind.count)) for _ in scalars]
-            for scalar, result in zip(scalars, results, strict=True):
-                builder.store(scalar, builder.gep(result, [INTEGER(0), loop.index]))
-        return [Lanes.load(builder, builder.bitcast(r, DOUBLE.as_pointer()), INTEGER(0), kind.count) for r in results]
+    def each(self, function: Any, *others: "Lanes") -> list["Lanes"]:
+        """A scalar function of the module, called on one lane at a time. It returns a double or a structure of them."""
+        builder, returned = self.builder, function.function_type.return_type
+        vectors = [self.value.type(None)] * (1 if returned == DOUBLE else len(returned))
+        for lane in map(INTEGER, range(self.count)):
+            result = builder.call(function, [builder.extract_element(x.value, lane) for x in (self, *others)])
+            for i, vector in enumerate(vectors):
+                scalar = result if returned == DOUBLE else builder.extract_value(result, i)
+                vectors[i] = builder.insert_element(vector, scalar, lane)
+        return [Lanes(builder, vector) for vector in vectors]
 
     def rarely(self, usual: Sequence["Lanes"], rare: Callable[[], Sequence["Lanes"]]) -> list["Lanes"]:
         """Of a mask that is seldom true: `rare()` where it is, at no cost where no lane needs it."""
         builder, before = self.builder, self.builder.block
-        packed = builder.bitcast(self.value, ir.IntType(self.value.type.count))
-        with builder.if_then(builder.icmp_unsigned("!=", packed, packed.type(0)), likely=False):
+        with builder.if_then(self.any(), likely=False):
             mended = [self.choose(new, old) for new, old in zip(rare(), usual, strict=True)]
             after = builder.block
         results = [builder.phi(old.value.type) for old in usual]

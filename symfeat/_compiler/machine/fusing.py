@@ -1,0 +1,85 @@
+"""When a program is given machine code of its own. That changes no result, only the time taken."""
+
+import functools
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from symfeat._compiler.program import FIXED, Instruction, Program
+from symfeat._compiler.signature import Signature
+from symfeat._data.table import Floats
+from symfeat._language.functions import ARITHMETIC, COMPARISONS
+
+if TYPE_CHECKING:
+    from symfeat._compiler.machine.fused import Fused
+
+# A compile takes 20 to 300 ms. So it waits until a program has shown that it is much used, or for one huge call.
+_ROWS_DONE, _CALL_SHARE = 1_000_000, 1 / 16
+_MOST_STEPS = 2000  # more outgrow the instruction cache
+_MOST_OUTPUTS, _DEEPEST = 16, 100
+_STEPS_PER_FUNCTION = 25  # such as sin or exp
+_SIMPLE = {*ARITHMETIC, *COMPARISONS, "input", "dot", "abs", "sqrt", "sign", "min", "max", "where"} - {"**"}
+
+
+class Fusing:
+    def __init__(self, program: Program, signature: Signature) -> None:
+        self._program, self._signature = program, signature
+        self._rows_done, self._is_due = 0, False
+        self._last: dict[object, Fused] = {}
+
+    def expect(self, rows: int) -> None:
+        counted = self._rows_done + rows * _CALL_SHARE
+        self._is_due = self._is_due or (counted >= _ROWS_DONE and counted >= self._rows_needed)
+        self._rows_done += rows
+
+    def code_for(self, sources: NDArray[np.int64]) -> "Fused | None":
+        """For inputs at these addresses and strides, once it is due."""
+        if not self._is_due:
+            return None
+        from symfeat._compiler.machine.fused import fuse, layout
+
+        key = layout(sources.reshape(-1, 2).tolist())
+        if (code := self._last.get(key)) is None:
+            code = fuse(self._shape, key, self._lanes)
+            self._last = {key: code}
+        return code
+
+    @property
+    def _lanes(self) -> int:
+        """More rows at a time hide latency and share each weight, until the values no longer fit in registers."""
+        steps = sum(self._steps)
+        return 4 if steps > 300 else 16 if steps < 25 and len(self._signature.inputs) == 1 else 8
+
+    @functools.cached_property
+    def _steps(self) -> tuple[int, int]:
+        """In simple operations, and in functions."""
+        working = [step for step in self._program.instructions if step.op not in FIXED]
+        simple = sum(max(len(step.args) // 2, 1) for step in working if step.op in _SIMPLE)
+        return simple, _STEPS_PER_FUNCTION * sum(step.op not in _SIMPLE for step in working)
+
+    @functools.cached_property
+    def _rows_needed(self) -> float:
+        """Fusing saves the loads and stores between steps, which count for little inside a function."""
+        depths: list[int] = []
+        for step in self._program.instructions:
+            depths.append(1 + max((depths[arg] for arg in step.args), default=0))
+        if sum(self._steps) > _MOST_STEPS or len(self._program.outputs) > _MOST_OUTPUTS or max(depths) > _DEEPEST:
+            return math.inf
+        return _ROWS_DONE * sum(self._steps) / self._steps[0] if self._signature.inputs else math.inf
+
+    @functools.cached_property
+    def constants(self) -> Floats:
+        """At the places of the instructions."""
+        codes, steps = self._signature.codes, self._program.instructions
+        return np.array([codes[s.value] if s.op == "label" else s.value if s.op == "number" else 0.0 for s in steps])
+
+    @functools.cached_property
+    def _shape(self) -> Program:
+        places = {name: i for i, name in enumerate(self._signature.inputs)}
+        steps = (
+            Instruction(op, args, places[value] if op == "input" else None)
+            for op, args, value in self._program.instructions
+        )
+        return Program(tuple(steps), self._program.outputs)

@@ -1,0 +1,109 @@
+"""The tuned back end: hands bytecode and the addresses of arrays to the kernel."""
+
+import ctypes
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from symfeat._compiler.machine.bytecode import BLOCK, DOUBLED_LANES, SUM_LANES, Bytecode, assemble
+from symfeat._compiler.machine.cache import native
+from symfeat._compiler.machine.fusing import Fusing
+from symfeat._compiler.program import lower
+from symfeat._compiler.signature import Signature
+from symfeat._data.table import Floats
+from symfeat._language.nodes import Node
+
+_SOURCES = ("_compiler/machine/*.py", "_compiler/program.py", "_language/functions.py", "_solvers/doubled.py")
+
+_per_thread = threading.local()
+
+
+def _compiled() -> object:
+    from symfeat._compiler.machine.kernel import compile_kernel
+
+    return compile_kernel()
+
+
+def address(array: NDArray[Any]) -> int:
+    try:
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]  # quickest, if allowed
+    except (TypeError, ValueError):
+        return array.ctypes.data
+
+
+def _sources(columns: Sequence[Floats]) -> NDArray[np.int64]:
+    """Each column's address and stride."""
+    return np.array([number for column in columns for number in (column.ctypes.data, column.strides[0] // 8)], np.int64)
+
+
+def _registers(size: int) -> int:
+    """This thread's scratch space, on a cache line. It is kept, as fresh pages would cost more than a small job."""
+    if getattr(_per_thread, "size", -1) < size:
+        _per_thread.memory, _per_thread.size = np.empty(size + 8), size
+        _per_thread.address = (address(_per_thread.memory) + 63) & -64
+    start: int = _per_thread.address
+    return start
+
+
+class Plan:
+    """Bytecode as the kernel takes it."""
+
+    def __init__(self, bytecode: Bytecode, inputs: int) -> None:
+        self._kernel = native("kernel", _compiled, _SOURCES, "i" * 11)
+        self._bytecode, bank = bytecode, bytecode.registers * bytecode.tile
+        self._low_parts = bank * bytecode.doubled
+        numbers = [address(bytecode.code), len(bytecode.code), bytecode.tile, bytecode.pace, inputs, self._low_parts]
+        self._header = np.array(numbers, np.int64)
+        self._header_at, self._scratch = address(self._header), bank + self._low_parts
+        self.constants_at = address(bytecode.constants)
+
+    def run(self, *arguments: int) -> int:
+        """The kernel, with all but its first two arguments."""
+        return self._kernel(self._header_at, _registers(self._scratch), *arguments)
+
+    def on_columns(self, columns: Sequence[Floats], rows: int, out: Floats, parameters: Floats | None) -> None:
+        constants, sources = self._bytecode.constants, _sources(columns)
+        if parameters is not None:
+            constants, (places, numbers) = constants.copy(), self._bytecode.parameters
+            constants[places] = parameters[numbers]
+        self.run(0, 0, address(constants), address(sources), 0, rows, out.ctypes.data, out.strides[-1] // 8, 0)
+
+
+class Tuned:
+    def __init__(self, terms: Sequence[Node], signature: Signature) -> None:
+        program = lower(terms)
+        self.plan = Plan(assemble(program, signature), len(signature.inputs))
+        self.fusing = Fusing(program, signature)
+
+    def fill(self, columns: Sequence[Floats], out: Floats, parameters: Floats | None = None) -> None:
+        """`out` must have contiguous columns, and each of `columns` at least its rows."""
+        self.plan.on_columns(columns, len(out), out, parameters)
+
+    def filler(self, columns: Sequence[Floats], out: Floats, mode: int, limits: Floats) -> Callable[[int, int], int]:
+        """`fill` for the rows from a start to a stop. A call hardly holds the GIL, so threads seldom wait for it."""
+        sources, plan = _sources(columns), self.plan
+        fused, output = self.fusing.code_for(sources), (out.ctypes.data, out.strides[-1] // 8, address(limits))
+
+        def fill(start: int, stop: int, _alive: object = columns) -> int:
+            if fused is not None and stop - start >= fused.least_rows:
+                return fused.run(address(self.fusing.constants), address(sources), start, stop, *output)
+            return plan.run(mode, 0, plan.constants_at, address(sources), start, stop, *output)
+
+        return fill
+
+
+class TunedSums:
+    """Sums over the rows of products of terms, in the given blocks. The terms never leave the cache."""
+
+    def __init__(self, terms: Sequence[Node], signature: Signature, blocks: NDArray[np.intp], doubled: bool) -> None:
+        self._plan = Plan(assemble(lower(terms), signature, blocks=blocks, doubled=doubled), len(signature.inputs))
+        self._shape = (len(blocks), 2, DOUBLED_LANES) if doubled else (len(blocks) * BLOCK[0] * BLOCK[1], SUM_LANES)
+
+    def __call__(self, columns: Sequence[Floats], rows: int, parameters: Floats) -> Floats:
+        """Each sum in several parts, along the last axis. Doubled, it has a row of high parts and one of low parts."""
+        parts = np.zeros(self._shape)
+        self._plan.on_columns(columns, rows, parts, parameters)
+        return parts

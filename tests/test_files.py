@@ -1,5 +1,6 @@
 """Reading delimited files as people save them, and writing results."""
 
+import csv
 import errno
 import gzip
 import io
@@ -524,3 +525,30 @@ def test_savetxt_keeps_its_names(read):
     assert columns(read("# x y z\n1 2 3\n")) == {"x": [1], "y": [2], "z": [3]}
     assert read(saved.getvalue(), header=False).names == ("x1", "x2")
     assert read("# my data\nx y\n1 2\n3 4\n").names == ("x", "y")
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("before", [2, 3000])
+@pytest.mark.parametrize(
+    ("header", "row", "stray"),
+    [
+        ("x,g,y", "1,a,1", '2,"b,2\n3,c,3\n\n4,d",4'),
+        ("x,y,g", "1,,a", '2,,"\n3,3,"'),
+        ("g;x", "a;1", '"b;2\nc";3'),
+        ("x,g,", "1,a,", '2,"b,\n3,c",'),
+    ],
+)
+def test_stray_quotes_that_join_rows_give_one_warning(read, header, row, stray, before, line_end):
+    content = "\n".join([header, *[row] * before, stray, row, stray, row, ""]).replace("\n", line_end)
+    first, last = before + 2, before + 2 + stray.count("\n")
+    with pytest.warns(sf.SymfeatWarning, match=f"join lines {first} to {last} ") as caught:
+        found = values(read(content), "x")
+    assert len(caught) == 1
+    records = csv.DictReader(io.StringIO(content, newline=""), delimiter=header[1])
+    assert found == [float(record["x"]) for record in records]
+
+
+@pytest.mark.parametrize("note", ["two\nlines", "1 Main St\nSpringfield, 12345", "a, b\nc, d", "1,5"])
+def test_a_cell_of_several_lines_is_no_cause_for_a_warning(read, note):
+    frame = pd.DataFrame({"x": range(1000), "note": ["plain", note] * 500})
+    assert columns(read(frame.to_csv(index=False), text=["note"])) == frame.to_dict("list")

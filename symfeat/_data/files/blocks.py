@@ -1,6 +1,6 @@
 """The rows of one text file or worksheet, in blocks. DuckDB reads what it can, and `Layout.rows` the rest."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 from typing import Any
@@ -72,8 +72,24 @@ def _fast_blocks(layout: Layout, file: TextFile, fields: Mapping[int, Field]) ->
         # With one column, DuckDB gives a row for a blank line too.
         rows = f"{cells(header=layout.has_header)} WHERE {is_row if layout.width == 1 else 'true'}"
         filled = f"CASE WHEN {is_row} THEN 1 ELSE 0 END::DOUBLE AS filled"
-        query = f"SELECT {selected}, {filled} FROM (SELECT *, {numbers} FROM {rows})"
-        yield from _without_padding(duck.batches(connection, query, block_rows(len(fields))), fields)
+        query = f"SELECT {selected}, {filled}, {_spanning(columns, file)} FROM (SELECT *, {numbers} FROM {rows})"
+        batches = duck.batches(connection, query, block_rows(len(fields)))
+        yield from _without_padding(_until_stray_quotes(batches, file, layout.width), fields)
+
+
+def _spanning(columns: Sequence[str], file: TextFile) -> str:
+    """A record that may hide rows, without its quotes; NULL for any other."""
+    record = f"""concat_ws('{file.separator}', {", ".join(f"coalesce({column}, '')" for column in columns)})"""
+    holds_separator = " OR ".join(f"contains({column}, '{file.separator}')" for column in columns)
+    spanning = f"CASE WHEN contains(replace({record}, chr(13), chr(10)), chr(10)) THEN {record} END"
+    return f"CASE WHEN {holds_separator} THEN {spanning} END AS spanning"
+
+
+def _until_stray_quotes(batches: Iterator[Any], file: TextFile, width: int) -> Iterator[Any]:
+    for batch in batches:
+        if any(file.hides_rows(record, width) for record in batch.column("spanning").drop_null().to_pylist()):
+            raise duck.Unreadable
+        yield batch
 
 
 def _without_padding(batches: Iterator[Any], fields: Mapping[int, Field]) -> Iterator[Block]:

@@ -10,13 +10,13 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, NamedTuple, TypeAlias
 
 from symfeat._data.files.cells import content_of_cell, content_of_column, option
 from symfeat._data.files.sources import Source, readable
-from symfeat._errors import DataError, listing
+from symfeat._errors import DataError, listing, warn
 
 SAMPLE_ROWS = 500
 
@@ -36,6 +36,7 @@ class TextFile:
     encoding: str
     separator: str  # a space stands for any run of spaces and tabs
     bytes_per_line: float  # at the top
+    _doubted: list[int] = field(default_factory=list)  # so that several passes give one warning
 
     def records(self, strict_from: int | None = None) -> Iterator[Record]:
         """The records that are not blank. Given a line, they start there and their quotes are checked.
@@ -55,16 +56,35 @@ class TextFile:
             reader = _split(remembering(lines), self.separator, strict=strict_from is not None)
             try:
                 for raw in reader:
-                    cells = [cell.strip() for cell in raw]
+                    cells, end = [cell.strip() for cell in raw], skipped + reader.line_num
+                    if strict_from is not None and end > line + 1:
+                        self._check_quotes(raw, line + 1, end)
                     # In a file of one column, "" is a missing value and an empty line is not.
                     if any(cells) or last_line.strip() == '""' or (strict_from is not None and len(cells) > 1):
                         yield Record(line + 1, cells)
-                    line = skipped + reader.line_num
+                    line = end
             except csv.Error:
                 raise DataError(
                     f"Line {line + 1} of {self.source} has a cell that is too long or whose quotes do not close at "
                     'its end; close them, and write a quote inside quotes as "".'
                 ) from None
+
+    def hides_rows(self, record: str, width: int) -> bool:
+        """Whether the lines of one record, without its quotes, would each pass for a row."""
+        rows = [line.split(self.separator.strip(" ") or None) for line in record.splitlines() if line.strip()]
+        if not all(len(row) >= width and not "".join(row[width:]).strip() for row in rows):
+            return False
+        # Prose may have the right number of commas by chance, but hardly a column of numbers too.
+        columns = zip(*rows, strict=False)
+        return any(sum(content_of_cell(cell) in ("number", "date") for cell in cells) > 1 for cells in columns)
+
+    def _check_quotes(self, cells: Sequence[str], first: int, last: int) -> None:
+        if not self._doubted and self.hides_rows(self.separator.join(cells), len(cells)):
+            self._doubted.append(first)
+            warn(
+                f"Quotes join lines {first} to {last} of {self.source} into one row, though each looks like a row of "
+                'its own. If they are rows, remove the quotes, or put such a cell in quotes and write its own as "".'
+            )
 
 
 @dataclass(frozen=True)

@@ -552,3 +552,13 @@ def test_stray_quotes_that_join_rows_give_one_warning(read, header, row, stray, 
 def test_a_cell_of_several_lines_is_no_cause_for_a_warning(read, note):
     frame = pd.DataFrame({"x": range(1000), "note": ["plain", note] * 500})
     assert columns(read(frame.to_csv(index=False), text=["note"])) == frame.to_dict("list")
+
+
+@pytest.mark.parametrize(("options", "half"), [({}, "2.5"), ({"decimal": ","}, "2,5")])
+def test_a_workbook_can_be_forced_to_be_text(tmp_path, options, half):
+    frame = pd.DataFrame({"g": [3, "5+", 2.5, None, "NA", "007", -200], "y": [1.5, 2, 3, 4, "NA", 6, -200]})
+    frame.to_excel(path := tmp_path / "data.xlsx", index=False)
+    assert columns(read_file(path, text=["g"], na=[-200], **options)) == {
+        "g": ["3", "5+", half, None, "NA", "007", None],
+        "y": [1.5, 2, 3, 4, None, 6, None],
+    }

@@ -1,0 +1,104 @@
+"""Calls of generators: their arguments checked, and a note of what they take from the data."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from symfeat._errors import DataError, FeatureError
+from symfeat._language import generators, learned, nodes
+from symfeat._language.learned import Learner, Level
+from symfeat._language.limits import MAX_DEGREE, MAX_TERMS
+from symfeat._language.nodes import ONE, Node
+from symfeat._language.values import Option, Value, flattened, single, whole_number
+
+_BY_DEGREE: dict[str, Callable[[Sequence[Node], int], list[Node]]] = {
+    "poly": generators.poly,
+    "polykernel": generators.polykernel,
+    "powers": generators.powers,
+    "interactions": generators.interactions,
+    "legendre": generators.legendre,
+    "chebyshev": generators.chebyshev,
+}
+# Each generator, with its usage.
+GENERATORS = {name: f"{name}(3) or {name}(a, b, 3)" for name in _BY_DEGREE} | {
+    "fourier": "fourier(t, 3) or fourier(t, 3, period=12)",
+    "expand": "expand((a + b)**3)",
+    "scale": "scale(x), or scale(_) for every input",
+    "spline": "spline(x, 4)",
+    "onehot": "onehot(g), with the name of a column",
+    "rbf": "rbf(10) or rbf(a, b, 10)",
+}
+
+
+@dataclass
+class GeneratorCalls:
+    numeric: Sequence[str] | None
+    learner: Learner | None
+    pi: Node
+    inputs: dict[str, None]  # those met so far, shared with the caller to keep the order of first appearance
+    takes_all: bool = False
+    needs: str = ""
+    levels: dict[str, tuple[Level, ...]] = field(default_factory=dict)
+    first_levels: set[tuple[Node, int]] = field(default_factory=set)  # in the term being read
+
+    def all_inputs(self, taker: str) -> list[Node]:
+        self.takes_all = True
+        if self.numeric is None:
+            self.needs = f"{taker} takes all the inputs, which are not known yet. Give inputs=, or call bind(data)."
+            return [nodes.column("_")]
+        if not self.numeric:
+            raise DataError(f"There is no numeric input for {taker} to take. Name the inputs, or add a column.")
+        self.inputs.update(dict.fromkeys(self.numeric))
+        return [nodes.column(name) for name in self.numeric]
+
+    def call(self, name: str, args: list[Value]) -> Value:
+        usage = f"Write {GENERATORS[name]}."
+        options = dict(arg for arg in args if isinstance(arg, Option))
+        for option in options:
+            if (name, option) != ("fourier", "period"):
+                raise FeatureError(f"{name} has no option {option!r}. {usage}")
+        given = [arg for arg in args if not isinstance(arg, Option)]
+        if not given:
+            raise FeatureError(f"{name} needs arguments. {usage}")
+        if name == "expand":
+            return generators.expand(flattened(given))
+        if name in ("scale", "onehot"):
+            term = single(given[0], name)
+            if len(given) > 1 or term.constant is not None or (name == "onehot" and term.op != "input"):
+                raise FeatureError(f"{name} cannot take these arguments. {usage}")
+            return self._scale(term) if name == "scale" else self._onehot(term)
+        *given, last = given
+        misplaced = any(isinstance(arg, Node) and arg.constant is not None for arg in given)
+        if misplaced or not isinstance(last, Node) or last.constant is None:
+            raise FeatureError(f"{name} takes inputs or expressions, then one number. {usage}")
+        variables = [term for term in dict.fromkeys(flattened(given)) if term is not ONE]
+        variables = variables if given else self.all_inputs(name)
+        if name == "fourier":
+            harmonics = whole_number(last, "The number of harmonics", 1, MAX_TERMS // 2)
+            return generators.fourier(variables, harmonics, options.get("period"), self.pi)
+        if name in _BY_DEGREE:
+            return _BY_DEGREE[name](variables, whole_number(last, "The degree", 0, MAX_DEGREE))
+        columns = whole_number(last, "The number of columns", 1, MAX_DEGREE)
+        learner = self._learner(name)
+        if learner is None:
+            return variables
+        if name == "rbf":
+            return learned.rbf(variables, columns, learner)
+        return [term for variable in variables for term in learned.spline(variable, columns, learner)]
+
+    def _learner(self, user: str) -> Learner | None:
+        if self.learner is None and not self.needs:
+            self.needs = f"{user} learns from data. Use the map that bind(training data) returns; fit binds by itself."
+        return self.learner
+
+    def _scale(self, term: Node) -> Node:
+        learner = self._learner("scale")
+        return term if learner is None else learned.scale(term, learner)
+
+    def _onehot(self, column: Node) -> list[Node]:
+        learner = self._learner("onehot")
+        if learner is None:
+            return [column]
+        self.levels[column.value] = levels = tuple(learner.levels(column.value))
+        indicators = [learned.indicator(column.value, level) for level in levels]
+        self.first_levels.add((indicators[0], 1))
+        return indicators

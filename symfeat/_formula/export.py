@@ -1,4 +1,4 @@
-"""A formula as code: the options of each target, checked."""
+"""A formula as code: what is computed, and the options of each target, checked."""
 
 import re
 import string
@@ -8,37 +8,68 @@ from symfeat._compiler.dialects import c_source, python_source
 from symfeat._compiler.dialects.excel_source import excel_source
 from symfeat._compiler.dialects.routine import Routine
 from symfeat._compiler.dialects.sql_source import ENGINES, sql_source
-from symfeat._compiler.inputs import Inputs
+from symfeat._data.table import Label
 from symfeat._errors import SymfeatError, listing
-from symfeat._language.nodes import Node
+from symfeat._formula.lines import Line, filled
+from symfeat._language import nodes
+from symfeat._language.nodes import ONE, ZERO, Node, apply
 from symfeat._solvers.methods import check_choice
 
 _OPTION_OF = {"c": "name", "python": "name", "sql": "dialect", "excel": "cells"}
 _CELL = re.compile(r"(?:(?:[^\W\d][\w.]*|'(?:[^'\x00-\x1f]|'')+')!)?\$?([A-Za-z]{1,3})\$?([1-9][0-9]{0,6})")
 _LAST_COLUMN, _LAST_ROW = "XFD", 1_048_576
+_WITHOUT_VARIABLES = ("sql", "excel")
+_LARGEST_EXPONENT = nodes.number(700)  # exp of it is finite
+
+
+def exported_values(to: str, lines: Sequence[Line], scores: Sequence[Node], label: Label | None) -> list[Node]:
+    """What an export computes. The scores of several classes become their probabilities."""
+    values, labels = [filled(line.value, scores) for line in lines], [line.label for line in lines]
+    if len(lines) == 1:
+        if label is not None and label != labels[0]:
+            raise SymfeatError("label= picks one of more than two classes. Leave it out for this model.")
+        return values
+    if not lines[0].derivatives:
+        values = _softmax_with_few_repeats(values) if to in _WITHOUT_VARIABLES else _softmax(values)
+    if label is None:
+        return values
+    if label not in labels:
+        raise SymfeatError(f"There is no class {label!r}. The classes are {listing([repr(each) for each in labels])}.")
+    return [values[labels.index(label)]]
+
+
+def _softmax(scores: list[Node]) -> list[Node]:
+    shares = [apply("exp", apply("-", score, apply("max", *scores))) for score in scores]
+    return [apply("/", share, nodes.total(shares)) for share in shares]
+
+
+def _softmax_with_few_repeats(scores: list[Node]) -> list[Node]:
+    """1/(1 + Σ exp(other - own)), as subtracting the highest score would repeat every score for each class."""
+
+    def odds(other: Node, own: Node) -> Node:
+        return apply("exp", apply("min", other if own is ZERO else apply("-", other, own), _LARGEST_EXPONENT))
+
+    return [
+        apply("/", ONE, nodes.total([ONE, *(odds(other, own) for other in scores[:i] + scores[i + 1 :])]))
+        for i, own in enumerate(scores)
+    ]
 
 
 def exported(
-    to: str,
-    outputs: Sequence[Node],
-    inputs: Inputs,
-    *,
-    name: str | None,
-    dialect: str | None,
-    cells: Mapping[str, str] | None,
+    to: str, routine: Routine, *, name: str | None, dialect: str | None, cells: Mapping[str, str] | None
 ) -> str:
     check_choice("The target of an export", to, *_OPTION_OF)
     for option, value in {"name": name, "dialect": dialect, "cells": cells}.items():
         if value is not None and option != _OPTION_OF[to]:
             takers = " or ".join(repr(target) for target, taken in _OPTION_OF.items() if taken == option)
             raise SymfeatError(f"{option}= applies only to an export to {takers}. Leave it out for {to!r}.")
-    routine = Routine.of_model(outputs, inputs)
+    count = len(routine.outputs)
     if to == "python":
         function = _function_name(name, "Python", python_source.is_reserved)
-        return python_source.python_source(function, routine, stack=len(outputs) > 1)
-    if len(outputs) > 1:
+        return python_source.python_source(function, routine, stack=count > 1)
+    if count > 1:
         raise SymfeatError(
-            f"An export to {to!r} gives one number, but the model has {len(outputs)} classes. "
+            f"An export to {to!r} gives one number, but the model has {count} classes. "
             "Pass label= to export one class at a time."
         )
     if to == "c":

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from symfeat._compiler.dialects.routine import Routine
 from symfeat._compiler.evaluator import computed, map_size, used_by
 from symfeat._compiler.horner import nested_sum, with_missing
 from symfeat._compiler.inputs import Inputs
@@ -13,8 +14,8 @@ from symfeat._compiler.signature import Signature
 from symfeat._data.adapters import as_table
 from symfeat._data.table import Label
 from symfeat._errors import FeatureError, SymfeatError, listing, warn
-from symfeat._formula.export import exported
-from symfeat._formula.lines import Line, exported_values, filled, slot
+from symfeat._formula.export import exported, exported_values
+from symfeat._formula.lines import Line, filled, slot
 from symfeat._formula.slopes import differentiated
 from symfeat._formula.sums import ALL_DIGITS, FORMS, Score, Sum, rounded
 from symfeat._language import nodes
@@ -94,7 +95,8 @@ class Formula:
 
     def evaluate(self, data: Any) -> Any:
         """The right-hand side at full precision on each row, with a column for each line if there are several."""
-        table, outputs = as_table(data), self._outputs([line.value for line in self._lines])
+        table, sums = as_table(data), self._nested_sums()
+        outputs = tuple(with_missing(filled(line.value, sums), self._terms) for line in self._lines)
         values = self._inputs.map_rows(
             table, used_by(outputs), functools.partial(computed, outputs, map_size(self._terms), None)
         )
@@ -116,16 +118,17 @@ class Formula:
         `name` names the function. `dialect` is "sqlite", "duckdb" or "postgres". `cells` gives each input's cell, as in
         {"weight": "A2"}. A logistic model exports its probability; with more than two classes, that of `label`.
         """
-        outputs = self._outputs(exported_values(self._lines, label))
-        return exported(to, outputs, self._inputs, name=name, dialect=dialect, cells=cells)
+        outputs = exported_values(to, self._lines, self._nested_sums(), label)
+        return exported(
+            to, Routine.of_model(outputs, self._terms, self._inputs), name=name, dialect=dialect, cells=cells
+        )
 
     @property
     def _terms(self) -> tuple[Node, ...]:
         return self._scores[0].plain.terms
 
-    def _outputs(self, values: list[Node]) -> tuple[Node, ...]:
-        sums = [nested_sum(score.stable.terms, score.stable.weights) for score in self._scores]
-        return tuple(with_missing(filled(value, sums), self._terms) for value in values)
+    def _nested_sums(self) -> list[Node]:
+        return [nested_sum(score.stable.terms, score.stable.weights) for score in self._scores]
 
     def boundary(self) -> "Equation":
         """Where a classifier's score is 0, as an equation whose leading weight is 1."""

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from symfeat._data.table import Label
-from symfeat._errors import SymfeatError, listing
 from symfeat._language import nodes
 from symfeat._language.functions import COMPARISONS
 from symfeat._language.latex import Latex
@@ -76,23 +75,6 @@ def classifier_lines(target: Node, classes: Sequence[Label], probabilities: bool
             value,
         ),
     )
-
-
-def exported_values(lines: Sequence[Line], label: Label | None) -> list[Node]:
-    """What an export computes. The scores of several classes become their probabilities."""
-    values, labels = [line.value for line in lines], [line.label for line in lines]
-    if len(lines) == 1:
-        if label is not None and label != labels[0]:
-            raise SymfeatError("label= picks one of more than two classes. Leave it out for this model.")
-        return values
-    if not lines[0].derivatives:
-        shares = [apply("exp", apply("-", value, apply("max", *values))) for value in values]
-        values = [apply("/", share, nodes.total(shares)) for share in shares]
-    if label is None:
-        return values
-    if label not in labels:
-        raise SymfeatError(f"There is no class {label!r}. The classes are {listing([repr(each) for each in labels])}.")
-    return [values[labels.index(label)]]
 
 
 def filled(template: Node, scores: Sequence[Node]) -> Node:

@@ -10,12 +10,11 @@ import numpy as np
 from symfeat._compiler.dialects.emit import Dialect
 from symfeat._compiler.program import Program, lower
 from symfeat._language import nodes
-from symfeat._language.nodes import ONE, ZERO, Node, apply, number
+from symfeat._language.nodes import ONE, Node, apply, number
 from symfeat._language.polynomials import ORTHOGONAL
 from symfeat._language.resolve import read_back
 
 _LONGEST_CHAIN = 40  # summands; an SQL engine takes each as one more level of nesting
-_LARGEST_EXPONENT = number(700)  # exp of it is finite
 
 _recipe = functools.cache(read_back)
 
@@ -76,7 +75,7 @@ def _with_few_repeats(node: Node) -> Node:
         return power if exponent > 0 else apply("/", ONE, power)
     if node.op in ORTHOGONAL and node.args[0].value > 1:
         return _from_roots(node.op, int(node.args[0].value), node.args[1])
-    return _share(node) if node.op == "/" else node
+    return node
 
 
 def _from_roots(op: str, degree: int, x: Node) -> Node:
@@ -89,20 +88,3 @@ def _from_roots(op: str, degree: int, x: Node) -> Node:
         squares = np.polynomial.legendre.leggauss(degree)[0][: degree // 2] ** 2
     square = apply("whole power", x, number(2))
     return nodes.product([number(leading), *[x] * (degree % 2), *(nodes.shifted(square, s) for s in squares.tolist())])
-
-
-def _share(quotient: Node) -> Node:
-    """A softmax as 1/(1 + Σ exp(other - own)), as it would otherwise repeat every score for each class."""
-    own, total = quotient.args
-    shares = [share for _, share in nodes.chain(total, ("+",))]
-    if own not in shares or not all(share.op == "exp" and share.args[0].op == "-" for share in shares):
-        return quotient
-    highest = own.args[0].args[1]
-    if highest.op != "max" or tuple(share.args[0].args for share in shares) != tuple(
-        (s, highest) for s in highest.args
-    ):
-        return quotient
-    others = list(highest.args)
-    score = others.pop(shares.index(own))
-    gaps = (other if score is ZERO else apply("-", other, score) for other in others)
-    return apply("/", ONE, nodes.total([ONE, *(apply("exp", apply("min", gap, _LARGEST_EXPONENT)) for gap in gaps)]))

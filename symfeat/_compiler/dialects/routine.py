@@ -8,7 +8,7 @@ from symfeat._compiler.inputs import Inputs
 from symfeat._compiler.signature import Signature
 from symfeat._language import nodes
 from symfeat._language.learned import Level
-from symfeat._language.nodes import ZERO, Node
+from symfeat._language.nodes import Node
 from symfeat._language.polynomials import ORTHOGONAL
 
 
@@ -22,14 +22,16 @@ class Routine:
     levels: Mapping[str, tuple[Level, ...]]
 
     @classmethod
-    def of_model(cls, outputs: Sequence[Node], inputs: Inputs) -> "Routine":
-        """Every output is missing if any input is. One check in front reads better than probes in the sum."""
-        signature = Signature.of(outputs)
+    def of_model(cls, outputs: Sequence[Node], terms: Sequence[Node], inputs: Inputs) -> "Routine":
+        """Every output is missing if any input of the terms is, even one whose weights are all 0."""
+        signature = Signature.of(terms)
         used = tuple(name for name in inputs.names if name in signature.inputs)
         levels = {name: inputs.levels[name] for name in used if name in inputs.levels}
         at_risk = {*nodes.input_names(filter(_may_hide_nan, nodes.postorder(outputs))), *levels}
+        for output in outputs:
+            at_risk |= set(used).difference(nodes.input_names([output]))
         checked = tuple(name for name in used if name in at_risk)
-        return cls(tuple(map(_without_probes, outputs)), inputs.names, used, signature.as_text, checked, levels)
+        return cls(tuple(outputs), inputs.names, used, signature.as_text, checked, levels)
 
     @classmethod
     def of_terms(cls, terms: Sequence[Node], inputs: Sequence[str]) -> "Routine":
@@ -43,10 +45,3 @@ def _may_hide_nan(node: Node) -> bool:
     if node.op == "**":
         return not node.args[1].constant
     return node.op in (*HIDING_NAN, *ORTHOGONAL, "clip", "relu")
-
-
-def _without_probes(output: Node) -> Node:
-    """Undoes `with_missing`."""
-    if output.op == "+" and output.args[1].op == "dot" and set(output.args[1].args[1::2]) == {ZERO}:
-        return output.args[0]
-    return output

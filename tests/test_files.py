@@ -562,3 +562,18 @@ def test_a_workbook_can_be_forced_to_be_text(tmp_path, options, half):
         "g": ["3", "5+", half, None, "NA", "007", None],
         "y": [1.5, 2, 3, 4, None, 6, None],
     }
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda path: sf.fit("x", path, "y", method=sf.Logistic()),
+        lambda path: sf.select(["x", "poly(x, 2)"], path, "y"),
+    ],
+    ids=["fit", "select"],
+)
+def test_the_warning_of_late_stray_quotes_reaches_the_user(tmp_path, use):
+    rows = "".join(f"{i},{i % 2},a\n" for i in range(600))
+    (path := tmp_path / "data.csv").write_text(f'x,y,g\n{rows}1,0,"\n2,1,"\n')
+    with pytest.warns(sf.SymfeatWarning, match="join lines 602 to 603"):
+        use(path)

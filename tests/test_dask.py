@@ -123,6 +123,24 @@ def test_the_commands_take_a_scheduler(client, tmp_path):
     np.testing.assert_allclose(pd.read_csv(io.StringIO(printed)).y, model.predict(TABLE), rtol=1e-9)
 
 
+def test_workers_read_the_files_of_a_pattern_as_one_table(client, tmp_path):
+    (tmp_path / "part0.csv").write_text("g,y\nlow,1\nlow,3\nhigh,5\n")
+    (tmp_path / "part1.csv").write_text("g,y\n3,8\n")  # alone, its labels would pass for numbers
+    (tmp_path / "part2.csv").mkdir()
+    options = ("-t", "y", "-f", "onehot(g)", "--no-intercept", "--json", "--scheduler", client.scheduler.address)
+    result = cli("fit", "~/part*.csv", *options, env=os.environ | {"HOME": str(tmp_path), "USERPROFILE": str(tmp_path)})
+    assert result.returncode == 0, result.stderr
+    np.testing.assert_allclose(json.loads(result.stdout)["weights"], [8, 5, 2])
+
+
+def test_workers_read_as_text_the_parquet_columns_that_a_model_knows_as_text(client, tmp_path):
+    sf.fit("onehot(g)", {"g": ["3", "3", "5+", "5+"], "y": [1, 3, 4, 6]}, "y").save(tmp_path / "m.json")
+    pd.DataFrame({"g": [3, 3]}).to_parquet(tmp_path / "new.parquet")
+    result = cli("predict", tmp_path / "m.json", tmp_path / "new.parquet", "--scheduler", client.scheduler.address)
+    assert result.returncode == 0, result.stderr
+    np.testing.assert_allclose(pd.read_csv(io.StringIO(result.stdout)).y, [2, 2])
+
+
 def test_a_worker_killed_in_the_middle_changes_nothing(client, tmp_path):
     def partition(i):
         # The census and the count of rows read each partition first, so the third reading is well inside the fit.

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import glob
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ import pandas
 
 from symfeat._data.adapters import as_table
 from symfeat._data.files import read_with_levels
+from symfeat._data.files.sources import matching
 from symfeat._data.table import Labels, Table
 from symfeat._errors import SymfeatError
 
@@ -28,21 +28,20 @@ def on_cluster(address: str, path: str, settings: Mapping[str, Any]) -> Iterator
     except (OSError, ValueError) as error:
         raise SymfeatError(f"No Dask scheduler answers at {address} ({error}). Check the address.") from None
     with client:
-        named = (
-            [Path(path)] if Path(path).exists() else [Path(match) for match in sorted(glob.glob(path, recursive=True))]
-        )
-        files = [str(file.absolute()) for file in named]
-        if not (settings["na"] or settings["text"]) and all(
-            file.is_dir() or file.suffix.lower() == ".parquet" for file in named
-        ):
-            yield as_table(dask.dataframe.read_parquet(files if len(files) > 1 else files[0]))
-            return
+        files = [str(Path(name).absolute()) for name in matching(path)]
+        text = [name for name, kind in table.kinds.items() if kind == "text"]
+        is_parquet = all(Path(file).is_dir() or file.lower().endswith(".parquet") for file in files)
+        if is_parquet and not (settings["na"] or settings["text"]):
+            direct = as_table(dask.dataframe.read_parquet(files if len(files) > 1 else files[0]))
+            if all(direct.kinds.get(name) == "text" for name in text if name in settings["levels"]):
+                yield direct
+                return
+        # A worker sees only one file, whose labels might all look like numbers.
+        settings = {**settings, "levels": dict.fromkeys(text, ()) | dict(settings["levels"])}
         pattern = pandas.DataFrame(
             {name: pandas.Series(dtype="string" if kind == "text" else float) for name, kind in table.kinds.items()}
         )
-        frame = dask.dataframe.from_map(
-            _partition, files, settings=dict(settings), meta=pattern, enforce_metadata=False
-        )
+        frame = dask.dataframe.from_map(_partition, files, settings=settings, meta=pattern, enforce_metadata=False)
         yield dataclasses.replace(as_table(frame), kinds=table.kinds, positional=table.positional)
 
 

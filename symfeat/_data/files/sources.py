@@ -37,8 +37,13 @@ def find_sources(path: str) -> list[Source]:
         if os.path.exists(path) and not os.path.isfile(path):
             with open(path, "rb") as pipe:
                 return [_copied(pipe, path)]
-        matches = [] if os.path.exists(path) else glob.glob(os.path.expanduser(path), recursive=True)
-        return [_source(Path(name), name) for name in sorted(filter(os.path.isfile, matches)) or [path]]
+        return [_source(Path(name), name) for name in matching(path)]
+
+
+def matching(path: str) -> list[str]:
+    """The files of a pattern, in order; or the path itself, if it exists or matches none."""
+    matches = [] if os.path.exists(path) else glob.glob(os.path.expanduser(path), recursive=True)
+    return sorted(filter(os.path.isfile, matches)) or [path]
 
 
 @contextmanager

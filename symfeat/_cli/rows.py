@@ -12,7 +12,7 @@ from symfeat._data.output import write_csv
 from symfeat._data.table import Block, Table
 from symfeat._design.binding import Bound
 from symfeat._errors import collected_warnings, warn
-from symfeat._language.printing import text, texts
+from symfeat._language.printing import name_of, texts
 from symfeat._model.model import Model
 from symfeat._solvers.methods import Logistic
 
@@ -20,17 +20,14 @@ _VALUES_AT_ONCE = 1 << 19
 
 
 def write_terms(handle: TextIO, bound: Bound, table: Table) -> None:
-    used = used_by(bound.terms)
+    used, size = used_by(bound.terms), map_size(bound.terms)
     bound.inputs.view(table).ready(used)
-    work = functools.partial(
-        computed, bound.terms, map_size(bound.terms), choose_backend(table.rows, map_size(bound.terms))
-    )
+    work = functools.partial(computed, bound.terms, size, choose_backend(table.rows, size))
     write_csv(handle, texts(bound.terms), _results(bound.inputs, table, used, work, len(bound.terms)))
 
 
 def write_predictions(handle: TextIO, model: Model, table: Table, level: float | None) -> None:
     fitted, used = model._fitted, model._predictor.used
-    target = str(fitted.target.value) if fitted.target.op == "input" else text(fitted.target)
     has_chances = isinstance(model.method, Logistic)
 
     def columns(block: Block) -> list[Any]:
@@ -43,7 +40,7 @@ def write_predictions(handle: TextIO, model: Model, table: Table, level: float |
     columns(Block(dict.fromkeys(used, np.zeros(0)), 0))  # refuses a bad interval before anything is written
     fitted.bound.inputs.view(table).ready(used)
     header = [
-        target,
+        name_of(fitted.target),
         *(f"P({label})" for label in fitted.classes if has_chances),
         *(["low", "high"] * (level is not None)),
     ]

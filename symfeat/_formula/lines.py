@@ -7,7 +7,7 @@ from symfeat._data.table import Label
 from symfeat._language import nodes
 from symfeat._language.functions import COMPARISONS
 from symfeat._language.latex import Latex
-from symfeat._language.nodes import ONE, ZERO, Node, apply
+from symfeat._language.nodes import ZERO, Node, apply
 from symfeat._language.printing import text
 
 
@@ -39,7 +39,7 @@ class Line:
         left = style.condition(self.target) if self.role else style.pieces([self.target])[0].text
         if self.role:
             event = left if self.label is None else f"{left} = {style.pieces([nodes.literal(self.label)])[0].text}"
-            left = f"{'P' if self.role == 'P' else r'S'}{style.bracket(event)}"
+            left = f"{'P' if self.role == 'P' else 'S'}{style.bracket(event)}"
         elif self.derivatives and self.target.op != "input":
             left = style.bracket(left)
         if not self.derivatives:
@@ -63,18 +63,8 @@ def classifier_lines(target: Node, classes: Sequence[Label], probabilities: bool
     decision = apply(">=", slot(0), ZERO)
     if isinstance(second, str):
         return (Line(apply("==", target, nodes.literal(second)), decision, decision),)
-    value = (
-        decision if (first, second) == (0, 1) else apply("where", decision, nodes.literal(second), nodes.literal(first))
-    )
-    return (
-        Line(
-            target,
-            apply("sign", slot(0))
-            if (nodes.literal(first), nodes.literal(second)) == (nodes.negate(ONE), ONE)
-            else value,
-            value,
-        ),
-    )
+    value = decision if (first, second) == (0, 1) else apply("where", decision, *map(nodes.literal, (second, first)))
+    return (Line(target, apply("sign", slot(0)) if (first, second) == (-1, 1) else value, value),)
 
 
 def filled(template: Node, scores: Sequence[Node]) -> Node:

@@ -34,9 +34,8 @@ def _without_number(term: Node) -> tuple[float, Node]:
             rest.append(nodes.power(base, exponent))
     result = nodes.product(rest)
     for divisor in divisors:
-        factor, result = (
-            (factor / divisor.value, result)
-            if divisor.op == "number" and divisor.value
-            else (factor, apply("/", result, divisor))
-        )
+        if divisor.op == "number" and divisor.value:
+            factor /= divisor.value
+        else:
+            result = apply("/", result, divisor)
     return factor, result

@@ -9,10 +9,7 @@ from symfeat._language.nodes import ONE, ZERO, Node, apply, number
 from symfeat._language.polynomials import ORTHOGONAL
 from symfeat._language.resolve import read_back
 
-
-@functools.cache
-def _template(text: str) -> Node:
-    return read_back(text)
+_template = functools.cache(read_back)
 
 
 def _slope(node: Node, place: int) -> Node:
@@ -22,7 +19,7 @@ def _slope(node: Node, place: int) -> Node:
         return _orthogonal_slope(node.op, int(args[0].value), args[1])
     if node.op == "**" and place == 0 and args[1].constant is not None:
         lower = args[1].constant - 1
-        return times(args[1], ONE if lower == 0 else args[0] if lower == 1 else apply("**", args[0], number(lower)))
+        return _times(args[1], ONE if lower == 0 else args[0] if lower == 1 else apply("**", args[0], number(lower)))
     function = OPERATIONS[node.op]
     if not function.slopes:
         return ZERO
@@ -35,7 +32,7 @@ def _orthogonal_slope(op: str, degree: int, x: Node) -> Node:
     """A sum of every other lower polynomial, which unlike the closed form holds at ±1 too."""
     shares = {k: 2 * k + 1 if op == "legendrep" else degree * (2 if k else 1) for k in range(degree - 1, -1, -2)}
     return nodes.total(
-        times(number(s), apply(op, number(k), x) if k > 1 else nodes.power(x, k)) for k, s in shares.items()
+        _times(number(s), apply(op, number(k), x) if k > 1 else nodes.power(x, k)) for k, s in shares.items()
     )
 
 
@@ -47,11 +44,11 @@ def _parts(node: Node) -> Sequence[Node]:
     return node.args
 
 
-def times(left: Node, right: Node) -> Node:
+def _times(left: Node, right: Node) -> Node:
     if left is ZERO or right is ZERO:
         return ZERO
-    if ONE in (left, right) or left.constant is None:
-        return nodes.product([left, right]) if right.constant is None or ONE in (left, right) else times(right, left)
+    if left.constant is None and right.constant is not None:
+        left, right = right, left
     return number(left.value * right.value) if right.op == left.op == "number" else nodes.product([left, right])
 
 
@@ -77,7 +74,7 @@ def derivatives(terms: Sequence[Node], slopes: Mapping[Node, Node]) -> list[Node
 def _chained(outer: Node, inner: Node) -> Node:
     if outer.op == "neg":
         return nodes.negate(chained) if (chained := _chained(outer.args[0], inner)) is not ZERO else ZERO
-    return apply("/", inner, outer.args[1]) if outer.op == "/" and outer.args[0] is ONE else times(inner, outer)
+    return apply("/", inner, outer.args[1]) if outer.op == "/" and outer.args[0] is ONE else _times(inner, outer)
 
 
 def rounding(terms: Sequence[Node], of_inputs: Mapping[str, Node]) -> list[Node]:
@@ -94,7 +91,7 @@ def rounding(terms: Sequence[Node], of_inputs: Mapping[str, Node]) -> list[Node]
             return apply("where", node.args[0], inner[1], inner[2])
         slopes = [(_slope(node, i), part) for i, part in enumerate(inner) if part is not ZERO]
         carried = [
-            times(apply("abs", s) if s.constant is None else number(abs(s.constant)), part) for s, part in slopes
+            _times(apply("abs", s) if s.constant is None else number(abs(s.constant)), part) for s, part in slopes
         ]
         return _sum([apply("abs", node), *carried]) if OPERATIONS[node.op].slopes or node.op in ORTHOGONAL else ZERO
 

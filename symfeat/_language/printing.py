@@ -115,3 +115,8 @@ def texts(terms: Sequence[Node]) -> list[str]:
 
 def text(term: Node) -> str:
     return texts([term])[0]
+
+
+def name_of(term: Node) -> str:
+    """For a heading or an axis, where a column needs no backticks."""
+    return str(term.value) if term.op == "input" else text(term)

@@ -6,10 +6,11 @@ import numpy as np
 
 from symfeat._design.classes import log_probabilities
 from symfeat._errors import SymfeatError
+from symfeat._language.printing import name_of
 from symfeat._model.model import Model
 from symfeat._solvers.methods import Logistic
 from symfeat.plots._canvas import Axes, Entry, colour, explain, name_axes, panels, points
-from symfeat.plots._rows import Rows, check_model, name_of
+from symfeat.plots._rows import Rows, check_model
 
 _MOST_BINS = 15
 _FEWEST_ROWS_IN_A_BIN = 20

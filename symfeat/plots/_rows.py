@@ -15,14 +15,9 @@ from symfeat._design.sample import Batch
 from symfeat._design.task import numeric_range
 from symfeat._errors import DataError, SymfeatError, listing
 from symfeat._language.nodes import Node
-from symfeat._language.printing import text
 from symfeat._model.model import Model
 
 MOST_POINTS = 10_000
-
-
-def name_of(node: Node) -> str:
-    return str(node.value) if node.op == "input" else text(node)
 
 
 def shown(value: Label) -> str:

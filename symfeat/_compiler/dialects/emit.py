@@ -25,6 +25,7 @@ class Dialect:
     name: str
     # By operation, with {0}, {1}, ... for the arguments; brackets are added where they are needed.
     # "label ==" or "number /" is preferred where the last argument is a text, or a finite number other than 0.
+    # "whole power" is needed only without variables, where x**n cannot become shared products.
     templates: Mapping[str, str]
     number: Callable[[float], str]
     text: Callable[[str], str]

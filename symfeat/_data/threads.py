@@ -7,6 +7,7 @@ changes a result.
 import contextlib
 import contextvars
 import functools
+import itertools
 import os
 import sys
 import threading
@@ -64,15 +65,16 @@ def _threads_for(tasks: Sequence[object]) -> int:
     return 1 if len(tasks) < 2 or getattr(_state.worker, "active", False) else thread_count()
 
 
-def _pool(threads: int) -> ThreadPoolExecutor:
+def _helpers(threads: int) -> ThreadPoolExecutor:
+    """The calling thread is one of the `threads`."""
     with _state.lock:
         if threads not in _state.pools:
-            _state.pools[threads] = ThreadPoolExecutor(threads, "symfeat", _mark_worker)
+            _state.pools[threads] = ThreadPoolExecutor(threads - 1, "symfeat", _mark_worker)
         return _state.pools[threads]
 
 
 def for_each(work: Callable[[T], None], tasks: Sequence[T]) -> None:
-    """Do the tasks in any order. The calling thread takes its share, which spares it a wake-up for each task."""
+    """Do the tasks in any order."""
     waiting = deque(tasks)
 
     def drain() -> None:
@@ -87,7 +89,7 @@ def for_each(work: Callable[[T], None], tasks: Sequence[T]) -> None:
             waiting.clear()
 
     threads = _threads_for(tasks)
-    helpers = [_pool(threads).submit(drain) for _ in range(min(threads, len(tasks)) - 1)]
+    helpers = [_helpers(threads).submit(drain) for _ in range(min(threads, len(tasks)) - 1)]
     try:
         drain()
     finally:
@@ -102,17 +104,34 @@ def in_order(work: Callable[[T], R], tasks: Sequence[T]) -> Iterator[R]:
     if threads == 1:
         yield from map(work, tasks)
         return
-    pool = _pool(threads)
-    running: deque[Future[R]] = deque()
+    pool, coming = _helpers(threads), iter(tasks)
+    running: deque[tuple[T, Future[R]]] = deque()
     try:
-        for task in tasks:
-            if len(running) > 2 * threads:
-                yield running.popleft().result()
-            running.append(pool.submit(contextvars.copy_context().run, work, task))
-        while running:
-            yield running.popleft().result()
+        for _ in tasks:
+            for task in itertools.islice(coming, 2 * threads + 1 - len(running)):
+                running.append((task, pool.submit(contextvars.copy_context().run, work, task)))
+            # Rather than wait for the oldest, this thread takes on those that no helper has started.
+            for place in range(len(running)):
+                if running[0][1].done():
+                    break
+                if (entry := running[place])[1].cancel():
+                    running[place] = entry[0], _done_here(work, entry[0])
+            yield running.popleft()[1].result()
     finally:
-        wait([future for future in running if not future.cancel()])
+        wait([future for _, future in running if not future.cancel()])
+
+
+def _done_here(work: Callable[[T], R], task: T) -> Future[R]:
+    """An error waits its turn, so that the one reported is always that of the earliest task."""
+    future: Future[R] = Future()
+    _state.worker.active = True
+    try:
+        future.set_result(work(task))
+    except Exception as error:
+        future.set_exception(error)
+    finally:
+        _state.worker.active = False
+    return future
 
 
 @functools.cache

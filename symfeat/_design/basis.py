@@ -16,7 +16,7 @@ from symfeat._design.span import Span
 from symfeat._language import nodes
 from symfeat._language.nodes import ONE, Node
 from symfeat._language.polynomials import Monomial, Polynomial, add_into, power_product
-from symfeat._solvers.problem import Exact, Expansion, exact, to_float, to_floats
+from symfeat._solvers.problem import Exact, Expansion, exact, quotient, to_float, to_floats
 
 _DENSE_VALUES = 1 << 22  # of the conversion, held at once
 _EPSILON = 2.0**-52
@@ -110,7 +110,7 @@ class Basis:
     @functools.cached_property
     def _polynomials(self) -> list[Polynomial]:
         scales = [exact(2.0**shift.exponent) for _, shift in self._factors]
-        constants = [-scale * exact(shift.point) for scale, (_, shift) in zip(scales, self._factors, strict=True)]
+        constants = [exact(-shift.point) * scale for scale, (_, shift) in zip(scales, self._factors, strict=True)]
 
         def extended(shorter: Polynomial, factor: int) -> Polynomial:
             atom, scale = self._factors[factor][0], scales[factor]
@@ -134,7 +134,7 @@ class Basis:
             place = -heapq.heappop(waiting)
             leading, member = self.span.pivots[place].monomial, family[place]
             if leading in rest:
-                coordinates[place] = share = exact(rest[leading]) / member[leading]
+                coordinates[place] = share = quotient(rest[leading], member[leading])
                 for monomial in member.keys() - rest.keys():
                     heapq.heappush(waiting, -self.span.places[monomial])
                 add_into(rest, member, -share)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -154,9 +155,10 @@ class Sample:
 
     def _scan(self, work: Callable[[Block], R], merge: Callable[[R, R], R], width: int = 1) -> R:
         self.table.ready(self.names)
-        # Eight batches or more share out evenly among the cores.
-        most = min(max(self.table.rows // 8 + 1, 1 << 14), 1 << 16)
-        return self.table.scan(self.names, work, merge, min(max(_VALUES_PER_BATCH // max(width, 1), 2048), most))
+        # Eight batches or more share out evenly among the cores, but each must repay handing it to a thread.
+        rows, worthwhile = self.table.rows, max(_VALUES_PER_BATCH // self.terms, 1 << 13)
+        size = min(max(_VALUES_PER_BATCH // max(width, 1), 2048), max(rows // 8 + 1, worthwhile), 1 << 16)
+        return self.table.scan(self.names, work, merge, size if rows <= size else _evened(rows, size))
 
     def _batch(self, block: Block, complete: bool) -> tuple[Batch, int]:
         if complete and self.part is None and self.weight is None and self.where is None:
@@ -198,6 +200,11 @@ class Sample:
         typical = batch.block.take(np.arange(0, rows, (rows // few) | 1))
         log_weight = 0.0 if batch.weight is None else float(np.log(batch.weight).sum())
         return Census(rows, dropped, batch.total_weight, log_weight, ranges, (typical,))
+
+
+def _evened(rows: int, size: int) -> int:
+    """The size of an even number of equal batches."""
+    return math.ceil(rows / (2 * math.ceil(rows / (2 * size))))
 
 
 def describe(name: str) -> str:

@@ -26,7 +26,7 @@ from symfeat._model.fitted import Fitted, Linear
 from symfeat._solvers import logistic
 from symfeat._solvers.logistic import Penaliser, Point
 from symfeat._solvers.methods import Logistic
-from symfeat._solvers.problem import Exact, exact
+from symfeat._solvers.problem import Exact, exact, quotient
 
 MAX_UNKNOWNS = 10_000
 
@@ -224,7 +224,7 @@ def _by_class(
     ]
     if method.l1 and not method.penalize_constant and ONE in task.bound.terms:
         at = task.bound.terms.index(ONE)
-        mean = exact(sum(row[at] for row in weights)) / len(weights)
+        mean = quotient(sum(row[at] for row in weights), len(weights))
         for row in weights:
             row[at] -= mean
     return weights, np.tensordot(contrasts, factors, 1)

@@ -42,6 +42,7 @@ class SharedPass:
         found = reduce_rows(task, task.target.node, self._offset, Groups(folds.groups, folds.group_of), _WORST_PRODUCTS)
         self._basis, self._factors, self._weights = found.squares.basis, found.factors, found.weights
         self._from_products = found.condition > 0
+        self._inverses: dict[int, Floats] = {}  # by fold; a leading block is the inverse for the leading columns
         self._column_of = {task.bound.terms[pivot.term]: i for i, pivot in enumerate(self._basis.span.pivots)}
 
     def serves(self, terms: Sequence[Node]) -> bool:
@@ -58,53 +59,74 @@ class SharedPass:
         return [{place[column]: share for column, share in row.items()} for row in rows]
 
     @functools.cached_property
-    def _training(self) -> tuple[Floats, list[Floats]]:
-        """The factor of all the groups, and of each fold's training groups."""
+    def _training(self) -> list[Floats]:
+        """The factor of each fold's training groups, and last that of all the groups."""
         if self._from_products:
             # These are well enough conditioned to be merged as cross-products, which is quicker.
             squares = [factor.T @ factor for factor in self._factors]
-            parts = [range(len(squares)), *(groups for groups, _ in self._folds.splits())]
+            parts = [*(groups for groups, _ in self._folds.splits()), range(len(squares))]
             found = [factor_of_products(sum((squares[i] for i in part), 0.0 * squares[0])) for part in parts]
             if len(whole := [factor for factor in found if factor is not None]) == len(parts):
-                return whole[0], whole[1:]
+                return whole
         before = list(itertools.accumulate(self._factors, upper_factor))
         if self._folds.in_time_order:
-            return before[-1], before[:-1]
+            return before
         after = list(itertools.accumulate(reversed(self._factors), upper_factor))[::-1]
-        return before[-1], [after[1], *map(upper_factor, before[:-2], after[2:]), before[-2]]
+        return [after[1], *map(upper_factor, before[:-2], after[2:]), *before[-2:]]
 
     def scores(self, terms: Sequence[Node], method: LeastSquares) -> Scores:
         columns = sorted(self._column_of[term] for term in terms)
         expansion = self._expansion(terms, columns) if method.penalised else None
-        whole, training = self._training
 
-        def fitted(factor: Floats, weight: float) -> tuple[Floats, float]:
+        def fitted(fold: int, weight: float) -> tuple[Floats, float]:
             """Coefficients for the columns and -1 for the target, and the number of parameters."""
-            triangle, chosen = _restricted(factor, columns), np.append(np.zeros(len(self._basis)), -1.0)
+            chosen = np.zeros(len(self._basis) + 1)
+            chosen[-1] = -1
             if expansion is None:
-                solution = solve(triangle, self._basis.noise[columns])
-                chosen[columns] = solution.coefficients[0]
-                return chosen, len(solution.independent)
-            constant = columns.index(self._basis.span.constant) if self._basis.span.constant in columns else None
-            shift = np.zeros(len(columns))
-            if method.penalize_constant and constant is not None:
-                shift[constant] = self._offset  # the penalty is on the constant for the target itself
-                triangle = Triangle(triangle.factor, triangle.projection + triangle.factor @ shift, triangle.leftover)
-            amounts = penalties(method, terms, triangle.factor, expansion, constant, weight)
-            penalised = solve_penalised(triangle, expansion, *amounts)
-            chosen[columns] = to_floats(combined(expansion, penalised.weights, len(columns))) - shift
-            return chosen, float(np.sum((triangle.factor @ penalised.inverse_factor) ** 2))
+                chosen[columns], parameters = self._ordinary(fold, columns)
+            else:
+                triangle = _restricted(self._training[fold], columns)
+                chosen[columns], parameters = self._penalised(triangle, weight, terms, columns, expansion, method)
+            return chosen, parameters
 
         losses, weights = [], []
-        for (groups, held), factor in zip(self._folds.splits(), training, strict=True):
-            if self._weights[held] and self._weights[groups].sum():
-                errors = self._factors[held] @ fitted(factor, self._weights[groups].sum())[0]
+        for fold, (groups, held) in enumerate(self._folds.splits()):
+            if self._weights[held] and (weight := self._weights[groups].sum()):
+                errors = self._factors[held] @ fitted(fold, weight)[0]
                 losses.append(float(errors @ errors / self._weights[held]))
                 weights.append(float(self._weights[held]))
-        chosen, parameters = fitted(whole, self._weights.sum())
-        return Scores(
-            len(terms), parameters, float(np.sum((whole @ chosen) ** 2) / self._weights.sum()), losses, weights
-        )
+        chosen, parameters = fitted(-1, self._weights.sum())
+        errors = self._training[-1] @ chosen
+        return Scores(len(terms), parameters, float(errors @ errors / self._weights.sum()), losses, weights)
+
+    def _ordinary(self, fold: int, columns: list[int]) -> tuple[Floats, float]:
+        count, factor, known = len(columns), self._training[fold], self._inverses.get(fold)
+        is_leading = columns[-1] == count - 1
+        if is_leading and known is not None and count <= len(known):
+            return known[:count, :count] @ factor[:count, -1], count
+        solution = solve(_restricted(factor, columns), self._basis.noise[columns])
+        if is_leading and len(solution.independent) == count:
+            self._inverses[fold] = solution.inverse_factor
+        return solution.coefficients[0], len(solution.independent)
+
+    def _penalised(
+        self,
+        triangle: Triangle,
+        weight: float,
+        terms: Sequence[Node],
+        columns: list[int],
+        expansion: Expansion,
+        method: LeastSquares,
+    ) -> tuple[Floats, float]:
+        constant = columns.index(self._basis.span.constant) if self._basis.span.constant in columns else None
+        shift = np.zeros(len(columns))
+        if method.penalize_constant and constant is not None:
+            shift[constant] = self._offset  # the penalty is on the constant for the target itself
+            triangle = Triangle(triangle.factor, triangle.projection + triangle.factor @ shift, triangle.leftover)
+        amounts = penalties(method, terms, triangle.factor, expansion, constant, weight)
+        solution = solve_penalised(triangle, expansion, *amounts)
+        coefficients = to_floats(combined(expansion, solution.weights, len(columns))) - shift
+        return coefficients, float(np.sum((triangle.factor @ solution.inverse_factor) ** 2))
 
 
 def _restricted(factor: Floats, columns: list[int]) -> Triangle:

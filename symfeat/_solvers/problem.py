@@ -51,6 +51,10 @@ def exact(value: "float | Decimal | Exact") -> Exact:
     return mpq(*value.as_integer_ratio())
 
 
+def quotient(above: Exact, below: Exact) -> Exact:
+    return mpq(above, below)
+
+
 def to_float(value: Exact) -> float:
     try:
         return float(value)

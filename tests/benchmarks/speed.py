@@ -3,11 +3,13 @@
 The groups are the names in GROUPS; by default all run. Results are checked equal before anything is timed.
 """
 
+import functools
 import os
 import subprocess
 import sys
 import tempfile
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 # Some machines pin an old BLAS kernel, which would slow the peers.
@@ -15,16 +17,15 @@ os.environ.pop("OPENBLAS_CORETYPE", None)
 os.environ.pop("OPENBLAS_L2_SIZE", None)
 
 import numpy as np
-import pandas as pd
 import symengine
-from glum import GeneralizedLinearRegressor
+from fits import normal_equations, race_logistic, race_selection
 from peers import Case, predictors, transformers
-from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
-from sklearn.metrics import log_loss
-from sklearn.model_selection import GridSearchCV, PredefinedSplit
+from shapes import other_shapes, other_sizes
+from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures
-from timing import best_times, machine
+from threadpoolctl import threadpool_limits
+from timing import best_times, machine, race, show
 
 import symfeat as sf
 
@@ -32,26 +33,7 @@ MIXED = "1, _, _**2, sin(_), cos(_), exp(_), sigmoid(_)"
 CARS = Path(__file__).parents[2] / "examples/data/auto-mpg.csv"
 
 
-def race(title, ours, peers, *, rtol=1e-7, seconds=1.0, limits=None):
-    expected = ours()
-    for name, work in peers.items():
-        np.testing.assert_allclose(work(), expected, rtol=rtol, atol=rtol, err_msg=name)
-    del expected
-    show(title, best_times({"symfeat": ours, **peers, **(limits or {})}, seconds=seconds))
-
-
-def show(title, times):
-    ours = times.pop("symfeat")
-    others = (
-        f"{name} {seconds * 1e3:.4g} ({seconds / ours:.2f}x)"
-        for name, seconds in sorted(times.items(), key=lambda pair: pair[1])
-    )
-    print(f"{title}: {ours * 1e3:.4g} ms | {'; '.join(others)}", flush=True)
-
-
 def fill_on_all_cores(shape):
-    from concurrent.futures import ThreadPoolExecutor
-
     out = np.empty(shape[0] * shape[1])
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         list(pool.map(lambda part: part.fill(1), np.array_split(out, os.cpu_count())))
@@ -67,10 +49,6 @@ def main_maps():
         }
         race(f"transform {name}", lambda c=case: c.phi.transform(c.X), transformers(case, everyone=True), limits=limits)
         race(f"predict {name}", lambda c=case, m=model: m.predict(c.X), predictors(case, model.weights, everyone=True))
-
-
-def normal_equations(Z, y):
-    return np.linalg.solve(Z.T @ Z, Z.T @ y)
 
 
 def least_squares():
@@ -96,42 +74,11 @@ def least_squares():
 
 def logistic():
     case = Case("poly(3)", 6, 300_000, degree=3)
-    y = (case.signal / 5 > np.random.default_rng(1).logistic(size=len(case.X))) * 1
-    Z = case.polynomial_features()
-
-    def by(make):
-        return lambda: np.ravel(make().fit(case.polynomial_features(), y).coef_)
-
-    solvers = {"lbfgs": 1e-6, "newton-cholesky": 1e-6, "newton-cg": 1e-6}
-    peers = {
-        name: by(lambda n=name, t=tol: LogisticRegression(C=np.inf, solver=n, tol=t, fit_intercept=False, max_iter=999))
-        for name, tol in solvers.items()
-    }
-    peers["glum"] = by(lambda: GeneralizedLinearRegressor(family="binomial", alpha=0, fit_intercept=False))
-    contenders = {"symfeat": lambda: sf.fit("poly(3)", case.X, y, method=sf.Logistic()).weights, **peers}
-    losses = [log_loss(y, 1 / (1 + np.exp(-Z @ work()))) for work in contenders.values()]
-    np.testing.assert_allclose(losses, losses[0], rtol=1e-8)
-    show("logistic", best_times(contenders))
+    race_logistic("logistic", case, case.polynomial_features, rtol=1e-8)
 
 
 def selection():
-    X = np.random.default_rng(0).normal(size=(100_000, 3))
-    y, maps = np.sin(X).sum(axis=1) + np.random.default_rng(1).normal(size=len(X)), [f"poly({k})" for k in range(1, 9)]
-    folds = PredefinedSplit(sf.select(maps, X, y).folds)
-
-    def search(jobs):
-        pipeline = make_pipeline(PolynomialFeatures(order="F", include_bias=False), Ridge(1e-9, copy_X=False))
-        grid = GridSearchCV(
-            pipeline,
-            {"polynomialfeatures__degree": range(1, 9)},
-            cv=folds,
-            scoring="neg_mean_squared_error",
-            n_jobs=jobs,
-        )
-        return np.sqrt(-grid.fit(X, y).cv_results_["mean_test_score"])
-
-    peers = {"GridSearchCV": lambda: search(1), "GridSearchCV, all cores": lambda: search(-1)}
-    race("select", lambda: [row.validation_error for row in sf.select(maps, X, y).table], peers, rtol=1e-6)
+    race_selection("select", inputs=3, rows=100_000, degrees=8)
 
 
 def new_maps():
@@ -153,6 +100,7 @@ def new_maps():
 
 PEER_SCRIPT = """
 import sys, pandas
+from shapes import other_shapes, other_sizes
 from sklearn.linear_model import LinearRegression
 from sklearn.preprocessing import PolynomialFeatures
 cars = pandas.read_csv(sys.argv[1])
@@ -174,51 +122,29 @@ def whole_process():
     )
 
 
-def other_shapes():
-    shapes = {
-        "degree 12": Case("poly(12)", 1, 1_000_000, degree=12),
-        "30 inputs": Case("poly(2)", 30, 50_000, degree=2),
-        "logs, ratios, roots": Case(
-            "1, log(_), sqrt(_), x1/x2, x2/x3, x3/x1, log(x1/x2 + x3)", 3, 1_000_000, positive=True
-        ),
-        "Fourier": Case("1, fourier(x1, 10, period=2)", 1, 1_000_000),
-        "splines, categories": Case("1, onehot(x2), spline(x1, 5)*onehot(x2)", 2, 500_000),
-        **{f"{rows:,} rows": Case("poly(2), sin(_)", 3, rows) for rows in (1000, 100_000, 1_000_000, 10_000_000)},
-    }
-    for name, case in shapes.items():
-        model, peers = sf.fit(case.phi, case.X, case.y), transformers(case, everyone=False)
-        race(f"transform, {name}", lambda c=case: c.phi.transform(c.X), peers, seconds=0.3)
-        race(
-            f"predict, {name}",
-            lambda c=case, m=model: m.predict(c.X),
-            predictors(case, model.weights, everyone=False),
-            seconds=0.3,
-        )
-        fits = {
-            f"{peer} and normal equations": lambda work=work, c=case: normal_equations(work(), c.y)
-            for peer, work in peers.items()
-        }
-        show(f"fit, {name}", best_times({"symfeat": lambda c=case: sf.fit(c.phi, c.X, c.y), **fits}, seconds=0.3))
-    case = shapes["1,000,000 rows"]
-    table = pd.DataFrame(case.X, columns=case.phi.inputs)
-    race("transform, a table", lambda: case.phi.transform(table), transformers(case, everyone=False), seconds=0.3)
-
-
 def threads():
     case = Case(MIXED, 4, 2_000_000)
-    model = sf.fit(case.phi, case.X, case.y)
+    model, square = sf.fit(case.phi, case.X, case.y), np.random.default_rng(0).normal(size=(200, 200))
 
-    def on(count):
-        os.environ["SYMFEAT_THREADS"] = count
+    def predict(count):
+        os.environ["SYMFEAT_THREADS"] = str(count)
         model.predict(case.X)
         del os.environ["SYMFEAT_THREADS"]
 
-    show(
-        "predict mixed, two threads", best_times({"symfeat": lambda: on("2"), "one thread": lambda: on("1")}, seconds=2)
-    )
+    def multiply(count):
+        """Arithmetic in cache, with nothing shared: what the machine itself gains from a second thread."""
+        with threadpool_limits(1), ThreadPoolExecutor(count) as pool:
+            list(pool.map(lambda _: [np.dot(square, square).shape for _ in range(40)], range(2)))
+
+    works = {"predict mixed": predict, "matrix products": multiply}
+    turns = {(name, count): functools.partial(work, count) for name, work in works.items() for count in (1, 2)}
+    times = best_times(turns, seconds=3)
+    for name in works:
+        one, two = times[name, 1], times[name, 2]
+        print(f"{name}: one thread {one * 1e3:.4g} ms, two {two * 1e3:.4g} ms ({one / two:.2f}x)")
 
 
-GROUPS = (main_maps, least_squares, logistic, selection, new_maps, whole_process, other_shapes, threads)
+GROUPS = (main_maps, least_squares, logistic, selection, new_maps, whole_process, other_shapes, other_sizes, threads)
 
 if __name__ == "__main__":
     print(machine())

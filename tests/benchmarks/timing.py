@@ -5,23 +5,54 @@ import platform
 import time
 from pathlib import Path
 
+import numpy as np
+
 
 def best_times(contenders, *, seconds=2.0, least=3):
-    """The best time of each, warm. They take turns, so that a busy moment on the machine hits them all."""
+    """The best time of one call of each, warm. They take turns, so that a busy moment on the machine hits them all."""
     best = dict.fromkeys(contenders, float("inf"))
     spent = dict.fromkeys(contenders, 0.0)
-    for turn in range(200):
+    for turn in range(60):
         for name, work in contenders.items():
             if turn >= least and spent[name] > seconds:
                 continue
-            if best[name] > 0.001:
-                time.sleep(0.03)  # lets the last contender's idle threads stop spinning
-            start = time.perf_counter()
-            result = work()
-            elapsed = time.perf_counter() - start
-            del result
-            best[name], spent[name] = min(best[name], elapsed), spent[name] + elapsed
+            time.sleep(0.03)  # lets the last contender's idle threads stop spinning
+            # That pause cools the caches and the cores, so short work is repeated within its turn.
+            end = spent[name] + 0.02
+            while spent[name] < end:
+                start = time.perf_counter()
+                result = work()
+                elapsed = time.perf_counter() - start
+                del result
+                best[name], spent[name] = min(best[name], elapsed), spent[name] + elapsed
     return best
+
+
+def race(title, ours, peers, *, rtol=1e-7, seconds=1.0, limits=None):
+    expected = ours()
+    for name, work in peers.items():
+        np.testing.assert_allclose(work(), expected, rtol=rtol, atol=rtol, err_msg=name)
+    del expected
+    show(title, best_times({"symfeat": ours, **peers, **(limits or {})}, seconds=seconds))
+
+
+def race_to_minimum(title, ours, peers, loss, *, rtol, seconds=1.0):
+    """For fits whose weights are ill-determined. A peer that stops short of our loss is named, and not timed."""
+    reached, theirs = loss(ours()), {name: loss(work()) for name, work in peers.items()}
+    assert reached <= min(theirs.values()) * (1 + rtol), (title, reached, theirs)
+    short = [name for name in peers if not theirs[name] <= reached * (1 + rtol)]
+    timed = {name: work for name, work in peers.items() if name not in short}
+    note = f" (short of the minimum: {', '.join(short)})" if short else ""
+    show(title + note, best_times({"symfeat": ours, **timed}, seconds=seconds))
+
+
+def show(title, times):
+    ours = times.pop("symfeat")
+    others = (
+        f"{name} {seconds * 1e3:.4g} ({seconds / ours:.2f}x)"
+        for name, seconds in sorted(times.items(), key=lambda pair: pair[1])
+    )
+    print(f"{title}: {ours * 1e3:.4g} ms | {'; '.join(others)}", flush=True)
 
 
 def machine():

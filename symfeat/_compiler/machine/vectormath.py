@@ -76,11 +76,10 @@ def expm1(x: Lanes) -> Lanes:
     return (q.fma(_two_to(first), _two_to(first) - _two_to(-second)) * _two_to(second)).intrinsic("copysign", x)
 
 
-def _log_parts(x: Lanes) -> tuple[Lanes, Lanes, Lanes]:
-    """k, f and a small c such that log(x) = k*log(2) + f + c."""
-    subnormal = x < 2.0**-1022
-    bits = subnormal.choose(x * 2.0**54, x).bits() + (_BITS_OF_ONE - _BITS_OF_ROOT_HALF)
-    k = ((bits >> 52) | _BITS_OF_TWO_52).doubles() - subnormal.choose(2.0**52 + 1023 + 54, 2.0**52 + 1023)
+def _log_parts(x: Lanes, shift: int) -> tuple[Lanes, Lanes, Lanes]:
+    """k, f and a small c such that log(x/2**shift) = k*log(2) + f + c, for a positive normal x."""
+    bits = x.bits() + (_BITS_OF_ONE - _BITS_OF_ROOT_HALF)
+    k = ((bits >> 52) | _BITS_OF_TWO_52).doubles() - (2.0**52 + 1023 + shift)
     f = ((bits & ((1 << 52) - 1)) + _BITS_OF_ROOT_HALF).doubles() - 1.0
     ratio = f / (2.0 + f)  # log(1 + f) = 2*atanh(ratio)
     square, half_f_squared = ratio * ratio, 0.5 * f * f
@@ -88,20 +87,25 @@ def _log_parts(x: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     return k, f, ratio.fma(series, -half_f_squared)
 
 
-def _log_limits(x: Lanes, usual: Lanes) -> Lanes:
-    edge = x.compare("==", 0).choose(-math.inf, (x < 0).choose(math.nan, x))
-    return ((x > 0) & (x < math.inf)).choose(usual, edge)
+def _logarithm(x: Lanes, from_parts: Callable[[Lanes, Lanes, Lanes], Lanes]) -> Lanes:
+    def unusual() -> list[Lanes]:
+        edge = x.compare("==", 0).choose(-math.inf, (x < 0).choose(math.nan, x))
+        return [((x > 0) & (x < 1)).choose(from_parts(*_log_parts(x * 2.0**54, 54)), edge)]
+
+    # As integers, the positive normal numbers are one stretch. The sum moves it to the bottom of the range.
+    is_unusual = x.bits() + ((1 << 63) - (1 << 52)) > (0x7FE << 52) - (1 << 63) - 1
+    return is_unusual.rarely([from_parts(*_log_parts(x, 0))], unusual)[0]
 
 
 def log(x: Lanes, addend: Operand = -0.0) -> Lanes:
-    k, f, c = _log_parts(x)
-    return _log_limits(x, k.fma(_LN_2[0], f + (k.fma(_LN_2[1], c) + addend)))
+    return _logarithm(x, lambda k, f, c: k.fma(_LN_2[0], f + (k.fma(_LN_2[1], c) + addend)))
 
 
 def _log_in_base(x: Lanes, of_two: tuple[float, float], of_e: tuple[float, float]) -> Lanes:
-    k, f, c = _log_parts(x)
-    small = c.fma(of_e[0], f.fma(of_e[1], k * of_two[1]))
-    return _log_limits(x, k.fma(of_two[0], f.fma(of_e[0], small)))
+    def from_parts(k: Lanes, f: Lanes, c: Lanes) -> Lanes:
+        return k.fma(of_two[0], f.fma(of_e[0], c.fma(of_e[0], f.fma(of_e[1], k * of_two[1]))))
+
+    return _logarithm(x, from_parts)
 
 
 def log1p(x: Lanes) -> Lanes:

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from symfeat._compiler.dialects.python_source import python_function
+from symfeat._compiler.dialects.python_source import python_source
+from symfeat._compiler.dialects.routine import Routine
 from symfeat._compiler.evaluator import choose_backend, computed, evaluator, map_size, used_by
 from symfeat._compiler.shortcut import Shortcut, is_plain_matrix
 from symfeat._data.adapters import as_table
@@ -109,7 +110,7 @@ class FeatureMap:
 
     def source(self) -> str:
         """The source of a Python function `features`, which takes an array for each input and needs only NumPy."""
-        return python_function("features", self.inputs, self._draft.final().terms, stack=True)
+        return python_source("features", Routine.of_terms(self._draft.final().terms, self.inputs), stack=True)
 
     def formula(self, weights: Any, *, target: str = "y") -> Formula:
         """A weight for each term, from any library, as a formula. With no data to judge by, it prints every digit."""

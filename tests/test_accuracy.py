@@ -7,7 +7,7 @@ import mpmath as mp
 import numpy as np
 import pytest
 import statsmodels.api as sm
-from helpers import NIST, exact_fit, read_nist, shared
+from helpers import NIST, exact_fit, read_nist, right_side, shared
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -207,3 +207,42 @@ def test_shared_sums_give_the_fit_that_qr_gives(terms, inputs, rows, weighted):
     theirs = sm.WLS(y, model.features.transform(X, backend="numpy"), weight).fit(method="qr")
     assert np.abs((model.weights - theirs.params) / theirs.bse).max() < 1e-8
     np.testing.assert_allclose(model.standard_errors, theirs.bse, rtol=1e-8)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("noise", [0, 1e-9, 1])
+def test_the_kernel_refines_to_the_last_digit(noise, weighted):
+    random = np.random.default_rng(0)
+    x, z = random.uniform(1990, 2020, 1203), random.normal(size=1203)
+    y = np.sin(x / 9) * bool(noise) + x * z + noise * random.normal(size=len(x))
+    counts = random.integers(1, 3, len(x)) if weighted else np.ones(len(x), int)
+    model = sf.fit("poly(x, 4), z, x*z", {"x": x, "z": z}, y, sample_weight=counts if weighted else None)
+    pairs = np.repeat([x, z], counts, axis=1).T.tolist()
+
+    def rows():
+        return [[*(mp.mpf(a) ** k for k in range(5)), b, mp.mpf(a) * b] for a, b in pairs]
+
+    np.testing.assert_allclose(model.weights, exact_fit(rows, np.repeat(y, counts))[0], rtol=1e-13)
+
+
+@pytest.mark.parametrize("outlier", [8, 150, -700])
+def test_a_computed_term_far_beyond_its_typical_values(outlier):
+    random = np.random.default_rng(0)
+    x = random.normal(size=1500)
+    x[1] = outlier  # a row that no even sample takes
+    y, exponentials = np.cos(x) + random.normal(size=len(x)), sf.FeatureMap("exp(x1)").transform(x)[:, 0]
+    model = sf.fit("x1, exp(x1)", x, y)
+    weights, errors = exact_fit(lambda: [[1, a, b] for a, b in zip(x.tolist(), exponentials.tolist(), strict=True)], y)[
+        :2
+    ]
+    np.testing.assert_allclose(model.weights, weights, rtol=1e-13)
+    np.testing.assert_allclose(model.standard_errors, errors, rtol=1e-11)
+    assert np.std(right_side(model.formula, x) - model.predict(x)) <= 0.05 * model.report.rmse
+
+
+@pytest.mark.parametrize("rows", [1500, 300_000])
+def test_the_first_row_without_a_finite_term_is_named(rows):
+    x = np.linspace(1, 2, rows)
+    x[[rows // 3 + 1, rows // 2 + 1, rows - 2]] = -1
+    with pytest.raises(sf.DataError, match=rf"log\(x1\) is nan in row {rows // 3 + 1} "):
+        sf.fit("x1, log(x1)", x, x**2)

@@ -6,14 +6,14 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from symfeat._compiler.machine.bytecode import NOT_FINITE, STREAM, WATCH, WIDEN
+from symfeat._compiler.machine.bytecode import STREAM, WATCH
 from symfeat._compiler.machine.tuned import Tuned
 from symfeat._compiler.reference import Reference
 from symfeat._compiler.signature import Signature
 from symfeat._data.table import Block, Floats
 from symfeat._data.threads import for_each
 from symfeat._errors import DataError, SymfeatError
-from symfeat._language.nodes import Node, apply, column, input_names
+from symfeat._language.nodes import Node, input_names
 
 Backend: TypeAlias = Literal["numpy", "numba"]
 
@@ -63,8 +63,6 @@ class Evaluator:
             ) from None
         mode, found = STREAM * (out.nbytes >= _STREAMED_BYTES) | WATCH * (limits is not None), {0}
         limits = self._no_limits if limits is None else limits
-        if isinstance(self.engine, Tuned) and (mode & WATCH or self.width == 1):
-            self.engine.fusing.expect(block.rows)
         if mode & STREAM and self.width > 1:
             _touch_pages(out)
         # A few tasks for each core even out the load; many more would only add overhead.
@@ -85,19 +83,6 @@ def _touch_pages(out: Floats) -> None:
     """Have the system clear fresh memory, a stretch to each core. Filling by rows, all would wait for the same page."""
     flat, step = out.reshape(-1, order="F"), _STREAMED_BYTES // 8
     for_each(lambda start: flat[start : start + step : 512].fill(0), range(0, len(flat), step))
-
-
-def finite_extremes(block: Block, names: tuple[str, ...]) -> Floats | None:
-    """The least and greatest value of each of these numeric columns, or None if one is not finite."""
-    run = _reader(names)
-    limits, out = np.array([(np.inf, -np.inf)] * len(names)), np.empty((block.rows, 1))
-    found = run.engine.filler(run.signature.read(block), out, WATCH | WIDEN, limits)(0, block.rows)
-    return None if found & NOT_FINITE else limits
-
-
-@functools.lru_cache(maxsize=64)
-def _reader(names: tuple[str, ...]) -> Evaluator:
-    return Evaluator((functools.reduce(functools.partial(apply, "min"), map(column, names)),), "numba")
 
 
 def computed(terms: tuple[Node, ...], size: int, requested: str | None, block: Block) -> Floats:

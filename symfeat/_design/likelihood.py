@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from symfeat._compiler.products import MAX_TERMS, Products, all_pairs
+from symfeat._compiler.pairs import MAX_TERMS, all_pairs
+from symfeat._compiler.summaries import Products
 from symfeat._data.table import Floats
 from symfeat._design.basis import Basis
 from symfeat._design.classes import Classes, decided, log_probabilities
@@ -53,7 +54,7 @@ class Likelihood:
         """What `_two_classes` gives, with each distinct sum worked out once."""
         products, count = _products(self.basis.pattern, self.classes.sign, self.sample.root_weight), len(self.basis)
         parameters = np.concatenate([self.basis.parameters, coefficients])
-        sums = products.wanted(self.sample.reduce(lambda batch: products(batch.block, parameters), operator.add))
+        sums = products.wanted(self.sample.reduce(lambda batch: products(batch.block, parameters)[0], operator.add))
         return [sums[-2], sums[-1], sums[None, count**2 : -2], sums[: count**2].reshape(1, 1, count, count)]
 
     def _summarise(self, batch: Batch, coefficients: Floats, curvature: bool) -> list[Floats]:

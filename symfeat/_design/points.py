@@ -52,25 +52,29 @@ class Spread(NamedTuple):
 
 @dataclass(frozen=True)
 class Survey:
-    """Either way of shifting makes sure that every term is finite on every row."""
-
     sample: Sample
     span: Span
     terms: tuple[Node, ...]
 
-    def centred(self) -> tuple[Spread, ...]:
-        """Plain powers of (atom - centre). If the atoms are inputs, this needs no pass of its own."""
-        ranges, atoms = self.sample.census.ranges, self.span.atoms
-        ends: Sequence[Sequence[float]] = [ranges.get(atom.value, (-math.inf, math.inf)) for atom in atoms]
+    def centred(self, computed: Sequence[Sequence[float]] = ()) -> tuple[Spread, ...] | None:
+        """Plain powers of (atom - centre), with no pass over the rows. None unless every term is surely finite.
+
+        `computed` is the range of each computed atom. Without it they are guessed from the typical rows.
+        """
+        known, found, spreads = self.sample.census.ranges, iter(computed), []
+        ends = [
+            known.get(atom.value, (-math.inf, math.inf)) if atom.op == "input" else next(found, (guess.low, guess.high))
+            for atom, guess in zip(self.span.atoms, self._typical, strict=True)
+        ]
         if not _surely_finite(self.span, ends):
-            ends = self._peaks([0] * len(atoms))
-        spreads = []
+            return None
         for spread, count in zip(self._unshifted(ends), self.span.shift_counts, strict=True):
             shift = Shift(spread.centre, _exponent(max(spread.high - spread.centre, spread.centre - spread.low)))
-            spreads.append(spread._replace(shifts=(shift,) * count))
+            spreads.append(Spread(*spread[:-1], (shift,) * count))
         return tuple(spreads)
 
     def leja(self) -> tuple[Spread, ...]:
+        """Its pass also names any term that is not finite on a row."""
         peaks = self._peaks(self.span.shift_counts)
         each = zip(self._unshifted(peaks), peaks, self.span.shift_counts, strict=True)
         return tuple(spread._replace(shifts=_leja(np.array(own), spread.median, count)) for spread, own, count in each)
@@ -90,22 +94,30 @@ class Survey:
         return self.sample.reduce(summarise, lambda a, b: list(map(operator.add, a, b)), len(span.atoms))
 
     def _unshifted(self, peaks: Sequence[Sequence[float]]) -> list[Spread]:
+        spreads = []
+        for atom, own, typical in zip(self.span.atoms, peaks, self._typical, strict=True):
+            low, high = min(own), max(own)
+            error = min(max(-low, high), 1e8 * (high - low)) if atom.op == "input" else typical.rounding
+            spreads.append(Spread(low, high, typical.median, typical.centre, error))
+        return spreads
+
+    @functools.cached_property
+    def _typical(self) -> list[Spread]:
+        """How each atom lies on the census's typical rows."""
         census, atoms = self.sample.census, self.span.atoms
         # An input far from 0, such as a time stamp, may well be exact, so its rounding is capped by its range.
         caps = np.array([min(1e300, 1e8 * (high - low)) for low, high in census.ranges.values()])
-        typical = Block.joined(census.typical)
-        batch = Batch(typical, range(typical.rows), None, self.sample.backend)
+        rows = Block.joined(census.typical)
+        batch, last = Batch(rows, range(rows.rows), None, self.sample.backend), rows.rows - 1
         values = batch.evaluate(_with_roundings(atoms, tuple(census.ranges)), caps)
         values[~np.isfinite(values)] = 0  # a slope may be infinite on a few rows, as that of sqrt(x) is at 0
         values.sort(axis=0)
-        last = typical.rows - 1
-        ranked = values[[round(0.3 * last), round(0.5 * last), round(0.7 * last), int(0.9 * last)]].T.tolist()
-        roundings, spreads = (row[-1] for row in ranked[len(atoms) :]), []
-        for atom, own, (lower, median, upper, _) in zip(atoms, peaks, ranked, strict=False):
-            low, high = min(own), max(own)
-            error = min(max(-low, high), 1e8 * (high - low)) if atom.op == "input" else next(roundings)
-            spreads.append(Spread(low, high, median, _roundest(lower, upper), error))
-        return spreads
+        roundings = iter(values[int(0.9 * last), len(atoms) :].tolist())
+        ranked = values[[round(share * last) for share in (0, 0.3, 0.5, 0.7, 1)]].T.tolist()
+        return [
+            Spread(low, high, median, _roundest(lower, upper), 0.0 if atom.op == "input" else next(roundings))
+            for atom, (low, lower, median, upper, high) in zip(atoms, ranked, strict=False)
+        ]
 
 
 @functools.lru_cache(maxsize=32)
@@ -124,13 +136,19 @@ def _peaks(values: Floats, low: float, high: float, count: int) -> list[float]:
     """The Leja points of one batch. Those of all the rows are then chosen from among them."""
     points = [low, high]
     if count > 1 and high > low:
-        product = (values - low) / (high - low) * (high - values)
-        for _ in range(count - 1):
-            best = product.argmax()
+        # All in place, as fresh arrays of this size would each cost page faults.
+        product, factor = np.empty((2, len(values)))
+        np.divide(np.subtract(values, low, out=product), high - low, out=product)
+        np.subtract(high, values, out=factor)
+        while len(points) <= count:
+            product *= factor
+            best = int(product.argmax())
             points.append(float(values[best]))
-            if not product[best] or len(points) > count:
+            if not (size := float(product[best])):
                 break
-            product *= np.abs(values - values[best]) / product[best]
+            if not 1e-20 < size < 1e20:
+                product /= size
+            np.abs(np.subtract(values, points[-1], out=factor), out=factor)
     return points
 
 

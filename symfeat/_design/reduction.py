@@ -1,14 +1,16 @@
 """All the rows as a triangle for least squares, by the cheapest way that is accurate enough."""
 
-import contextlib
+import dataclasses
+import functools
 import itertools
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from symfeat._compiler.products import MAX_TERMS
 from symfeat._data.table import Floats
 from symfeat._design.basis import Basis
 from symfeat._design.points import Survey
@@ -29,6 +31,7 @@ WORST_PRODUCTS = 1e7
 _TIGHT = 1e-6  # of the residual sum of squares to the target's
 _CHEAP_QR = 2e6  # rows times columns squared
 _WORST_IF_CHEAP = 1e4  # then they must keep as many digits of the standard errors as QR, near enough
+_WORST_GUESS = 200  # powers of two by which a column may be out of scale before its squares risk underflow
 _HIGHEST_CENTRED = 8  # above this degree, centred powers are never well enough conditioned
 
 
@@ -55,6 +58,11 @@ class Reduction:
     weights: Floats  # and its total sample weight
     condition: float  # of the cross-products, or 0 if the factors came from QR
 
+    def serves(self, worst: float, refined: bool) -> bool:
+        """Cross-products lose the residual of a tight fit, so they serve one only if it is going to be refined."""
+        is_tight = (f[-1, -1] ** 2 < _TIGHT * (f[:, -1] @ f[:, -1]) for f in self.factors)
+        return self.condition <= worst and (refined or not any(is_tight))
+
 
 def reduce_rows(
     task: Task,
@@ -64,10 +72,7 @@ def reduce_rows(
     worst: float = WORST_PRODUCTS,
     refined: bool = False,
 ) -> Reduction:
-    """Tries centred powers, whose cross-products share most of their sums; then Leja products; then QR of those.
-
-    Cross-products lose the residual of a tight fit, so they serve one only if it is going to be `refined`.
-    """
+    """Tries centred powers, whose cross-products share most of their sums; then Leja products; then QR of those."""
     sample, width, rows = task.sample, len(task.bound.terms) + 1, task.sample.census.rows
     if (width - 1) * min(width - 1, rows) > MAX_TRIANGLE:
         raise DataError(
@@ -79,64 +84,58 @@ def reduce_rows(
     if degree > MAX_DEGREE:
         raise FeatureError(f"This passes the limit of degree {MAX_DEGREE} for a fit. Lower it, or use a spline.")
     survey, is_cheap = Survey(sample, span, task.bound.terms), rows * width**2 <= _CHEAP_QR
-    tries = sample.backend == "numba" and rows > 2 * width * groups.count and (refined or not is_cheap)
     worst = _WORST_IF_CHEAP if is_cheap else worst
-    try:
-        if tries and degree <= _HIGHEST_CENTRED:
-            squares = Squares(sample, Basis(span, survey.centred()), target, offset)
-            if found := _by_products(squares, groups, worst, refined):
-                return found
-        tries = tries and degree > 1 and not is_cheap
-    except _TooTight:
-        tries = False
-    squares = Squares(sample, Basis(span, survey.leja()), target, offset)
-    with contextlib.suppress(_TooTight):
-        if tries and (found := _by_products(squares, groups, worst, refined)):
+    can_square = sample.backend == "numba" and rows > 2 * width * groups.count and (refined or not is_cheap)
+    if can_square and degree <= _HIGHEST_CENTRED and (guess := survey.centred()) is not None:
+        found = _by_products(Squares(sample, Basis(span, guess), target, offset), groups, survey)
+        if found is not None and found.serves(worst, refined):
             return found
+        # No other points can mend a tight fit, or help where there are no powers.
+        can_square = found is None or (found.condition > worst and degree > 1)
+    squares = Squares(sample, Basis(span, survey.leja()), target, offset)
+    found = _by_products(squares, groups) if can_square and not is_cheap else None
+    if found is not None and found.serves(worst, refined):
+        return found
     return _by_qr(squares, groups)
 
 
-class _TooTight(Exception):
-    """Cross-products have lost the residual, as they would in any basis."""
+class _Sums(NamedTuple):
+    of_groups: list[Floats]
+    weights: Floats
+    ranges: Floats  # of the computed atoms
 
-
-def _by_products(squares: Squares, groups: Groups, worst: float, refined: bool) -> Reduction | None:
-    width = len(squares.basis) + 1
-    products = squares.products() if width <= MAX_TERMS else None
-
-    def sums(batch: Batch) -> Floats:
-        if products:
-            return products(batch.block, squares.parameters)
+    def merge(self, other: "_Sums") -> "_Sums":
         with np.errstate(all="ignore"):
-            return (matrix := squares.matrix(batch)).T @ matrix
+            sums = list(map(operator.add, self.of_groups, other.of_groups))
+        return _Sums(sums, self.weights + other.weights, _widest(self.ranges, other.ranges))
 
-    def summarise(batch: Batch) -> list[tuple[Floats, float]]:
-        return [(sums(part), part.total_weight) for part in groups.divided(batch)]
 
-    def merge(first: list[tuple[Floats, float]], second: list[tuple[Floats, float]]) -> list[tuple[Floats, float]]:
-        return [(a[0] + b[0], a[1] + b[1]) for a, b in zip(first, second, strict=True)]
+def _widest(first: Floats, second: Floats) -> Floats:
+    return np.where([True, False], np.minimum(first, second), np.maximum(first, second))
 
-    with np.errstate(all="ignore"):
-        totals = squares.sample.reduce(summarise, merge, 1 if products else width)
-    factors, conditions = [], []
-    for total, _ in totals:
-        matrix = _bordered(products.wanted(total), width) if products else total
-        factor = factor_of_products(matrix)
-        if factor is None or not (condition := condition_of_products(factor)) <= worst:
+
+def _by_products(squares: Squares, groups: Groups, survey: Survey | None = None) -> Reduction | None:
+    """With a `survey`, the basis is its guess, which the pass puts right."""
+
+    def summarise(batch: Batch) -> _Sums:
+        parts = groups.divided(batch)
+        sums, ranges = zip(*map(squares.summary, parts), strict=True)
+        return _Sums(list(sums), np.array([part.total_weight for part in parts]), functools.reduce(_widest, ranges))
+
+    totals = squares.sample.reduce(summarise, _Sums.merge, squares.values_held)
+    factors = [factor_of_products(squares.cross_products(sums)) for sums in totals.of_groups]
+    sound = [factor for factor in factors if factor is not None]
+    if len(sound) < len(factors):
+        return None
+    if survey is not None and survey.span.computed:
+        if (spreads := survey.centred(totals.ranges.tolist())) is None:
             return None
-        if not refined and factor[-1, -1] ** 2 < _TIGHT * matrix[-1, -1]:
-            raise _TooTight
-        factors.append(factor)
-        conditions.append(condition)
-    return Reduction(squares, factors, np.array([weight for _, weight in totals]), max(conditions))
-
-
-def _bordered(sums: Floats, width: int) -> Floats:
-    """The square of the basis columns' sums, with the target's along two sides."""
-    square = np.empty((width, width))
-    square[:-1, :-1] = sums[:-width].reshape(width - 1, -1)
-    square[-1] = square[:, -1] = sums[-width:]
-    return square
+        basis = Basis(survey.span, spreads)
+        shifts = [new - old for new, old in zip(basis.exponents, squares.basis.exponents, strict=True)]
+        if max(map(abs, shifts)) > _WORST_GUESS:
+            return None
+        squares, sound = dataclasses.replace(squares, basis=basis), [np.ldexp(f, [*shifts, 0]) for f in sound]
+    return Reduction(squares, sound, totals.weights, max(map(condition_of_products, sound)))
 
 
 def _by_qr(squares: Squares, groups: Groups) -> Reduction:

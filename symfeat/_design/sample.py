@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from symfeat._compiler.evaluator import Backend, choose_backend, evaluator, finite_extremes
+from symfeat._compiler.evaluator import Backend, choose_backend, evaluator
+from symfeat._compiler.summaries import column_ranges
 from symfeat._data.table import Block, Floats, Labels, Table, missing_rows
 from symfeat._errors import DataError, counted, listing
 from symfeat._language import nodes
@@ -187,11 +188,12 @@ class Sample:
 
     def _count(self, block: Block) -> Census:
         names = tuple(name for name, column in block.columns.items() if not isinstance(column, Labels))
-        is_plain = self.backend == "numba" and self.weight is None and names == self.names != ()
-        batch, dropped = self._batch(block, complete=is_plain)
-        extremes = finite_extremes(batch.block, names) if is_plain else None
-        if extremes is None:
-            batch, dropped = self._batch(block, complete=False) if is_plain else (batch, dropped)
+        extremes = None
+        if self.backend == "numba" and self.weight is None and names == self.names != ():
+            batch, dropped = self._batch(block, complete=True)
+            extremes = column_ranges(batch.block, names)
+        if extremes is None or np.isnan(extremes).any():
+            batch, dropped = self._batch(block, complete=False)
             columns: Any = batch.block.columns
             extremes = np.array([(columns[n].min(), columns[n].max()) for n in names if batch.block.rows], np.float64)
         rows = batch.block.rows

@@ -35,6 +35,11 @@ class Span:
     pivots: tuple[Pivot, ...]  # lower degrees first, so that each rests only on those before it
 
     @functools.cached_property
+    def computed(self) -> tuple[Node, ...]:
+        """The atoms that are not inputs."""
+        return tuple(atom for atom in self.atoms if atom.op != "input")
+
+    @functools.cached_property
     def terms(self) -> list[Polynomial]:
         """In the order of the pivots."""
         return [self.polynomials[pivot.term] for pivot in self.pivots]

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from symfeat._compiler.products import DoubledProducts, Pairs, Products, all_pairs
+from symfeat._compiler.pairs import MAX_TERMS, Pairs, all_pairs
+from symfeat._compiler.summaries import DoubledProducts, Products
 from symfeat._data.table import Floats
 from symfeat._design.basis import Basis
 from symfeat._design.pattern import Pattern
@@ -40,9 +41,34 @@ class Squares:
         """The basis columns and the target, times the square root of each row's weight."""
         return batch.evaluate(self._columns, self.parameters)
 
-    def products(self) -> Products:
-        """Of the matrix's columns: the basis's square of them, and then each with the target."""
-        return _cross_products(self.basis.pattern, self._columns)
+    @functools.cached_property
+    def _products(self) -> Products | None:
+        if len(self._columns) > MAX_TERMS:
+            return None
+        return _cross_products(self.basis.pattern, self._columns, self.basis.span.computed)
+
+    @property
+    def values_held(self) -> int:
+        """For each row, by `summary`."""
+        return 1 if self._products else len(self._columns)
+
+    def summary(self, batch: Batch) -> tuple[Floats, Floats]:
+        """Sums to add up for `cross_products`, and the range of each computed atom, which costs little on the way."""
+        if self._products:
+            return self._products(batch.block, self.parameters)
+        matrix, atoms = self.matrix(batch), batch.evaluate(self.basis.span.computed)
+        with np.errstate(all="ignore"):
+            return matrix.T @ matrix, np.column_stack([atoms.min(0, initial=np.inf), atoms.max(0, initial=-np.inf)])
+
+    def cross_products(self, sums: Floats) -> Floats:
+        """Of the matrix's columns."""
+        if not self._products:
+            return sums
+        sums, width = self._products.wanted(sums), len(self._columns)
+        square = np.empty((width, width))
+        square[:-1, :-1] = sums[:-width].reshape(width - 1, -1)
+        square[-1] = square[:, -1] = sums[-width:]
+        return square
 
     def sums(self, middle: float) -> tuple[Floats, float]:
         """Of each column and of target - middle, and the latter's sum of squares."""
@@ -58,7 +84,7 @@ class Squares:
         """Columns times residuals, then the residual sum of squares."""
         products = _gradient(self.basis.pattern, self.sample.root_weight, self.target)
         parameters = np.concatenate([self.parameters, coefficients[0]])
-        return products.wanted(self.sample.reduce(lambda batch: products(batch.block, parameters), operator.add))
+        return products.wanted(self.sample.reduce(lambda batch: products(batch.block, parameters)[0], operator.add))
 
     def doubled_gradient(self, coefficients: Doubled) -> Floats:
         """The same with the columns, the residuals and the sums all in double-double."""
@@ -101,8 +127,9 @@ def _weighted_columns(pattern: Pattern, root: Node, target: Node) -> tuple[Node,
 
 
 @functools.lru_cache(maxsize=32)
-def _cross_products(pattern: Pattern, columns: tuple[Node, ...]) -> Products:
-    return Products(columns, all_pairs(pattern.factors_of, tuple((i, len(columns) - 1) for i in range(len(columns)))))
+def _cross_products(pattern: Pattern, columns: tuple[Node, ...], ranged: tuple[Node, ...]) -> Products:
+    with_target = tuple((i, len(columns) - 1) for i in range(len(columns)))
+    return Products(columns, all_pairs(pattern.factors_of, with_target), ranged)
 
 
 @functools.lru_cache(maxsize=32)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from symfeat._compiler.products import MAX_TERMS
+from symfeat._compiler.pairs import MAX_TERMS
 from symfeat._data.adapters import as_table
 from symfeat._data.table import Table
 from symfeat._data.threads import serial_blas

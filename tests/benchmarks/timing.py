@@ -16,7 +16,7 @@ def best_times(contenders, *, seconds=2.0, least=3):
         for name, work in contenders.items():
             if turn >= least and spent[name] > seconds:
                 continue
-            time.sleep(0.03)  # lets the last contender's idle threads stop spinning
+            _wait_until_idle()
             # That pause cools the caches and the cores, so short work is repeated within its turn.
             end = spent[name] + 0.02
             while spent[name] < end:
@@ -26,6 +26,15 @@ def best_times(contenders, *, seconds=2.0, least=3):
                 del result
                 best[name], spent[name] = min(best[name], elapsed), spent[name] + elapsed
     return best
+
+
+def _wait_until_idle():
+    """After a call, the threads of BLAS spin for a tenth of a second, on cores that the next contender needs."""
+    for _ in range(100):
+        busy = time.process_time()
+        time.sleep(0.01)
+        if time.process_time() - busy < 0.001:
+            return
 
 
 def race(title, ours, peers, *, rtol=1e-7, seconds=1.0, limits=None):

@@ -10,7 +10,6 @@ from symfeat._compiler.dialects.rewriting import program_for
 from symfeat._compiler.dialects.routine import Routine
 from symfeat._compiler.dialects.statements import Variables, identifiers, wrapped
 from symfeat._language.functions import COMPARISONS, FUNCTIONS
-from symfeat._language.nodes import Node
 
 _UFUNCS = [function for function in FUNCTIONS.values() if isinstance(function.compute, np.ufunc)]
 _NEEDED = {*keyword.kwlist, "np", "math", "float", "object", "str", "isinstance", "_text", "__debug__"}
@@ -58,12 +57,8 @@ def is_reserved(name: str) -> bool:
     return name in _NEEDED
 
 
-def python_function(name: str, inputs: Sequence[str], outputs: Sequence[Node], *, stack: bool) -> str:
-    """With `stack`, the function returns a column for each output; without, the one output."""
-    return python_source(name, Routine.of_terms(outputs, inputs), stack=stack)
-
-
 def python_source(name: str, routine: Routine, *, stack: bool) -> str:
+    """With `stack`, the function returns a column for each output; without, the one output."""
     parameters = identifiers(routine.parameters, lambda word: is_reserved(word) or word in _LOCALS)
     body = [
         f"{parameters[column]} = _text({parameters[column]})"

@@ -4,6 +4,7 @@ An operand is an offset into the registers or, if negative, the complement of an
 
     LOAD   register, input
     STORE  register, output column
+    RANGE  register, the row of limits to widen; they become NaN if a value is not finite
     SUMS   n, the number of registers, then n blocks of registers whose products are summed into the output
     DOT    register, constant, m, n, then m (constant, register) pairs, then n (register, register) pairs
     other  register, second register, three operands
@@ -13,6 +14,7 @@ one pair.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,15 +24,15 @@ from symfeat._compiler.signature import Signature
 from symfeat._data.table import Floats
 from symfeat._language.functions import OPERATIONS
 
+LINE = 8  # doubles in a cache line
 LANES = 16  # doubles that an operation handles at once: several machine vectors, to hide latency
 DOT_LANES = 32  # and the rows of a tile are padded to a multiple of this
 
 BLOCK, SUM_LANES = (4, 3), 4  # 12 running sums, 3 values and 1 more fill the 16 vector registers of AVX2
 DOUBLED_LANES = 8
 
-LOAD, STORE, DOT, SUMS = -1, -2, -3, -4
-# Modes: write past the cache; compare inputs with their limits and check the outputs; widen the limits to fit.
-STREAM, WATCH, WIDEN = 1, 2, 4
+LOAD, STORE, DOT, RANGE, SUMS = -1, -2, -3, -4, -5
+STREAM, WATCH = 1, 2  # modes: write past the cache; compare inputs with their limits and check the outputs
 OUTSIDE, NOT_FINITE = 1, 2  # what WATCH can find
 # "sin" alone fills both registers, the second with the cosine.
 OPCODES = {op: i for i, op in enumerate(op for op in OPERATIONS if op not in ("cos", *DERIVED))}
@@ -50,21 +52,27 @@ class Bytecode:
     doubled: bool
 
 
-def assemble(
-    program: Program, signature: Signature, *, blocks: NDArray[np.intp] | None = None, doubled: bool = False
-) -> Bytecode:
-    """With `blocks` of outputs, the code sums their products instead of storing them."""
-    return _Assembler(program, signature, blocks, doubled).run()
+class Summary(NamedTuple):
+    """What to keep of the outputs, if not their values."""
+
+    blocks: NDArray[np.intp]  # of outputs whose products are summed
+    ranged: int = 0  # so many of the last outputs have their least and greatest values found
+    doubled: bool = False
+
+
+def assemble(program: Program, signature: Signature, summary: Summary | None = None) -> Bytecode:
+    return _Assembler(program, signature, summary).run()
 
 
 class _Assembler:
-    def __init__(self, program: Program, signature: Signature, blocks: NDArray[np.intp] | None, doubled: bool) -> None:
-        self.program, self.signature, self.blocks, self.doubled = program, signature, blocks, doubled
+    def __init__(self, program: Program, signature: Signature, summary: Summary | None) -> None:
+        self.program, self.signature, self.summary = program, signature, summary
+        self.doubled = summary is not None and summary.doubled
+        self.summed = program.outputs[: len(program.outputs) - summary.ranged] if summary else ()
         self.last_use = {arg: place for place, step in enumerate(program.instructions) for arg in step.args}
-        if blocks is not None:
-            self.last_use |= dict.fromkeys(program.outputs, len(program.instructions))
-        self.columns: dict[int, list[int]] = {}
-        for column, place in enumerate(program.outputs):
+        self.last_use |= dict.fromkeys(self.summed, len(program.instructions))
+        self.columns: dict[int, list[int]] = {}  # of the outputs that are stored or ranged
+        for column, place in enumerate(program.outputs[len(self.summed) :]):
             self.columns.setdefault(place, []).append(column)
         self.code: list[int] = []
         self.register_slots: list[int] = []  # where `code` names a register, to be scaled once the tile is chosen
@@ -77,7 +85,7 @@ class _Assembler:
 
     def run(self) -> Bytecode:
         inputs = {name: i for i, name in enumerate(self.signature.inputs)}
-        spread = {}  # constants that are outputs, each in a register
+        outputs, spread = set(self.program.outputs), {}  # constants that are outputs, each in a register
         for place, step in enumerate(self.program.instructions):
             if step.op == "input":
                 self.code.append(LOAD)
@@ -87,20 +95,20 @@ class _Assembler:
                 self._dot(place)
             elif step.args and place not in self.register_of:
                 self._elementwise(place)
-            elif not step.args and place in self.columns:
+            elif not step.args and place in outputs:
                 spread[place] = self._spread(place)
-            for column in self.columns.get(place, ()) if self.blocks is None else ():
-                self.code.append(STORE)
+            for column in self.columns.get(place, ()):
+                self.code.append(RANGE if self.summary else STORE)
                 self._register(spread[place] if place in spread else self.register_of[place])
                 self.code.append(column)
             for used in (*step.args, place):
                 if self.last_use.get(used, place) == place and used in self.register_of:
                     self._release(used)
-        if self.blocks is not None:
-            outputs = np.array([spread.get(place, self.register_of.get(place)) for place in self.program.outputs])
-            self.code += [SUMS, len(self.blocks), self.registers * (1 + self.doubled)]
-            self.register_slots += range(len(self.code), len(self.code) + self.blocks.size)
-            self.code += outputs[self.blocks].ravel().tolist()
+        if self.summary and self.summed:
+            blocks, registers = self.summary.blocks, [spread.get(p, self.register_of.get(p)) for p in self.summed]
+            self.code += [SUMS, len(blocks), self.registers * (1 + self.doubled)]
+            self.register_slots += range(len(self.code), len(self.code) + blocks.size)
+            self.code += np.array(registers)[blocks].ravel().tolist()
         code, tile = np.array(self.code, np.int64), self._tile()
         code[self.register_slots] *= tile
         working = sum(bool(step.args) for step in self.program.instructions) + len(inputs) + len(self.columns)
@@ -110,8 +118,8 @@ class _Assembler:
 
     def _tile(self) -> int:
         # Arithmetic is quickest with the registers in the first cache. Many outputs are quickest in long runs.
-        room, least, most = _SECOND_CACHE if len(self.columns) > 4 else _FIRST_CACHE, 128, 1024
-        if self.blocks is not None:
+        room, least, most = _SECOND_CACHE if len(self.columns) > 4 and not self.summary else _FIRST_CACHE, 128, 1024
+        if self.summed:
             room, least, most = (_FIRST_CACHE // 2 if self.doubled else _SUMMED_CACHE), 64, 256
         return min(max(room // (8 * max(self.registers, 1)) // DOT_LANES * DOT_LANES, least), most)
 

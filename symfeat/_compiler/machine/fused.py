@@ -7,14 +7,15 @@ at run time, so models with the same terms share the code.
 import ctypes
 import functools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from llvmlite import ir
 
-from symfeat._compiler.machine.bytecode import NOT_FINITE, OUTSIDE
+from symfeat._compiler.machine.bytecode import LINE, NOT_FINITE, OUTSIDE
 from symfeat._compiler.machine.cache import compile_function
-from symfeat._compiler.machine.lanes import DOUBLE, INTEGER, LINE, Lanes, fetch
+from symfeat._compiler.machine.lanes import DOUBLE, INTEGER, Lanes, fetch
+from symfeat._compiler.machine.layout import Source
 from symfeat._compiler.machine.vectormath import computed
 from symfeat._compiler.program import Program
 
@@ -23,31 +24,10 @@ _MARKS = 4  # lanes that remember what has been seen
 _AHEAD = 512  # doubles by which fetching runs before reading
 
 
-class Source(NamedTuple):
-    """How an input lies in memory."""
-
-    stride: int
-    partner: int | None  # the input in the next column of the same row-major matrix
-    leads: bool  # whether it is the first to be read of its cache line, in such a matrix
-
-
 class Fused(NamedTuple):
     run: Callable[..., int]  # constants, sources, start, stop, out, out_stride and limits, as the kernel takes them
     least_rows: int
     owner: Any  # of the machine code
-
-
-def layout(places: Sequence[Sequence[int]]) -> tuple[Source, ...]:
-    """Of inputs with these addresses and strides."""
-    sources = [Source(stride, None, False) for _, stride in places]
-    fetched = 0
-    strided = sorted((address, stride, i) for i, (address, stride) in enumerate(places) if stride > 1)
-    while strided:
-        address, stride, i = strided.pop(0)
-        partner = strided.pop(0)[2] if strided and strided[0][:2] == (address + 8, stride) else None
-        sources[i] = Source(stride, partner, leads=address >= fetched)
-        fetched = address + 8 * LINE if sources[i].leads else fetched
-    return tuple(sources)
 
 
 @functools.lru_cache(maxsize=64)

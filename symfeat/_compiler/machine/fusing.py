@@ -2,11 +2,13 @@
 
 import functools
 import math
+from collections import Counter
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
+from symfeat._compiler.machine.layout import Source, layout
 from symfeat._compiler.program import FIXED, Instruction, Program
 from symfeat._compiler.signature import Signature
 from symfeat._data.table import Floats
@@ -17,8 +19,9 @@ if TYPE_CHECKING:
 
 # A compile takes 20 to 300 ms. So it waits until a program has shown that it is much used, or for one huge call.
 _ROWS_DONE, _CALL_SHARE = 1_000_000, 1 / 16
+_LEAST_ROWS, _MOST_LAYOUTS = 1000, 8
 _MOST_STEPS = 2000  # more outgrow the instruction cache
-_MOST_OUTPUTS, _DEEPEST = 16, 100
+_MOST_OUTPUTS, _DEEPEST = 16, 100  # fused code is written by recursion
 _STEPS_PER_FUNCTION = 25  # such as sin or exp
 _SIMPLE = {*ARITHMETIC, *COMPARISONS, "input", "dot", "abs", "sqrt", "sign", "min", "max", "where"} - {"**"}
 
@@ -26,24 +29,21 @@ _SIMPLE = {*ARITHMETIC, *COMPARISONS, "input", "dot", "abs", "sqrt", "sign", "mi
 class Fusing:
     def __init__(self, program: Program, signature: Signature) -> None:
         self._program, self._signature = program, signature
-        self._rows_done, self._is_due = 0, False
-        self._last: dict[object, Fused] = {}
+        self._rows_done: Counter[tuple[Source, ...]] = Counter()
+        self._code: dict[tuple[Source, ...], Fused] = {}
 
-    def expect(self, rows: int) -> None:
-        counted = self._rows_done + rows * _CALL_SHARE
-        self._is_due = self._is_due or (counted >= _ROWS_DONE and counted >= self._rows_needed)
-        self._rows_done += rows
-
-    def code_for(self, sources: NDArray[np.int64]) -> "Fused | None":
-        """For inputs at these addresses and strides, once it is due."""
-        if not self._is_due:
+    def code_for(self, sources: NDArray[np.int64], rows: int) -> "Fused | None":
+        """For inputs at these addresses and strides, once enough rows have been laid out like them."""
+        if rows < _LEAST_ROWS or self._rows_needed == math.inf:
             return None
-        from symfeat._compiler.machine.fused import fuse, layout
-
         key = layout(sources.reshape(-1, 2).tolist())
-        if (code := self._last.get(key)) is None:
-            code = fuse(self._shape, key, self._lanes)
-            self._last = {key: code}
+        code = self._code.get(key)
+        if code is None and len(self._code) < _MOST_LAYOUTS:
+            if self._rows_done[key] + rows * _CALL_SHARE >= self._rows_needed:
+                from symfeat._compiler.machine.fused import fuse
+
+                code = self._code[key] = fuse(self._shape, key, self._lanes)
+            self._rows_done[key] += rows
         return code
 
     @property
@@ -62,12 +62,15 @@ class Fusing:
     @functools.cached_property
     def _rows_needed(self) -> float:
         """Fusing saves the loads and stores between steps, which count for little inside a function."""
-        depths: list[int] = []
-        for step in self._program.instructions:
-            depths.append(1 + max((depths[arg] for arg in step.args), default=0))
-        if sum(self._steps) > _MOST_STEPS or len(self._program.outputs) > _MOST_OUTPUTS or max(depths) > _DEEPEST:
+        steps = self._program.instructions
+        if len(self._program.outputs) > _MOST_OUTPUTS or sum(self._steps) > _MOST_STEPS:
             return math.inf
-        return _ROWS_DONE * sum(self._steps) / self._steps[0] if self._signature.inputs else math.inf
+        depths: list[int] = []
+        for step in steps:
+            depths.append(1 + max((depths[arg] for arg in step.args), default=0))
+        # Without a weighted sum the time goes into writing the outputs.
+        gains = any(step.op == "dot" for step in steps) and max(depths) <= _DEEPEST
+        return _ROWS_DONE * sum(self._steps) / self._steps[0] if gains else math.inf
 
     @functools.cached_property
     def constants(self) -> Floats:

@@ -14,17 +14,17 @@ from symfeat._compiler.machine.bytecode import (
     DOT,
     DOT_LANES,
     DOUBLED_LANES,
+    LINE,
     LOAD,
     NOT_FINITE,
     OUTSIDE,
+    RANGE,
     STORE,
     STREAM,
     SUM_LANES,
     SUMS,
     WATCH,
-    WIDEN,
 )
-from symfeat._compiler.machine.lanes import LINE
 from symfeat._compiler.machine.steps import DOUBLES, INT, INTEGERS
 
 _BLOCK_WORDS, _BLOCK_BYTES = sum(BLOCK), 8 * BLOCK[0] * BLOCK[1] * SUM_LANES
@@ -76,12 +76,13 @@ def _walk(
                     registers[first + row] = column[(start + (row if row < count else 0)) * stride]
                     row += 1
                 if mode & WATCH:
-                    low, high, probe = steps.extremes((registers, first, padded))
+                    low, high, _ = steps.extremes((registers, first, padded))
                     found |= OUTSIDE * (low < limits[2 * second] or high > limits[2 * second + 1])
-                    if mode & WIDEN:
-                        found |= NOT_FINITE * (probe != 0)
-                        limits[2 * second] = low if low < limits[2 * second] else limits[2 * second]
-                        limits[2 * second + 1] = high if high > limits[2 * second + 1] else limits[2 * second + 1]
+                at += 3
+            elif op == RANGE:
+                low, high, probe = steps.extremes((registers, first, padded))
+                limits[2 * second] = (low if low < limits[2 * second] else limits[2 * second]) + probe
+                limits[2 * second + 1] = (high if high > limits[2 * second + 1] else limits[2 * second + 1]) + probe
                 at += 3
             elif op == STORE:
                 address = out + 8 * (second * out_stride + start)

@@ -10,7 +10,6 @@ from typing import Any, TypeAlias
 from llvmlite import ir
 
 DOUBLE, INTEGER = ir.DoubleType(), ir.IntType(64)
-LINE = 8  # doubles in a cache line
 
 # Adding this rounds a double to a whole number, and leaves that number in the low bits.
 ROUNDER = 1.5 * 2.0**52

@@ -9,8 +9,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from symfeat._compiler.machine.bytecode import BLOCK, DOT_LANES, DOUBLED_LANES, LANES, OPCODES, SUM_LANES
-from symfeat._compiler.machine.lanes import DOUBLE, INTEGER, LINE, Lanes, fetch
+from symfeat._compiler.machine.bytecode import BLOCK, DOT_LANES, DOUBLED_LANES, LANES, LINE, OPCODES, SUM_LANES
+from symfeat._compiler.machine.lanes import DOUBLE, INTEGER, Lanes, fetch
 from symfeat._compiler.machine.vectormath import computed
 from symfeat._language.functions import OPERATIONS
 from symfeat._solvers.doubled import Doubled, two_sum

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from symfeat._compiler.machine.bytecode import BLOCK, DOUBLED_LANES, SUM_LANES, Bytecode, assemble
+from symfeat._compiler.machine.bytecode import BLOCK, DOUBLED_LANES, SUM_LANES, Bytecode, Summary, assemble
 from symfeat._compiler.machine.cache import native
 from symfeat._compiler.machine.fusing import Fusing
 from symfeat._compiler.program import lower
@@ -64,19 +64,21 @@ class Plan:
         """The kernel, with all but its first two arguments."""
         return self._kernel(self._header_at, _registers(self._scratch), *arguments)
 
-    def on_columns(self, columns: Sequence[Floats], rows: int, out: Floats, parameters: Floats | None) -> None:
+    def on_columns(
+        self, columns: Sequence[Floats], rows: int, out: Floats, parameters: Floats | None, limits: int = 0
+    ) -> None:
         constants, sources = self._bytecode.constants, _sources(columns)
         if parameters is not None:
             constants, (places, numbers) = constants.copy(), self._bytecode.parameters
             constants[places] = parameters[numbers]
-        self.run(0, 0, address(constants), address(sources), 0, rows, out.ctypes.data, out.strides[-1] // 8, 0)
+        self.run(0, 0, address(constants), address(sources), 0, rows, out.ctypes.data, out.strides[-1] // 8, limits)
 
 
 class Tuned:
     def __init__(self, terms: Sequence[Node], signature: Signature) -> None:
         program = lower(terms)
         self.plan = Plan(assemble(program, signature), len(signature.inputs))
-        self.fusing = Fusing(program, signature)
+        self._fusing = Fusing(program, signature)
 
     def fill(self, columns: Sequence[Floats], out: Floats, parameters: Floats | None = None) -> None:
         """`out` must have contiguous columns, and each of `columns` at least its rows."""
@@ -85,25 +87,30 @@ class Tuned:
     def filler(self, columns: Sequence[Floats], out: Floats, mode: int, limits: Floats) -> Callable[[int, int], int]:
         """`fill` for the rows from a start to a stop. A call hardly holds the GIL, so threads seldom wait for it."""
         sources, plan = _sources(columns), self.plan
-        fused, output = self.fusing.code_for(sources), (out.ctypes.data, out.strides[-1] // 8, address(limits))
+        fused, output = (
+            self._fusing.code_for(sources, len(out)),
+            (out.ctypes.data, out.strides[-1] // 8, address(limits)),
+        )
 
-        def fill(start: int, stop: int, _alive: object = columns) -> int:
+        # The defaults keep alive what the addresses point into.
+        def fill(start: int, stop: int, at: int = address(sources), _: object = (sources, columns, out, limits)) -> int:
             if fused is not None and stop - start >= fused.least_rows:
-                return fused.run(address(self.fusing.constants), address(sources), start, stop, *output)
-            return plan.run(mode, 0, plan.constants_at, address(sources), start, stop, *output)
+                return fused.run(address(self._fusing.constants), at, start, stop, *output)
+            return plan.run(mode, 0, plan.constants_at, at, start, stop, *output)
 
         return fill
 
 
-class TunedSums:
-    """Sums over the rows of products of terms, in the given blocks. The terms never leave the cache."""
+class TunedSummary:
+    """Sums of products of terms, and ranges of terms. The terms themselves never leave the cache."""
 
-    def __init__(self, terms: Sequence[Node], signature: Signature, blocks: NDArray[np.intp], doubled: bool) -> None:
-        self._plan = Plan(assemble(lower(terms), signature, blocks=blocks, doubled=doubled), len(signature.inputs))
-        self._shape = (len(blocks), 2, DOUBLED_LANES) if doubled else (len(blocks) * BLOCK[0] * BLOCK[1], SUM_LANES)
+    def __init__(self, terms: Sequence[Node], signature: Signature, summary: Summary) -> None:
+        self._plan, count = Plan(assemble(lower(terms), signature, summary), len(signature.inputs)), len(summary.blocks)
+        self._shape = (count, 2, DOUBLED_LANES) if summary.doubled else (count * BLOCK[0] * BLOCK[1], SUM_LANES)
+        self._no_ranges = np.tile([np.inf, -np.inf], (summary.ranged, 1))
 
-    def __call__(self, columns: Sequence[Floats], rows: int, parameters: Floats) -> Floats:
-        """Each sum in several parts, along the last axis. Doubled, it has a row of high parts and one of low parts."""
-        parts = np.zeros(self._shape)
-        self._plan.on_columns(columns, rows, parts, parameters)
-        return parts
+    def __call__(self, columns: Sequence[Floats], rows: int, parameters: Floats | None) -> tuple[Floats, Floats]:
+        """Each sum is in several parts, along the last axis. Doubled, it has a row of high parts and one of low."""
+        parts, ranges = np.zeros(self._shape), self._no_ranges.copy()
+        self._plan.on_columns(columns, rows, parts, parameters, address(ranges) if len(ranges) else 0)
+        return parts, ranges

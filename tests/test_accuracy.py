@@ -246,3 +246,13 @@ def test_the_first_row_without_a_finite_term_is_named(rows):
     x[[rows // 3 + 1, rows // 2 + 1, rows - 2]] = -1
     with pytest.raises(sf.DataError, match=rf"log\(x1\) is nan in row {rows // 3 + 1} "):
         sf.fit("x1, log(x1)", x, x**2)
+
+
+@pytest.mark.parametrize("rows", [200, 3000])
+@pytest.mark.parametrize("terms", ["poly(3)", "poly(6)", "chebyshev(4)"])
+def test_an_exact_line_in_time_stamps_keeps_its_constant(terms, rows):
+    X = 1.7e9 + np.random.default_rng(0).integers(0, 1000, (rows, 2))
+    model = sf.fit(terms, X, 2 * X[:, 0] + 3)
+    np.testing.assert_allclose(model.predict(X), 2 * X[:, 0] + 3, rtol=4e-16)
+    np.testing.assert_allclose(model.weights[:2], [3, 2], rtol=1e-9)
+    assert not model.weights[2:].any()

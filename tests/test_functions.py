@@ -59,3 +59,22 @@ def test_logarithms_are_exact_at_powers_of_their_base(backend):
     tens, twos = np.arange(-22, 23), np.arange(-1074, 1024)
     assert (sf.FeatureMap("log10(x1)").transform([float(f"1e{k}") for k in tens], backend=backend)[:, 0] == tens).all()
     assert (sf.FeatureMap("log2(x1)").transform(np.ldexp(1.0, twos), backend=backend)[:, 0] == twos).all()
+
+
+def test_powers_and_roots_that_a_double_holds_are_exact():
+    def on_kernel(term, *columns):
+        return sf.FeatureMap(term).transform(np.column_stack(columns), backend="numba")[:, 0].tolist()
+
+    pairs = [(b, n) for b in range(2, 200) for n in range(54) if b**n < 2**53]
+    assert on_kernel("x1**x2", *zip(*pairs, strict=True)) == [b**n for b, n in pairs]
+    whole = np.arange(200_000.0)
+    assert on_kernel("x1**1.5", whole**2) == (whole**3).tolist()
+    assert on_kernel("cbrt(x1)", -(whole**3)) == (-whole).tolist()
+
+
+def test_mod_is_exact_beside_multiples_of_the_divisor():
+    random = np.random.default_rng(0)
+    divisor = random.choice([0.1, -0.3, 7, 2 * math.pi, 1e-310], 30_000)
+    x = np.nextafter(divisor * random.integers(-(10**6), 10**6, len(divisor)), random.choice([-1e9, 1e9], len(divisor)))
+    rests = sf.FeatureMap("mod(x1, x2)").transform(np.column_stack([x, divisor]), backend="numba")[:, 0]
+    assert rests.tolist() == [a % b for a, b in zip(x.tolist(), divisor.tolist(), strict=True)]

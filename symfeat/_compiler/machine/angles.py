@@ -8,7 +8,7 @@ from llvmlite import ir
 
 from symfeat._compiler.machine.lanes import DOUBLE, INTEGER, ROUNDER, Lanes
 
-_HALF_PI = (1.5707963267948966, 6.123233995736766e-17, -1.4973849048591698e-33)  # their sum
+HALF_PI = (1.5707963267948966, 6.123233995736766e-17, -1.4973849048591698e-33)  # their sum
 _LARGEST_ORDINARY = 2.0**36  # up to here three parts of pi are enough
 _TABLE_BITS = 1280
 
@@ -17,9 +17,9 @@ def reduced(x: Lanes) -> list[Lanes]:
     """x = k*pi/2 + rest + lost, with k in the low bits of the first result and `lost` far smaller than the rest."""
     rounded = x.fma(2 / math.pi, ROUNDER)
     quarters = rounded - ROUNDER
-    rough = quarters.fma(-_HALF_PI[0], x)  # exact
-    rest = rough - quarters * _HALF_PI[1]  # not fused, so that rough - rest is exact
-    lost = quarters.fma(-_HALF_PI[2], quarters.fma(-_HALF_PI[1], rough - rest))
+    rough = quarters.fma(-HALF_PI[0], x)  # exact
+    rest = rough - quarters * HALF_PI[1]  # not fused, so that rough - rest is exact
+    lost = quarters.fma(-HALF_PI[2], quarters.fma(-HALF_PI[1], rough - rest))
     huge = (abs(x) > _LARGEST_ORDINARY) & (abs(x) < math.inf)
     return huge.rarely([rounded, rest, lost], lambda: _reduced_huge(huge.choose(x, _LARGEST_ORDINARY)))
 
@@ -29,8 +29,8 @@ def _reduced_huge(x: Lanes) -> list[Lanes]:
     quarters, *parts = abs(x).each(_quarter_turns(x.builder.module))
     high = parts[0] + parts[1]
     low = ((parts[0] - high) + parts[1]) + parts[2]
-    rest = high * _HALF_PI[0]
-    lost = low.fma(_HALF_PI[0], high.fma(_HALF_PI[1], high.fma(_HALF_PI[0], -rest)))
+    rest = high * HALF_PI[0]
+    lost = low.fma(HALF_PI[0], high.fma(HALF_PI[1], high.fma(HALF_PI[0], -rest)))
     sign = x.like(1).intrinsic("copysign", x)
     return [quarters.fma(sign, ROUNDER), rest * sign, lost * sign]
 

@@ -105,6 +105,9 @@ class Lanes:
     def __neg__(self) -> "Lanes":
         return Lanes(self.builder, self.builder.fneg(self.value))
 
+    def __invert__(self) -> "Lanes":
+        return Lanes(self.builder, self.builder.not_(self.value))
+
     def __abs__(self) -> "Lanes":
         return self.intrinsic("fabs")
 
@@ -152,6 +155,17 @@ class Lanes:
     def fma(self, factor: Operand, addend: Operand) -> "Lanes":
         """self*factor + addend, rounded once."""
         return self.intrinsic("fma", factor, addend)
+
+    def polynomial(self, coefficients: Sequence[float]) -> "Lanes":
+        """The constant comes first."""
+        result = self.like(coefficients[-1])
+        for coefficient in reversed(coefficients[:-1]):
+            result = result.fma(self, coefficient)
+        return result
+
+    def unless(self, is_hard: "Lanes", name: str, *arguments: "Lanes") -> "Lanes":
+        """These values, but the C library's function of the arguments in the few lanes that are hard."""
+        return is_hard.rarely([self], lambda: [arguments[0].libm(name, *arguments[1:])])[0]
 
     def intrinsic(self, name: str, *others: Operand) -> "Lanes":
         kind = self.value.type

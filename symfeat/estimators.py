@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from symfeat._data.adapters import as_table
 from symfeat._data.table import Floats, Table, position_names
-from symfeat._errors import DataError, missing_extra
+from symfeat._errors import DataError, SymfeatError, listing, missing_extra
 from symfeat._featuremap import bind, from_bound, written
 from symfeat._fit.api import fit
 from symfeat._formula.formula import Formula
@@ -89,6 +89,9 @@ class _Predictor(_Estimator):
             name.removeprefix("method__"): params.pop(name) for name in list(params) if name.startswith("method__")
         }
         super().set_params(**params)
+        known = [field.name for field in dataclasses.fields(self._method)] if nested else []
+        if unknown := [name for name in nested if name not in known]:
+            raise SymfeatError(f"{self._method!r} has no option {unknown[0]!r}. Its options are {listing(known)}.")
         if nested:
             self.method = dataclasses.replace(self._method, **nested)
         return self

@@ -256,3 +256,10 @@ def test_an_exact_line_in_time_stamps_keeps_its_constant(terms, rows):
     np.testing.assert_allclose(model.predict(X), 2 * X[:, 0] + 3, rtol=4e-16)
     np.testing.assert_allclose(model.weights[:2], [3, 2], rtol=1e-9)
     assert not model.weights[2:].any()
+
+
+def test_a_constant_other_than_one_is_refined_like_any_term():
+    x = np.random.default_rng(0).uniform(-1, 0.9, 3000)
+    y, terms = 6 + 5 * x + np.sin(999 * x), "2, x1, (x1 + 0.1)**900"
+    expected = np.linalg.lstsq(sf.FeatureMap(terms).transform(x), y)[0]
+    np.testing.assert_allclose(sf.fit(terms, x, y, intercept=False).weights, expected, rtol=1e-11)

@@ -79,3 +79,8 @@ def test_a_classifier_keeps_its_labels_and_gives_a_formula():
 
 def test_a_methods_options_can_be_set_by_nested_name():
     assert FeatureClassifier().set_params(method__l2=2, features="x1").method == sf.Logistic(l2=2)
+
+
+def test_an_unknown_option_of_the_method_is_named():
+    with pytest.raises(ValueError, match=r"no option 'alpha'.*l2"):
+        FeatureClassifier().set_params(method__alpha=2)

@@ -414,3 +414,10 @@ def test_records_and_intervals_as_users_hold_them():
 def test_a_level_seen_only_in_a_dropped_row_is_a_gap():
     data = {"x": [1, 2, 4, np.nan], "g": ["a", "b", "a", "c"]}
     assert np.isnan(sf.fit("x, onehot(g)", data, [1, 2, 3, 4]).predict(data)).tolist() == [False] * 3 + [True]
+
+
+def test_unknown_levels_of_both_kinds_are_gaps_in_an_incomplete_row():
+    rows = np.arange(60)
+    data = {"x": rows, "k": rows % 3, "g": np.where(rows % 2, "a", "b")}
+    model = sf.fit("x, onehot(k), onehot(g)", data, rows + 3.0 * (rows % 3 == 1))
+    np.testing.assert_allclose(model.predict({"x": [np.nan, 1], "k": [9, 1], "g": ["z", "a"]}), [np.nan, 4])

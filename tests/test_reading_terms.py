@@ -99,6 +99,7 @@ def test_inputs_come_in_order_of_appearance_or_of_number():
         ("poly(x, -1)", "whole number"),
         ("poly(x, degree=2)", "no option 'degree'"),
         ("fourier(t, 2, period=0)", "positive"),
+        ("fourier(t, 2, period=7, period=12)", "twice"),
         ("sin(poly(x, 2))", "several terms"),
         ("__import__('os').system('true')", "Syntax error"),
         ("x.real", "Syntax error"),

@@ -298,3 +298,12 @@ def test_threadpoolctl_limits_our_threads_and_finds_its_limit_restored(monkeypat
         limited = checksum()
     assert checksum() == limited
     assert threadpoolctl.threadpool_info()[: len(before)] == before
+
+
+def test_the_first_fit_in_a_process_gives_the_bits_of_later_ones():
+    code = """
+import numpy as np, symfeat as sf
+X = np.random.default_rng(0).normal(size=(5000, 8))
+print(len({sf.fit("poly(3)", X, np.sin(X[:, 0])).standard_errors.tobytes() for _ in range(2)}))
+"""
+    assert python(code) == "1"

@@ -17,7 +17,7 @@ class _Branch:
 
 
 def nested_sum(terms: Sequence[Node], weights: Sequence[float]) -> Node:
-    """Σ weight*term. In each "dot" the first argument is a constant, and no pair is two constants."""
+    """Σ weight*term."""
     branches = [_Branch()]
     for term, weight in zip(terms, weights, strict=True):
         if not weight:

@@ -88,6 +88,8 @@ class Inputs:
         }
         if not any(len(rows) for rows in unknown.values()):
             return block
+        if guarded:
+            return self.checked(block)
         incomplete, columns = (
             np.any([missing_rows(column) for column in block.columns.values()], axis=0),
             dict(block.columns),

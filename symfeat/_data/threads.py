@@ -7,12 +7,13 @@ changes a result.
 import contextlib
 import contextvars
 import functools
+import importlib
 import itertools
 import os
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
@@ -28,8 +29,8 @@ def thread_count() -> int:
     if not setting:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         with _state.lock:
-            settings = _state.blas_settings if _state.blas_users else _blas_settings()
-        return min([cores, *(threads for _, threads in settings if threads)])
+            allowed = [threads for _, threads in _state.limited.values()] or [each.num_threads for each in _libraries()]
+        return min([cores, *filter(None, allowed)])
     if not setting.isdecimal() or int(setting) < 1:
         raise SymfeatError(f"SYMFEAT_THREADS must be a whole number, 1 or more, not {setting!r}.")
     return int(setting)
@@ -43,13 +44,13 @@ class _State:
         self.worker = threading.local()
         self.lock = threading.Lock()
         self.blas_users = 0
-        self.blas_settings: list[tuple[Any, int]] = []  # as they were before we limited them
+        self.limited: dict[str, tuple[Any, int]] = {}  # each BLAS library that we hold to one thread, and what it had
 
 
 def _after_fork() -> None:
-    settings = _state.blas_settings if _state.blas_users else []
+    limited = _state.limited
     _State.__init__(_state)
-    _set_blas(settings)
+    _restore(limited)
 
 
 _state = _State()
@@ -134,30 +135,36 @@ def _done_here(work: Callable[[T], R], task: T) -> Future[R]:
     return future
 
 
-@functools.cache
-def _found_libraries(with_scipy: bool) -> list[Any]:
+@functools.lru_cache(maxsize=1)
+def _found_libraries(_with_scipy: bool) -> list[Any]:
     from threadpoolctl import ThreadpoolController
 
     return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
-def _blas_settings() -> list[tuple[Any, int]]:
-    """Each BLAS library and its number of threads. SciPy brings one of its own, so then we look again."""
-    return [(library, library.num_threads) for library in _found_libraries("scipy.linalg" in sys.modules)]
+def _libraries() -> list[Any]:
+    """Those of BLAS. Looking is slow, so we look again only when SciPy has brought its own."""
+    return _found_libraries("scipy.linalg" in sys.modules)
 
 
-def _set_blas(settings: list[tuple[Any, int]]) -> None:
-    for library, threads in settings:
+def _restore(limited: Mapping[str, tuple[Any, int]]) -> None:
+    for library, threads in limited.values():
         library.set_num_threads(threads)
 
 
 @contextlib.contextmanager
-def serial_blas() -> Iterator[None]:
-    """Keep BLAS to one thread while ours fill the cores. The setting is global, so overlapping users are counted."""
+def serial_blas(*, with_scipy: bool = False) -> Iterator[None]:
+    """Keep BLAS to one thread while ours fill the cores. The setting is global, so overlapping users are counted.
+
+    Work that may load SciPy's BLAS must say so, or its first run would differ from later ones in the last bits.
+    """
+    if with_scipy:
+        importlib.import_module("scipy.linalg")
     with _state.lock:
-        if _state.blas_users == 0:
-            _state.blas_settings = _blas_settings()
-            _set_blas([(library, 1) for library, _ in _state.blas_settings])
+        for library in _libraries():
+            if library.filepath not in _state.limited:
+                _state.limited[library.filepath] = library, library.num_threads
+                library.set_num_threads(1)
         _state.blas_users += 1
     try:
         yield
@@ -165,4 +172,5 @@ def serial_blas() -> Iterator[None]:
         with _state.lock:
             _state.blas_users -= 1
             if _state.blas_users == 0:
-                _set_blas(_state.blas_settings)
+                _restore(_state.limited)
+                _state.limited = {}

@@ -62,8 +62,7 @@ class Pattern:
             apply("dot", parameter(2 * i), parameter(2 * i + 1), self.atoms[atom])
             for i, (atom, _) in enumerate(self.factors)
         ]
-        one = apply("dot", ONE)  # which, unlike a number, may stand beside a weight
-        return self.built(one, lambda p, f: factors[f] if p is one else apply("dot", ZERO, p, factors[f]))
+        return self.built(ONE, lambda p, f: factors[f] if p is ONE else apply("dot", ZERO, p, factors[f]))
 
     def nested(self, weights: Sequence[Node]) -> Node:
         """The weighted sum of the columns, by Horner's rule."""

@@ -1,6 +1,5 @@
 """`fit`."""
 
-import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -19,6 +18,7 @@ from symfeat._fit.perceptron import fit_perceptron
 from symfeat._fit.regression import fit_least_squares, fit_sparse
 from symfeat._model.fitted import Fitted
 from symfeat._model.model import Model
+from symfeat._solvers.least_squares import MOST_WITHOUT_SCIPY
 from symfeat._solvers.methods import (
     KernelRidge,
     LeastSquares,
@@ -101,5 +101,12 @@ def solved(task: Task, method: Method) -> Fitted:
     fitter = next(fitter for kind, fitter in _FITTERS.items() if isinstance(method, kind))
     # On small matrices BLAS's threads gain nothing, and they spin on the cores that our passes need.
     is_small = len(task.bound.terms) <= MAX_TERMS and not isinstance(method, KernelRidge)
-    with serial_blas() if is_small and task.sample.backend == "numba" else contextlib.nullcontext():
+    if not (is_small and task.sample.backend == "numba"):
         return fitter(task, method)
+    with serial_blas(with_scipy=needs_scipy(len(task.bound.terms), method)):
+        return fitter(task, method)
+
+
+def needs_scipy(terms: int, method: Method) -> bool:
+    """For matrices large enough that its BLAS might use threads."""
+    return terms > MOST_WITHOUT_SCIPY or (isinstance(method, Logistic) and method.penalised)

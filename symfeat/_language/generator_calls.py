@@ -57,6 +57,8 @@ class GeneratorCalls:
             if (name, option) != ("fourier", "period"):
                 raise FeatureError(f"{name} has no option {option!r}. {usage}")
         given = [arg for arg in args if not isinstance(arg, Option)]
+        if len(given) + len(options) < len(args):
+            raise FeatureError(f"{name} has an option twice. {usage}")
         if not given:
             raise FeatureError(f"{name} needs arguments. {usage}")
         if name == "expand":

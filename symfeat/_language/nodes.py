@@ -24,7 +24,7 @@ class Node:
 
     - "number": `value`, never negative; "constant": the name in `value`; "input": the column named `value`;
     - "label": the text in `value`, which stands only to the right of == or !=;
-    - "dot": args[0] + args[1]*args[2] + args[3]*args[4] + ..., in any order of summation;
+    - "dot": args[0] + args[1]*args[2] + args[3]*args[4] + ..., summed in any order; args[0] is a number or parameter;
     - "parameter": the number at the place `value` among those given at run time. Users can write neither of these.
     """
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from symfeat._compiler.evaluator import Backend, choose_backend, evaluator, map_size
+from symfeat._compiler.evaluator import Backend, choose_backend, evaluator, map_size, used_by
 from symfeat._compiler.horner import nested_sum, with_missing
 from symfeat._compiler.machine.bytecode import NOT_FINITE, OUTSIDE
 from symfeat._compiler.shortcut import Shortcut
@@ -27,7 +27,7 @@ def _far(least: float, most: float) -> tuple[float, float]:
 class Predictor:
     def __init__(self, fitted: Fitted) -> None:
         self._fitted, body = fitted, fitted.body
-        self.used = nodes.input_names(fitted.bound.terms)
+        self.used = used_by(fitted.bound.terms)
         outputs = body.terms if isinstance(body, Kernel) else [nested_sum(s.terms, s.weights) for s in body.stable]
         self._outputs = (
             fitted.bound.inputs.guard(with_missing(outputs[0], fitted.bound.terms), self.used),

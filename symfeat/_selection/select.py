@@ -14,7 +14,7 @@ from symfeat._design.binding import Draft
 from symfeat._design.task import Task
 from symfeat._errors import DataError, SymfeatError, collected_warnings
 from symfeat._featuremap import FeatureMap
-from symfeat._fit.api import Request, solved
+from symfeat._fit.api import Request, needs_scipy, solved
 from symfeat._model.assessment import assess
 from symfeat._model.model import Model
 from symfeat._model.report import Report
@@ -174,7 +174,7 @@ class _Validation:
         if self.folds.groups * len(terms) ** 2 > MOST_VALUES:
             return None
         shared = next((shared for shared in self.passes if shared.serves(terms)), None)
-        with serial_blas():
+        with serial_blas(with_scipy=needs_scipy(len(terms), method)):
             if shared is None:
                 shared = SharedPass(self._task(draft, self.all_groups), self.folds)
                 self.passes = [*self.passes[-3:], shared]

@@ -11,7 +11,7 @@ from symfeat._solvers.doubled import Doubled
 from symfeat._solvers.problem import Floats, Triangle
 
 _NOISE_MARGIN = 32
-_SMALL = 32  # columns
+MOST_WITHOUT_SCIPY = 32  # columns
 
 
 def factor_of_products(products: Floats) -> Floats | None:
@@ -32,7 +32,7 @@ def condition_of_products(factor: Floats) -> float:
     """Of the columns' cross-products, roughly, once each column has the length 1."""
     columns = factor[:-1, :-1]
     scaled = columns / np.sqrt(np.einsum("ij,ij->j", columns, columns))
-    if len(scaled) <= _SMALL:
+    if len(scaled) <= MOST_WITHOUT_SCIPY:
         values = np.linalg.eigvalsh(scaled.T @ scaled).tolist()
         return float(values[-1] / values[0]) if values[0] > 0 else np.inf
     return _largest_eigenvalue(scaled) * _largest_eigenvalue(_inverse(scaled))
@@ -48,7 +48,7 @@ def _largest_eigenvalue(root: Floats) -> float:
 
 
 def _inverse(upper: Floats) -> Floats:
-    if len(upper) <= _SMALL:
+    if len(upper) <= MOST_WITHOUT_SCIPY:
         # With nothing to pivot this is back substitution, and it spares a small fit the import of SciPy.
         return np.linalg.inv(upper).astype(np.float64, copy=False)
     from scipy.linalg.lapack import dtrtri

@@ -1,6 +1,6 @@
 """A `Program` as the integers that the kernel walks, with each value given a register of one tile of rows.
 
-An operand is an offset into the registers or, if negative, the complement of an offset into the constants.
+Registers and constants are given as offsets. An operand is a register or, if negative, a constant's complement.
 
     LOAD   register, input
     STORE  register, output column
@@ -137,12 +137,13 @@ class _Assembler:
 
     def _dot(self, place: int) -> None:
         weighted, products = self.program.pairs_of(place)
+        spread = {value: self._spread(value) for _, value in weighted if value not in self.register_of}
         self.code.append(DOT)
         self._result(place)
         self.code += [self._constant(self.program.instructions[place].args[0], 1), len(weighted), len(products)]
         for weight, value in weighted:
             self.code.append(self._constant(weight, 1))
-            self._operand(value)
+            self._register(spread[value] if value in spread else self.register_of[value])
         for left, right in products:
             self._operand(left)
             self._operand(right)

@@ -1,6 +1,6 @@
 """A whole program as one loop of machine code, which keeps its values in the processor's own registers.
 
-It does the same operations in the same order as the kernel, so the results are the same to the bit. It reads constants
+It does the same operations in the same order as the kernel, so every number is the same to the bit. It reads constants
 at run time, so models with the same terms share the code.
 """
 
@@ -25,7 +25,7 @@ _AHEAD = 512  # doubles by which fetching runs before reading
 
 
 class Fused(NamedTuple):
-    run: Callable[..., int]  # constants, sources, start, stop, out, out_stride and limits, as the kernel takes them
+    run: Callable[..., int]  # of constants, the kernel's sources, start, stop, out, out_stride and limits
     least_rows: int
     owner: Any  # of the machine code
 

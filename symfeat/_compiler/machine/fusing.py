@@ -17,11 +17,12 @@ from symfeat._language.functions import ARITHMETIC, COMPARISONS
 if TYPE_CHECKING:
     from symfeat._compiler.machine.fused import Fused
 
-# A compile takes 20 to 300 ms. So it waits until a program has shown that it is much used, or for one huge call.
+# A compile takes from 20 ms to half a second. So it waits until a program is much used, or for one huge call.
 _ROWS_DONE, _CALL_SHARE = 1_000_000, 1 / 16
 _LEAST_ROWS, _MOST_LAYOUTS = 1000, 8
-_MOST_STEPS = 2000  # more outgrow the instruction cache
-_MOST_OUTPUTS, _DEEPEST = 16, 100  # fused code is written by recursion
+_MOST_STEPS = 1000  # more are slow to compile, and outgrow the instruction cache
+_MOST_COLUMNS = 40  # with more, the time goes into moving them
+_DEEPEST = 100  # fused code is written by recursion
 _STEPS_PER_FUNCTION = 25  # such as sin or exp
 _SIMPLE = {*ARITHMETIC, *COMPARISONS, "input", "dot", "abs", "sqrt", "sign", "min", "max", "where"} - {"**"}
 
@@ -63,7 +64,10 @@ class Fusing:
     def _rows_needed(self) -> float:
         """Fusing saves the loads and stores between steps, which count for little inside a function."""
         steps = self._program.instructions
-        if len(self._program.outputs) > _MOST_OUTPUTS or sum(self._steps) > _MOST_STEPS:
+        if (
+            max(len(self._program.outputs), len(self._signature.inputs)) > _MOST_COLUMNS
+            or sum(self._steps) > _MOST_STEPS
+        ):
             return math.inf
         depths: list[int] = []
         for step in steps:

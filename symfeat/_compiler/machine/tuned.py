@@ -16,7 +16,7 @@ from symfeat._compiler.signature import Signature
 from symfeat._data.table import Floats
 from symfeat._language.nodes import Node
 
-_SOURCES = ("_compiler/machine/*.py", "_compiler/program.py", "_language/functions.py", "_solvers/doubled.py")
+_KERNEL_FILES = ("_compiler/machine/*.py", "_compiler/program.py", "_language/functions.py", "_solvers/doubled.py")
 
 _per_thread = threading.local()
 
@@ -52,7 +52,7 @@ class Plan:
     """Bytecode as the kernel takes it."""
 
     def __init__(self, bytecode: Bytecode, inputs: int) -> None:
-        self._kernel = native("kernel", _compiled, _SOURCES, "i" * 11)
+        self._kernel = native("kernel", _compiled, _KERNEL_FILES, "i" * 11)
         self._bytecode, bank = bytecode, bytecode.registers * bytecode.tile
         self._low_parts = bank * bytecode.doubled
         numbers = [address(bytecode.code), len(bytecode.code), bytecode.tile, bytecode.pace, inputs, self._low_parts]
@@ -87,16 +87,15 @@ class Tuned:
     def filler(self, columns: Sequence[Floats], out: Floats, mode: int, limits: Floats) -> Callable[[int, int], int]:
         """`fill` for the rows from a start to a stop. A call hardly holds the GIL, so threads seldom wait for it."""
         sources, plan = _sources(columns), self.plan
-        fused, output = (
-            self._fusing.code_for(sources, len(out)),
-            (out.ctypes.data, out.strides[-1] // 8, address(limits)),
-        )
+        fused = self._fusing.code_for(sources, len(out))
+        constants = None if fused is None else self._fusing.constants
+        sources_at, output = address(sources), (out.ctypes.data, out.strides[-1] // 8, address(limits))
 
-        # The defaults keep alive what the addresses point into.
-        def fill(start: int, stop: int, at: int = address(sources), _: object = (sources, columns, out, limits)) -> int:
-            if fused is not None and stop - start >= fused.least_rows:
-                return fused.run(address(self._fusing.constants), at, start, stop, *output)
-            return plan.run(mode, 0, plan.constants_at, at, start, stop, *output)
+        # The default keeps alive what the addresses point into.
+        def fill(start: int, stop: int, _: object = (sources, columns, out, limits)) -> int:
+            if fused is not None and constants is not None and stop - start >= fused.least_rows:
+                return fused.run(address(constants), sources_at, start, stop, *output)
+            return plan.run(mode, 0, plan.constants_at, sources_at, start, stop, *output)
 
         return fill
 

@@ -1,11 +1,36 @@
 """The same kinds of work on other maps, sizes and kinds of input."""
 
+import itertools
+import re
+
 import pandas as pd
+import symengine
 from fits import race_least_squares, race_logistic, race_selection
 from peers import Case, predictors, transformers
+from sklearn.linear_model import LinearRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import PolynomialFeatures
 from timing import race
 
 import symfeat as sf
+
+_TURNS = itertools.count()
+
+
+def _race_new_map(title, case):
+    """Each turn uses inputs of other names, so that nothing is cached. SymEngine is spared building its terms."""
+    text = ", ".join(case.phi.names) if "onehot" in case.text else case.text
+    terms = [symengine.sympify(term) for term in case.terms]
+
+    def ours():
+        prefix = f"v{next(_TURNS)}_"
+        inputs = [prefix + name for name in case.phi.inputs]
+        return sf.FeatureMap(re.sub(r"\b(?=x\d)", prefix, text), inputs=inputs).transform(case.X)
+
+    def theirs():
+        return symengine.Lambdify(case.symbols, terms, backend="llvm", cse=True)(case.X).reshape(len(case.X), -1)
+
+    race(title, ours, {"SymEngine": theirs}, seconds=0.3)
 
 
 def _races(name, case, *, as_table=False, logistic=True):
@@ -15,6 +40,12 @@ def _races(name, case, *, as_table=False, logistic=True):
     race(f"transform, {name}", lambda: case.phi.transform(data), peers, seconds=0.3)
     race(f"predict, {name}", lambda: model.predict(data), predictors(case, model.weights, everyone=False), seconds=0.5)
     race_least_squares(f"least squares, {name}", case, data, peers)
+    if not as_table:
+        _race_new_map(f"a new map, {name}", case)
+    if case.degree:
+        row, pipeline = case.X[:1].copy(), make_pipeline(PolynomialFeatures(case.degree), LinearRegression())
+        pipeline.fit(case.X[:5000], model.predict(case.X[:5000]))
+        race(f"one row, {name}", lambda: model.predict(row), {"pipeline": lambda: pipeline.predict(row)}, rtol=1e-5)
     if logistic:
         race_logistic(f"logistic, {name}", case, peers["SymEngine"], rtol=1e-6, solvers=("lbfgs", "newton-cholesky"))
 

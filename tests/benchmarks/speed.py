@@ -100,7 +100,6 @@ def new_maps():
 
 PEER_SCRIPT = """
 import sys, pandas
-from shapes import other_shapes, other_sizes
 from sklearn.linear_model import LinearRegression
 from sklearn.preprocessing import PolynomialFeatures
 cars = pandas.read_csv(sys.argv[1])

@@ -43,9 +43,10 @@ def _races(name, case, *, as_table=False, logistic=True):
     if not as_table:
         _race_new_map(f"a new map, {name}", case)
     if case.degree:
-        row, pipeline = case.X[:1].copy(), make_pipeline(PolynomialFeatures(case.degree), LinearRegression())
-        pipeline.fit(case.X[:5000], model.predict(case.X[:5000]))
-        race(f"one row, {name}", lambda: model.predict(row), {"pipeline": lambda: pipeline.predict(row)}, rtol=1e-5)
+        row, last = case.X[:1].copy(), LinearRegression(fit_intercept=False)
+        pipeline = make_pipeline(PolynomialFeatures(case.degree), last).fit(case.X[:10], case.y[:10])
+        last.coef_ = model.weights  # its own fit loses the high powers
+        race(f"one row, {name}", lambda: model.predict(row), {"pipeline": lambda: pipeline.predict(row)})
     if logistic:
         race_logistic(f"logistic, {name}", case, peers["SymEngine"], rtol=1e-6, solvers=("lbfgs", "newton-cholesky"))
 

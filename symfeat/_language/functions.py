@@ -51,6 +51,12 @@ def _comparison(symbol: str, test: np.ufunc, relation: str, latex: str) -> Funct
     )
 
 
+def _power(base: Any, exponent: Any) -> Any:
+    """With AVX-512, `np.power` misrounds one result in twenty, but for the exponents that it treats specially."""
+    is_special = np.ndim(exponent) == 0 and exponent in (2, 0.5, -1)
+    return np.power(base, exponent) if is_special else np.float_power(base, exponent)
+
+
 def _symbolic_power(sp: Any, base: Any, exponent: Any) -> Any:
     # SymPy would work out a huge power of a number digit by digit.
     return sp.Pow(base, exponent, evaluate=not (exponent.is_Number and abs(exponent) > 1000))
@@ -152,7 +158,7 @@ ARITHMETIC = _by_name(
     Function("-", np.subtract, lambda sp, a, b: a - b, parameters="a, b", slopes="1; -1"),
     Function("*", np.multiply, "Mul", parameters="a, b", slopes="b; a"),
     Function("/", np.divide, lambda sp, a, b: a / b, parameters="a, b", slopes="1/b; -a/b**2"),
-    Function("**", np.power, _symbolic_power, parameters="a, b", slopes="b*a**(b - 1); a**b*log(a)"),
+    Function("**", _power, _symbolic_power, parameters="a, b", slopes="b*a**(b - 1); a**b*log(a)"),
 )
 
 OPERATIONS = FUNCTIONS | COMPARISONS | ARITHMETIC

@@ -6,6 +6,7 @@ and carries a checksum, so anything wrong with it costs one more compile.
 
 import contextlib
 import ctypes
+import functools
 import hashlib
 import os
 import tempfile
@@ -49,6 +50,12 @@ def _host() -> tuple[str, str, str]:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     return llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+
+
+@functools.cache
+def register_lanes() -> int:
+    """The doubles in one vector register. Narrower machines do well enough on code written for 4."""
+    return 8 if "+avx512f" in _host()[2].split(",") else 4
 
 
 def _machine() -> Any:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from symfeat._compiler.machine.cache import register_lanes
 from symfeat._compiler.machine.layout import Source, layout
 from symfeat._compiler.program import FIXED, Instruction, Program
 from symfeat._compiler.signature import Signature
@@ -51,7 +52,7 @@ class Fusing:
     def _lanes(self) -> int:
         """More rows at a time hide latency and share each weight, until the values no longer fit in registers."""
         steps = sum(self._steps)
-        return 4 if steps > 300 else 16 if steps < 25 and len(self._signature.inputs) == 1 else 8
+        return register_lanes() if steps > 300 else 16 if steps < 25 and len(self._signature.inputs) == 1 else 8
 
     @functools.cached_property
     def _steps(self) -> tuple[int, int]:

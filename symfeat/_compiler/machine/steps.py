@@ -10,6 +10,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from symfeat._compiler.machine.bytecode import BLOCK, DOT_LANES, DOUBLED_LANES, LANES, LINE, OPCODES, SUM_LANES
+from symfeat._compiler.machine.cache import register_lanes
 from symfeat._compiler.machine.lanes import DOUBLE, INTEGER, Lanes, fetch
 from symfeat._compiler.machine.vectormath import computed
 from symfeat._language.functions import OPERATIONS
@@ -194,16 +195,17 @@ def _greater(a: Lanes, b: Lanes) -> Lanes:
 def add_block(builder: Any, code: Any, at: Any, registers: Any, sums: Any, rows: Any) -> None:
     """Add the products of some registers with some others to `sums`. Each value that is loaded serves several."""
     starts = [builder.gep(registers, [_integer(builder, code, at, i)]) for i in range(sum(BLOCK))]
-    totals = [_Running(Lanes.filled(builder, 0, SUM_LANES)) for _ in range(BLOCK[0] * BLOCK[1])]
-    with _steps(builder, rows, SUM_LANES) as (row, _):
-        rights = [Lanes.load(builder, start, row, SUM_LANES) for start in starts[BLOCK[0] :]]
+    lanes = register_lanes()
+    totals = [_Running(Lanes.filled(builder, 0, lanes)) for _ in range(BLOCK[0] * BLOCK[1])]
+    with _steps(builder, rows, lanes) as (row, _):
+        rights = [Lanes.load(builder, start, row, lanes) for start in starts[BLOCK[0] :]]
         for i, start in enumerate(starts[: BLOCK[0]]):
-            left = Lanes.load(builder, start, row, SUM_LANES)
+            left = Lanes.load(builder, start, row, lanes)
             for right, total in zip(rights, totals[i * BLOCK[1] :], strict=False):
                 total.set(left.fma(right, total.get()))
     for i, total in enumerate(totals):
-        place = INTEGER(i * SUM_LANES)
-        (Lanes.load(builder, sums, place, SUM_LANES) + total.get()).store(sums, place)
+        place, added = INTEGER(i * SUM_LANES), total.get().narrowed(operator.add, SUM_LANES)
+        (Lanes.load(builder, sums, place, SUM_LANES) + added).store(sums, place)
 
 
 @_emitted(DOUBLES, INT, DOUBLES, INT, INT, INT)

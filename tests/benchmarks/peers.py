@@ -46,16 +46,8 @@ def _jax(case, terms, finish):
 
 
 def _numba(case, terms):
-    row = numba.njit(
-        sympy.lambdify(
-            [case.symbols],
-            tuple(
-                term + sympy.Float(0) * case.symbols[0] if not term.is_number else sympy.Float(term) for term in terms
-            ),
-            "math",
-            cse=True,
-        )
-    )
+    doubles = tuple(sympy.Float(1) * term for term in terms)  # numba needs one type; LLVM removes the factor
+    row = numba.njit(sympy.lambdify([case.symbols], doubles, "math", cse=True))
     count = len(terms)
 
     @numba.njit(parallel=True)
@@ -93,18 +85,17 @@ def _lambdify(case, terms):
     return _by_column(case, [one(sympy.lambdify(case.symbols, term, "numpy", cse=True)) for term in terms])
 
 
+def _by_terms(case, terms, everyone):
+    """Without `everyone` there is no numexpr: it cannot compile some of the other shapes, and leads on none."""
+    makers = {"SymEngine": _symengine, "lambdify": _lambdify, "lambdify under numba": _numba}
+    return {name: make(case, terms) for name, make in (makers | ({"numexpr": _numexpr} if everyone else {})).items()}
+
+
 def transformers(case, *, everyone):
-    """Without `everyone`, only the peers that ever come first."""
     stacked = lambda terms, like: jax.numpy.stack([jax.numpy.broadcast_to(term, like.shape) for term in terms])  # noqa: E731
-    peers = {"SymEngine": _symengine(case, case.terms), **_jax(case, case.terms, stacked)}
+    peers = _by_terms(case, case.terms, everyone) | _jax(case, case.terms, stacked)
     if case.degree:
         peers["PolynomialFeatures, order F"] = case.polynomial_features
-    if everyone:
-        peers |= {
-            "numexpr": _numexpr(case, case.terms),
-            "lambdify": _lambdify(case, case.terms),
-            "lambdify under numba": _numba(case, case.terms),
-        }
     if everyone and case.degree:
         peers["PolynomialFeatures"] = lambda: PolynomialFeatures(case.degree).fit_transform(case.X)
     return peers
@@ -112,12 +103,6 @@ def transformers(case, *, everyone):
 
 def predictors(case, weights, *, everyone):
     formula = case.phi.formula(weights).sympy()
-    columns = {"SymEngine": _symengine(case, [formula])}
-    if everyone:
-        columns |= {
-            "numexpr": _numexpr(case, [formula]),
-            "lambdify": _lambdify(case, [formula]),
-            "lambdify under numba": _numba(case, [formula]),
-        }
+    columns = _by_terms(case, [formula], everyone)
     flat = {name: lambda work=work: work().reshape(-1) for name, work in columns.items()}
     return flat | _jax(case, formula, lambda value, like: value)

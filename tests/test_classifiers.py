@@ -103,6 +103,21 @@ def test_weights_agree_with_scikit_learn_and_descent_with_newton(y, l1, l2):
     assert len(descent.loss_history) > len(model.loss_history)
 
 
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize("solver", ["newton", "gd"])
+def test_the_kernel_takes_the_steps_that_statsmodels_does(classes, solver):
+    random = np.random.default_rng(5)
+    rows, counts = random.normal(size=(1500, 2)), random.integers(1, 4, 1500)
+    y = np.digitize(rows[:, 0] * rows[:, 1] + random.logistic(size=1500), np.linspace(-1, 1, classes - 1))
+    model = sf.fit("poly(2)", rows, y, sample_weight=counts, method=sf.Logistic(solver=solver))
+    theirs = sm.MNLogit(np.repeat(y, counts), model.features.transform(np.repeat(rows, counts, axis=0)))
+    assert model.report.nll == pytest.approx(-theirs.fit(disp=0).llf, rel=1e-10)
+    if solver == "newton":
+        start = np.zeros(6 * (classes - 1))
+        step = np.linalg.solve(-theirs.hessian(start), theirs.score(start))
+        assert model.loss_history[1] == pytest.approx(-theirs.loglike(step), rel=1e-10)
+
+
 @pytest.mark.parametrize(
     ("y", "method"),
     [(NOISY, sf.Logistic(l2=1)), (THREE, sf.Logistic(l1=0.5, standardize=True)), (X[:, 0] ** 3, sf.LeastSquares(l2=3))],

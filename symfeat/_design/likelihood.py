@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from symfeat._compiler.pairs import MAX_TERMS, all_pairs
+from symfeat._compiler.pairs import MAX_TERMS, Pairs, all_pairs
 from symfeat._compiler.summaries import Products
 from symfeat._data.table import Floats
 from symfeat._design.basis import Basis
@@ -31,10 +31,14 @@ class Likelihood:
     whiten_rows: bool  # before they are squared: slower, but needed if the columns are ill-conditioned
 
     def __call__(self, coordinates: Floats, curvature: bool) -> Loss:
+        if curvature and not self.whiten_rows and not coordinates.any():
+            # Every row has the same chances, and the columns are orthonormal, so the Hessian needs no sums.
+            known = np.kron(np.cov(self.contrasts.T, bias=True), np.eye(self.whitening.shape[1]))
+            return self(coordinates, False)._replace(hessian=known.astype(np.float64, copy=False))
         by_score = coordinates.reshape(self.contrasts.shape[1], -1).T
         coefficients = by_score if self.whiten_rows else self.whitening @ by_score
-        if curvature and self._is_for_kernel:
-            value, errors, gradient, blocks = self._by_kernel(coefficients[:, 0])
+        if self._is_for_kernel:
+            value, errors, gradient, blocks = self._by_kernel(coefficients[:, 0], curvature)
         else:
             value, errors, gradient, blocks = self.sample.reduce(
                 lambda batch: self._summarise(batch, coefficients, curvature), _added, len(self.basis)
@@ -50,12 +54,12 @@ class Likelihood:
         is_plain = len(self.contrasts) == 2 and not self.whiten_rows
         return is_plain and self.sample.backend == "numba" and len(self.basis) <= MAX_TERMS
 
-    def _by_kernel(self, coefficients: Floats) -> list[Floats]:
+    def _by_kernel(self, coefficients: Floats, curvature: bool) -> list[Floats]:
         """What `_two_classes` gives, with each distinct sum worked out once."""
-        products, count = _products(self.basis.pattern, self.classes.sign, self.sample.root_weight), len(self.basis)
-        parameters = np.concatenate([self.basis.parameters, coefficients])
+        products = _products(self.basis.pattern, self.classes.sign, self.sample.root_weight, curvature)
+        parameters, count = np.concatenate([self.basis.parameters, coefficients]), len(self.basis)
         sums = products.wanted(self.sample.reduce(lambda batch: products(batch.block, parameters)[0], operator.add))
-        return [sums[-2], sums[-1], sums[None, count**2 : -2], sums[: count**2].reshape(1, 1, count, count)]
+        return [sums[-2], sums[-1], sums[None, -2 - count : -2], sums[: -2 - count].reshape(1, 1, -1, count)]
 
     def _summarise(self, batch: Batch, coefficients: Floats, curvature: bool) -> list[Floats]:
         matrix = self.basis.on(batch)
@@ -81,8 +85,8 @@ class Likelihood:
 
 
 @functools.lru_cache(maxsize=16)
-def _products(pattern: Pattern, sign: Node, root: Node) -> Products:
-    """The Hessian, the gradient, the loss and the errors. The coefficients follow the pattern's own parameters."""
+def _products(pattern: Pattern, sign: Node, root: Node, curvature: bool) -> Products:
+    """Any Hessian, the gradient, the loss and the errors. The coefficients follow the pattern's own parameters."""
     p = len(pattern.ends)
     margin = apply("*", pattern.nested([parameter(pattern.parameters + i) for i in range(p)]), sign)
     # Every column carries the square root of the curvature, so the gradient's pull is divided by that.
@@ -91,7 +95,8 @@ def _products(pattern: Pattern, sign: Node, root: Node) -> Products:
     pull = apply("*", apply("where", apply(">", margin, ZERO), decay, apply("/", ONE, decay)), nodes.negate(sign))
     extra = [pull, apply("softplus", nodes.negate(margin)), apply("<=", margin, ZERO), ONE]
     terms = [*pattern.columns(curved), *(nodes.product([root, node]) for node in extra)]
-    return Products(terms, all_pairs(pattern.factors_of, (*((i, p) for i in range(p)), (p + 1, p + 3), (p + 2, p + 3))))
+    pairs = (*((i, p) for i in range(p)), (p + 1, p + 3), (p + 2, p + 3))
+    return Products(terms, all_pairs(pattern.factors_of, pairs) if curvature else Pairs.of(*np.array(pairs).T))
 
 
 def _two_classes(matrix: Floats, scores: Floats, own: np.ndarray, weight: Floats, curvature: bool) -> list[Floats]:

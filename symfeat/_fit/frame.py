@@ -34,7 +34,8 @@ class Frame:
     def __init__(self, task: Task, classes: Classes, sample: Sample) -> None:
         """`sample` is the rows to fit. The model is scored on all the task's."""
         self.task, self.classes, self.sample = task, classes, sample
-        found = reduce_rows(dataclasses.replace(task, sample=sample), ZERO, 0.0)
+        # The steps on the rows refine whatever rounding the frame has.
+        found = reduce_rows(dataclasses.replace(task, sample=sample), ZERO, 0.0, refined=True)
         self.basis, self.triangle = found.squares.basis, Triangle.from_qr(found.factors[0])
         self.solution = solve(self.triangle, self.basis.noise)
         self.whitening = self.solution.inverse_factor

@@ -4,6 +4,7 @@ The unknowns are coordinates in which the columns are orthonormal, so the data's
 curves by at most 1/2 in any direction.
 """
 
+import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -17,6 +18,7 @@ Outcome = Literal["converged", "separable", "nearly separable", "stopped"]
 
 _NEWTON_STEPS, _DESCENT_STEPS = 100, 20_000
 _FLATTEST = 1e-15  # curvature below this share of the largest is rounding
+_WORST_CHOLESKY = 1e12  # a bound on the condition number, well short of that
 
 
 class Loss(NamedTuple):
@@ -63,6 +65,11 @@ class Result:
 
 def square_root(hessian: Floats) -> tuple[Floats, Floats]:
     """A with A.T @ A = hessian, and its inverse."""
+    with contextlib.suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
+        root = np.linalg.cholesky(hessian).T.astype(np.float64, copy=False)
+        inverse = np.linalg.inv(root).astype(np.float64, copy=False)
+        if np.vdot(inverse, inverse) * hessian.trace() < _WORST_CHOLESKY:
+            return root, inverse
     curvatures, directions = np.linalg.eigh(hessian)
     roots = np.sqrt(np.maximum(curvatures, max(_FLATTEST * curvatures[-1], 1e-300)))
     return (directions * roots).T, directions / roots

@@ -240,6 +240,33 @@ def test_a_computed_term_far_beyond_its_typical_values(outlier):
     assert np.std(right_side(model.formula, x) - model.predict(x)) <= 0.05 * model.report.rmse
 
 
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(
+    ("rows", "degree", "outliers"),
+    [(200, 4, [1e7, 0]), (5000, 6, [1e5, 0]), (300, 8, [1e4, 0]), (300, 4, [3e7, 2e2, 5e4])],
+)
+def test_far_outliers_leave_the_reported_error_true(rows, degree, outliers, seed):
+    random = np.random.default_rng(seed)
+    x = random.normal(size=(rows, len(outliers)))
+    y = x[:, 0] * x[:, 1] + random.normal(size=rows)
+    x[: len(outliers)] += np.diag(outliers)
+    with pytest.warns(sf.SymfeatWarning):
+        model = sf.fit(f"poly({degree})", x, y)
+    assert np.sqrt(np.mean((model.predict(x) - y) ** 2)) == pytest.approx(model.report.rmse, rel=1e-3)
+    assert 0.7 < model.report.rmse < 1.2
+
+
+def test_a_prediction_that_rounding_spoils_is_warned_of():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(200, 2))
+    y = x[:, 0] * x[:, 1] + random.normal(size=200)
+    x[0, 0] = 1e10
+    with pytest.warns(sf.SymfeatWarning, match="far outliers") as caught:
+        model = sf.fit("poly(4)", x, y, method=sf.LeastSquares(l2=1))
+    # The fit can bend to meet the outlier at no cost, so what it misses by is rounding.
+    assert abs(model.predict(x)[0] - y[0]) <= float(re.search(r"up to (\S+)\. ", str(caught[0].message))[1])
+
+
 @pytest.mark.parametrize("rows", [1500, 300_000])
 def test_the_first_row_without_a_finite_term_is_named(rows):
     x = np.linspace(1, 2, rows)

@@ -9,13 +9,20 @@ import numpy as np
 
 from symfeat._data.table import Floats
 from symfeat._design.basis import Basis
+from symfeat._design.sample import Sample
 from symfeat._errors import DataError
 from symfeat._formula.sums import Score, Sum, Tolerance, leading_weight, measured
 from symfeat._language.nodes import Node
 from symfeat._language.printing import text
-from symfeat._solvers.problem import Exact, terms_in, to_floats
+from symfeat._solvers.problem import Exact, Triangle, terms_in, to_floats
 
 _SAFE_EXPONENT = 200  # no coefficient is so large that this power of two could make it overflow
+
+
+def column_reaches(triangle: Triangle, sample: Sample) -> Floats:
+    """A bound on each basis column. None passes 1, and a product of inputs with outliers in other rows is far less."""
+    lengths: Floats = np.linalg.norm(triangle.factor, axis=0) * (sample.census.rows / sample.census.weight) ** 0.5
+    return np.minimum(lengths, 1)
 
 
 def _unscaled_sum(basis: Basis, coefficients: Sequence[Exact]) -> Sum:
@@ -28,6 +35,7 @@ class Forms:
     terms: tuple[Node, ...]
     basis: Basis
     weights: Sequence[Exact]
+    reaches: Floats
     effects: Floats | None  # a change d in the basis coefficients moves the fit by the norm of effects @ d, or of d
     tolerance: Tolerance
     boundary_share: float | None = None  # of the tolerance, if the score's zero is a decision boundary
@@ -40,8 +48,8 @@ class Forms:
             return _unscaled_sum(basis, coefficients)
         simpler = _unscaled_sum(centred, centred.from_terms(self.weights))
         with np.errstate(all="ignore"):
-            # No column of the solver's basis passes 1.
-            cancels = not np.abs(simpler.weights) @ centred.peaks() <= 16 * np.abs(to_floats(coefficients)).sum()
+            parts = np.abs(to_floats(coefficients)) @ self.reaches
+            cancels = not np.abs(simpler.weights) @ centred.peaks() <= 16 * parts
         return _unscaled_sum(basis, coefficients) if cancels else simpler
 
     def rounded_weights(self) -> Floats:

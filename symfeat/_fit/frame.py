@@ -12,7 +12,7 @@ from symfeat._design.reduction import reduce_rows
 from symfeat._design.sample import Sample
 from symfeat._design.task import Task
 from symfeat._errors import DataError
-from symfeat._fit.forms import Forms
+from symfeat._fit.forms import Forms, column_reaches
 from symfeat._fit.shared import (
     estimated_terms,
     fitted_on,
@@ -58,7 +58,8 @@ class Frame:
         """`allowed` is how far a printed score may be from the fitted one, on any training row."""
         task, basis, census = self.task, self.basis, self.task.sample.census
         tolerance, share = Tolerance(allowed, 1e-7 * allowed, 1), 1.0 if len(weights) == 1 else None
-        forms = tuple(Forms(task.bound.terms, basis, row, None, tolerance, share) for row in weights)
+        reaches = column_reaches(self.triangle, self.sample)
+        forms = tuple(Forms(task.bound.terms, basis, row, reaches, None, tolerance, share) for row in weights)
         body = Linear(np.array([form.rounded_weights() for form in forms]), forms, amounts, uncertainty)
         draft = fitted_on(
             task, method, body, Report(rows=census.rows, dropped=census.dropped), classes=self.classes.labels, **more

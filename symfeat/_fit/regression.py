@@ -11,7 +11,7 @@ from symfeat._design.sample import Batch
 from symfeat._design.scoring import residuals
 from symfeat._design.task import Task
 from symfeat._errors import counted, warn
-from symfeat._fit.forms import Forms
+from symfeat._fit.forms import Forms, column_reaches
 from symfeat._fit.ordinary import ordinary
 from symfeat._fit.reduced import Estimate, Reduced
 from symfeat._fit.shared import (
@@ -99,7 +99,9 @@ def _fitted(reduced: Reduced, estimate: Estimate, method: Method) -> Fitted:
     total = total if has_constant else reduced.triangle.size
     report = regression_report(task, estimate.squares, total, estimate.parameters, has_constant)
     effects = reduced.triangle.factor / math.sqrt(census.weight)
-    forms = Forms(task.bound.terms, basis, estimate.weights, effects, _tolerance(reduced, estimate))
+    reaches = column_reaches(reduced.triangle, task.sample)
+    _warn_if_cancelling(reduced, 1e-15 * float(reaches @ np.abs(estimate.coefficients)))
+    forms = Forms(task.bound.terms, basis, estimate.weights, reaches, effects, _tolerance(reduced, estimate))
     weights = forms.rounded_weights()
     if reduced.signs:
         scorer = functools.partial(Batch.evaluate, terms=(nested_sum(forms.stable.terms, forms.stable.weights),))
@@ -114,6 +116,15 @@ def _fitted(reduced: Reduced, estimate: Estimate, method: Method) -> Fitted:
         functools.partial(uncertainty, basis, [estimate.factor * (report.sigma or 0.0)], [estimate.estimated]),
     )
     return fitted_on(task, method, body, report, variance=estimate.squares / census.rows, notes=estimate.notes)
+
+
+def _warn_if_cancelling(reduced: Reduced, doubt: float) -> None:
+    """`doubt` bounds the rounding of a prediction on any training row."""
+    if doubt > 0.01 * math.sqrt(reduced.triangle.size / reduced.task.sample.census.weight):
+        warn(
+            f"On some rows the terms cancel so much that rounding may move a prediction by up to {doubt:.1g}. "
+            "Look for far outliers in the inputs, take logs of skewed ones, or lower the degree."
+        )
 
 
 def regression_report(task: Task, squares: float, total: float, parameters: float, has_constant: bool) -> Report:

@@ -48,12 +48,13 @@ def _largest_eigenvalue(root: Floats) -> float:
 
 
 def _inverse(upper: Floats) -> Floats:
+    """By back substitution. Other ways leave upper @ inverse far from the identity, and refinement then diverges."""
     if len(upper) <= MOST_WITHOUT_SCIPY:
-        # With nothing to pivot this is back substitution, and it spares a small fit the import of SciPy.
+        # With nothing to pivot this is the same, and it spares a small fit the import of SciPy.
         return np.linalg.inv(upper).astype(np.float64, copy=False)
-    from scipy.linalg.lapack import dtrtri
+    from scipy.linalg import solve_triangular
 
-    return np.asarray(dtrtri(upper)[0])
+    return solve_triangular(upper, np.eye(len(upper)), check_finite=False)
 
 
 @dataclass(frozen=True)
@@ -78,8 +79,8 @@ def solve(triangle: Triangle, noise: Floats) -> Solution:
             inverse = inverse if (blur @ np.abs(inverse) < 1).all() else None
     residual = triangle.leftover
     if inverse is None:
-        independent, directions, inverse = _independent_columns(factor, blur)
-        projection = directions.T @ triangle.projection
+        independent, directions = _independent_columns(factor, blur)
+        inverse, projection = _inverse(np.triu(directions.T @ factor[:, independent])), directions.T @ projection
         residual += float(np.sum((triangle.projection - directions @ projection) ** 2)) * (len(inverse) < len(factor))
     inverse_factor = np.zeros((len(norms), len(independent)))
     inverse_factor[independent] = inverse
@@ -91,8 +92,8 @@ def solve(triangle: Triangle, noise: Floats) -> Solution:
     )
 
 
-def _independent_columns(factor: Floats, blur: Floats) -> tuple[NDArray[np.intp], Floats, Floats]:
-    """Gram-Schmidt from left to right, past redundant columns. Gives the rest, their Q and their R's inverse."""
+def _independent_columns(factor: Floats, blur: Floats) -> tuple[NDArray[np.intp], Floats]:
+    """Gram-Schmidt from left to right, past redundant columns. Gives the rest, and their Q."""
     most = len(factor)
     directions, inverse = np.zeros((most, most), order="F"), np.zeros((most, most), order="F")
     kept: list[int] = []
@@ -112,7 +113,7 @@ def _independent_columns(factor: Floats, blur: Floats) -> tuple[NDArray[np.intp]
                 1 / length,
             )
             kept.append(j)
-    return np.array(kept, np.intp), directions[:, : len(kept)], inverse[: len(kept), : len(kept)]
+    return np.array(kept, np.intp), directions[:, : len(kept)]
 
 
 def refine(solution: Solution, gradient: Callable[[Doubled], Floats], passes: int, floor: float) -> Solution:

@@ -103,6 +103,14 @@ def test_weights_agree_with_scikit_learn_and_descent_with_newton(y, l1, l2):
     assert len(descent.loss_history) > len(model.loss_history)
 
 
+def test_a_softmax_lasso_gives_the_scatter_of_its_centred_constants():
+    """With every other weight at 0, the constants are the centred logarithms of the classes' shares."""
+    model = sf.fit("poly(2)", X + 50, THREE, method=sf.Logistic(l1=1e6))
+    centring = np.eye(3) - 1 / 3
+    expected = np.sqrt(np.diag(centring @ np.diag(1 / np.bincount(THREE)) @ centring))
+    np.testing.assert_allclose(model.standard_errors[:, 0], expected, rtol=1e-6)
+
+
 @pytest.mark.parametrize("classes", [2, 4])
 @pytest.mark.parametrize("solver", ["newton", "gd"])
 def test_the_kernel_takes_the_steps_that_statsmodels_does(classes, solver):

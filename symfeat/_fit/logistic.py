@@ -26,7 +26,7 @@ from symfeat._model.fitted import Fitted, Linear
 from symfeat._solvers import logistic
 from symfeat._solvers.logistic import Penaliser, Point
 from symfeat._solvers.methods import Logistic
-from symfeat._solvers.problem import Exact, exact, quotient
+from symfeat._solvers.problem import Exact, exact, quotient, to_floats
 
 MAX_UNKNOWNS = 10_000
 
@@ -172,7 +172,7 @@ def _fitted(frame: Frame, method: Logistic, given: Floats | None) -> tuple[Fitte
         shrunk = root @ penaliser.to_coordinates @ curved
         factor, parameters = curved @ shrunk.T, float(np.sum(shrunk**2))
         notes.append(SHRINKAGE_NOTE)
-    weights, factors = _by_class(task, method, contrasts, solved, factor.reshape(count, width, -1))
+    weights, factors = _by_class(frame, method, contrasts, solved, factor.reshape(count, width, -1))
     kept = [
         [bool(w or not l1) for w, l1 in zip(row, amounts[0], strict=True)] if method.penalised else frame.estimated
         for row in weights
@@ -214,17 +214,21 @@ def _minimised(loss: Likelihood, start: Point, method: Logistic, penaliser: Pena
 
 
 def _by_class(
-    task: Task, method: Logistic, contrasts: Floats, solved: list[list[Exact]], factors: Floats
+    frame: Frame, method: Logistic, contrasts: Floats, solved: list[list[Exact]], factors: Floats
 ) -> tuple[list[list[Exact]], Floats]:
     if len(contrasts) == 2:
         return solved, factors
+    terms, basis = frame.task.bound.terms, frame.basis
     weights = [
         [sum(map(operator.mul, map(exact, row), column)) for column in zip(*solved, strict=True)]
         for row in contrasts.tolist()
     ]
-    if method.l1 and not method.penalize_constant and ONE in task.bound.terms:
-        at = task.bound.terms.index(ONE)
+    if method.l1 and not method.penalize_constant and ONE in terms:
+        at = terms.index(ONE)
         mean = quotient(sum(row[at] for row in weights), len(weights))
         for row in weights:
             row[at] -= mean
+        # Only the differences of the constants are estimated, so their scatter is that about the mean too.
+        common = basis.rows_to_terms(factors.mean(axis=0))[at]
+        factors = factors - np.outer(to_floats(basis.from_terms([int(i == at) for i in range(len(basis))])), common)
     return weights, np.tensordot(contrasts, factors, 1)

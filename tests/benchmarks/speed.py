@@ -143,7 +143,17 @@ def threads():
         print(f"{name}: one thread {one * 1e3:.4g} ms, two {two * 1e3:.4g} ms ({one / two:.2f}x)")
 
 
-GROUPS = (main_maps, least_squares, logistic, selection, new_maps, whole_process, other_shapes, other_sizes, threads)
+def machine_limits():
+    square, long = np.random.default_rng(0).normal(size=(2000, 2000)), np.ones(50_000_000)
+    times = best_times({"multiply": lambda: square @ square, "read": lambda: long @ long})
+    print(f"BLAS on all cores: {len(square) ** 3 / times['multiply'] / 1e9:.0f} billion multiply-adds a second")
+    print(f"reading memory on all cores: {long.nbytes / times['read'] / 1e9:.0f} GB a second")
+
+
+GROUPS = (
+    *(machine_limits, main_maps, least_squares, logistic, selection, new_maps, whole_process),
+    *(other_shapes, other_sizes, threads),
+)
 
 if __name__ == "__main__":
     print(machine())

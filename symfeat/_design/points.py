@@ -70,7 +70,7 @@ class Survey:
             return None
         for spread, count in zip(self._unshifted(ends), self.span.shift_counts, strict=True):
             shift = Shift(spread.centre, _exponent(max(spread.high - spread.centre, spread.centre - spread.low)))
-            spreads.append(Spread(*spread[:-1], (shift,) * count))
+            spreads.append(spread._replace(shifts=(shift,) * count))
         return tuple(spreads)
 
     def leja(self) -> tuple[Spread, ...]:

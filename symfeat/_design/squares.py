@@ -93,9 +93,9 @@ class Squares:
                 summarise = functools.partial(self._doubled_on_numpy, coefficients)
                 return np.asarray(self.sample.reduce(summarise, doubled.add, len(self.basis.span.atoms))[0])
             products = _doubled_gradient(self.basis.pattern, self.sample.weight, self.target)
-            parameters = -np.concatenate([self.parameters, *coefficients])
-            parameters[1 : self.basis.pattern.parameters : 2] *= -1
-            parameters[: self.basis.pattern.parameters : 2] *= self.basis.parameters[1::2]
+            points, scales = self.basis.parameters.reshape(-1, 2).T
+            factors = np.column_stack([-points * scales, scales]).ravel()
+            parameters = np.concatenate([factors, [-self.offset], -coefficients[0], -coefficients[1]])
             return products.wanted(self.sample.reduce(lambda batch: products(batch.block, parameters), doubled.add))
 
     def _doubled_on_numpy(self, coefficients: Doubled, batch: Batch) -> Doubled:

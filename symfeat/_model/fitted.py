@@ -1,4 +1,4 @@
-"""Everything that a fit leaves behind, as plain values."""
+"""Everything that a fit leaves behind."""
 
 import functools
 from collections.abc import Callable, Mapping

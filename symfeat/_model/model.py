@@ -123,9 +123,9 @@ class Model:
         return self._decided(self._predictor.scores(block))
 
     def _decided(self, scores: Floats) -> NDArray[Any]:
-        if not self._fitted.classes:
+        classes = self.classes
+        if classes is None:
             return scores[:, 0]
-        classes = np.array(self._fitted.classes)
         labels, unknown = classes[decided(scores)], np.isnan(scores).any(axis=1)
         blank: Any = None if classes.dtype.kind == "U" else np.nan
         return np.where(unknown, blank, labels) if unknown.any() else labels

@@ -88,6 +88,7 @@ class Tuned:
         """`fill` for the rows from a start to a stop. A call hardly holds the GIL, so threads seldom wait for it."""
         sources, plan = _sources(columns), self.plan
         fused = self._fusing.code_for(sources, len(out))
+        # Read here, not in `fill`: threads could each make the array, and free one that is still in use.
         constants = None if fused is None else self._fusing.constants
         sources_at, output = address(sources), (out.ctypes.data, out.strides[-1] // 8, address(limits))
 

@@ -86,7 +86,7 @@ def _lambdify(case, terms):
 
 
 def _by_terms(case, terms, everyone):
-    """Without `everyone` there is no numexpr: it cannot compile some of the other shapes, and leads on none."""
+    """Without `everyone` there is no numexpr: it cannot compile some of the other shapes."""
     makers = {"SymEngine": _symengine, "lambdify": _lambdify, "lambdify under numba": _numba}
     return {name: make(case, terms) for name, make in (makers | ({"numexpr": _numexpr} if everyone else {})).items()}
 

@@ -110,8 +110,6 @@ def _farthest(factored: Factorisation, with_target: bool) -> tuple[float, int]:
 
 
 def _has_far_value(factored: Factorisation, with_target: bool) -> bool:
-    if factored.sums is not None and factored.sums.outcome.farthest < 0.99 * FAR:  # of all those columns
-        return False
     return _farthest(factored, with_target)[0] > FAR
 
 

@@ -1,7 +1,7 @@
 """`fit`, as the list of its steps."""
 
 import contextlib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from symfeat._data.adapters import as_table
@@ -9,15 +9,13 @@ from symfeat._data.threads import serial_blas
 from symfeat._engine.choice import MANY_ROWS
 from symfeat._families import as_method
 from symfeat._families.gaussian import LeastSquares
-from symfeat._families.method import MaximumLikelihood, Method
-from symfeat._families.robust import RobustMethod
-from symfeat._fit import deferred, dominance
+from symfeat._families.method import Method
+from symfeat._fit import dominance
 from symfeat._fit.offsets import offset_taken
 from symfeat._fit.planning import left_side, plan_for
 from symfeat._fit.sandwich import check_errors, with_robust_errors
-from symfeat._fit.solution import Solution
 from symfeat._fit.solvers import Solver, check_suits, solver_of
-from symfeat._model.fitted import Fitted, Linear
+from symfeat._model.fitted import Fitted
 from symfeat._model.model import Model
 from symfeat._model.report import training_report
 from symfeat._plan.equation import Hints
@@ -61,37 +59,17 @@ def fit(
     missing: "drop" leaves out and counts the rows that lack a value in use; "error" refuses them.
     """
     method = as_method(method)
-    is_bare = sample_weight is None and sigma is None and start is None and bounds is None and errors is None
-    is_bare = is_bare and cluster is None and intercept is True and missing == "drop"
-    if is_bare and (model := deferred.on_matrix(features, data, target, method, fit_sample)):
-        return model
     check_errors(errors, cluster is not None, method)
     table = as_table(data)
     dataset = Dataset(table, target, sample_weight, missing, sigma, left_side(features, table), cluster)
     plan = plan_for(features, dataset, intercept, Hints.of(start, bounds))
-    sample = plan.sample_of(dataset)
-    if errors is None and cluster is None:
-        if model := deferred.on_sample(plan, sample, method, fit_sample):
-            return model
-        # These methods need more passes for their report, which can wait if the rows are few enough to keep.
-        if isinstance(method, MaximumLikelihood | RobustMethod) and not plan.equation and (kept := sample.copied()):
-            solution, finish = _solved(plan, kept, method, None)
-            assert isinstance(solution.body, Linear)
-            return Model._deferred(solution.body.weights, finish)
-    return Model(fit_sample(plan, sample, method, errors=errors))
+    return Model(fit_sample(plan, plan.sample_of(dataset), method, errors=errors))
 
 
 def fit_sample(
     plan: Plan, sample: Sample, method: Method, solver: Solver | None = None, errors: str | None = None
 ) -> Fitted:
     """Fit a plan on a sample. `select` repeats this for each fold."""
-    return _solved(plan, sample, method, solver, errors)[1]()
-
-
-def _solved(
-    plan: Plan, sample: Sample, method: Method, solver: Solver | None, errors: str | None = None
-) -> tuple[Solution, Callable[[], Fitted]]:
-    """With a function that makes the remaining steps."""
     check_suits(method, plan, sample)
     notes, plan = plan.notes, plan.learned(sample)
     sample = sample.same_rows(size=plan.size)  # which chooses the engine for every later pass
@@ -101,34 +79,27 @@ def _solved(
         solution = (solver or solver_of(plan, method))(*offset_taken(plan, sample, given, method), given, method)
     if plan.equation and isinstance(method, LeastSquares):
         notes += dominance.in_equation(plan, sample, solution)
-
-    def finish() -> Fitted:
-        census, kept, family = sample.census, solution.plan.with_offsets(plan.offsets), solution.family or given
-        totals = solution.totals
-        if solution.find_totals is not None:
-            with blas_threads(plan, sample, method):
-                totals = solution.find_totals()
-        search = {"converged": solution.converged, "iterations": solution.iterations}
-        fitted = Fitted(
-            method=method,
-            family=family,
-            plan=kept,
-            target=sample.target.shown,
-            named_target=sample.target.named,
-            domain=kept.domain_on(sample, with_target=not family.classes),
-            body=solution.body,
-            report=training_report(census, totals, family, solution.parameters, solution.vc_dimension, **search),
-            variance=(totals.rss or 0.0) / census.rows,
-            history=solution.history,
-            notes=notes + solution.notes,
-            constants=solution.constants,
-            sigma=None if sample.sigma is None or sample.sigma.value == SIGMA else sample.sigma,
-            sample_weight=None if sample.sigma else sample.weight,
-            variation=totals.tss if totals.tss_is_centred else None,
-        )
-        return with_robust_errors(fitted, sample, errors)
-
-    return solution, finish
+    census, kept, family = sample.census, solution.plan.with_offsets(plan.offsets), solution.family or given
+    totals = solution.totals
+    search = {"converged": solution.converged, "iterations": solution.iterations}
+    fitted = Fitted(
+        method=method,
+        family=family,
+        plan=kept,
+        target=sample.target.shown,
+        named_target=sample.target.named,
+        domain=kept.domain_on(sample, with_target=not family.classes),
+        body=solution.body,
+        report=training_report(census, totals, family, solution.parameters, solution.vc_dimension, **search),
+        variance=(totals.rss or 0.0) / census.rows,
+        history=solution.history,
+        notes=notes + solution.notes,
+        constants=solution.constants,
+        sigma=None if sample.sigma is None or sample.sigma.value == SIGMA else sample.sigma,
+        sample_weight=None if sample.sigma else sample.weight,
+        variation=totals.tss if totals.tss_is_centred else None,
+    )
+    return with_robust_errors(fitted, sample, errors)
 
 
 def blas_threads(plan: Plan, sample: Sample, method: Method) -> contextlib.AbstractContextManager[None]:

@@ -16,7 +16,6 @@ from symfeat._caching import cached_property
 from symfeat._data.table import Floats
 from symfeat._engine.choice import MANY_ROWS
 from symfeat._errors import DataError, FeatureError
-from symfeat._fit import small
 from symfeat._fit.design import Design
 from symfeat._language.nodes import ONE, Node
 from symfeat._plan.plan import Plan
@@ -29,6 +28,7 @@ MAX_DEGREE = 120  # the exact conversion grows with about its fourth power
 
 # A Gram matrix squares the condition number. Up to here it keeps about ten digits, and refinement the rest.
 _WORST_GRAM = 1e7
+_HIGHEST_CENTRED = 8  # above this degree, centred powers are never well enough conditioned
 _TIGHT = 1e-6  # of the residual sum of squares to the target's
 _CHEAP_QR = 2e6  # rows times columns squared
 WORST_IF_CHEAP = 1e4  # then it must keep as many digits of the standard errors as QR, near enough
@@ -61,7 +61,6 @@ class Factorisation:
     total_weights: Floats  # and its total sample weight
     from_grams: bool  # whether the factors came from Gram matrices
     held: tuple[Batch, Floats] | None = None  # few rows, with their design matrix
-    sums: small.Sums | None = None  # if the factor came from one call of machine code
 
     @property
     def basis(self) -> Basis:
@@ -75,7 +74,7 @@ class Factorisation:
     def qr(self) -> QR:
         """Of rows that were not divided."""
         (factor,) = self.factors
-        return QR.of(factor) if self.sums is None else self.sums.qr()
+        return QR.of(factor)
 
     @cached_property
     def gram_condition(self) -> float:
@@ -122,13 +121,10 @@ def factorise(
     partition: Partition = Partition(),
     worst: float = _WORST_GRAM,
     refined: bool = False,
-    doubled: bool = False,
-    sums: small.Sums | None = None,
 ) -> Factorisation:
     """Tries the Gram matrix of centred powers, whose sums repeat; then that of Leja products; then QR of those.
 
-    `worst` is the condition number that a Gram matrix may have. `refined` says that iterative refinement will follow,
-    and `doubled` that it is that of least squares. `sums` are those of these very rows, if they are known already.
+    `worst` is the condition number that a Gram matrix may have. `refined` says that iterative refinement will follow.
     """
     width, rows = len(plan.terms) + 1, sample.census.rows
     _check_size(plan, rows)
@@ -136,17 +132,10 @@ def factorise(
     survey, is_cheap = Survey(sample, span, plan.terms), rows * width**2 <= _CHEAP_QR
     worst = WORST_IF_CHEAP if is_cheap else worst
     try_gram = sample.table.rows >= MANY_ROWS and rows > 2 * width * partition.count and (refined or not is_cheap)
-    if try_gram and degree <= small.HIGHEST_CENTRED:
-        if sums := sums or (_at_once(plan, sample, target, centre, doubled) if partition.count == 1 else None):
-            design, weights = Design(sample, sums.basis(), target, centre), np.array([sample.census.weight])
-            factored: Factorisation | None = Factorisation(plan, design, [sums.factor()], weights, True, sums=sums)
-        else:
-            guess = survey.centred()
-            factored = (
-                _by_gram(plan, Design(sample, Basis(span, guess), target, centre), partition, survey)
-                if guess is not None
-                else None
-            )
+    if try_gram and degree <= _HIGHEST_CENTRED:
+        factored = None
+        if (guess := survey.centred()) is not None:
+            factored = _by_gram(plan, Design(sample, Basis(span, guess), target, centre), partition, survey)
         if factored is not None and factored.is_accurate(worst, refined):
             return factored
         # No other points can mend a tight fit, or help where there are no powers.
@@ -156,15 +145,6 @@ def factorise(
     if factored is not None and factored.is_accurate(worst, refined):
         return factored
     return _by_qr(plan, design, partition)
-
-
-def _at_once(plan: Plan, sample: Sample, target: Node, centre: float, doubled: bool) -> small.Sums | None:
-    if sample.weighting or not small.suits(len(plan.terms), sample.table.rows):
-        return None
-    if not (batch := sample.only_batch) or not (call := small.call_for(plan.span, target, tuple(sample.census.ranges))):
-        return None
-    outcome = call.on_block(batch.block, doubled, centre)
-    return small.Sums(plan.span, call, outcome) if outcome.stage else None
 
 
 def _check_size(plan: Plan, rows: int) -> None:

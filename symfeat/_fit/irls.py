@@ -68,8 +68,7 @@ def irls(plan: Plan, sample: Sample, family: Family, method: MaximumLikelihood, 
     elif many:
         minimum = many.minimum(objective, tolerance)
     else:
-        begun = None if method.penalised else loss.begun(start.coordinates, tolerance, objective.unit)
-        minimum = newton(objective, start, tolerance, begun)
+        minimum = newton(objective, start, tolerance)
 
     solved, find_factor, parameters = _estimates(objective, minimum, whitening, count, many)
     dispersion, find_inverse = 1.0, find_factor

@@ -16,7 +16,6 @@ from symfeat._fit.forms import Forms, linear_body
 from symfeat._fit.inference import uncertainty, warn_redundant
 from symfeat._fit.ordinary import Estimate, ordinary
 from symfeat._fit.penalty import SHRINKAGE_NOTE, check_penalised_size, selected, term_penalties
-from symfeat._fit.small import Sums
 from symfeat._fit.solution import Solution
 from symfeat._formula.sums import Tolerance
 from symfeat._model.report import residual_variance
@@ -26,12 +25,12 @@ from symfeat._solvers.elastic_net import ElasticNet
 from symfeat._solvers.least_squares import solve_ols
 
 
-def solve(plan: Plan, sample: Sample, family: Family, method: PenalisedMethod, sums: Sums | None = None) -> Solution:
+def solve(plan: Plan, sample: Sample, family: Family, method: PenalisedMethod) -> Solution:
     if method.penalised:
         check_penalised_size(len(plan.terms))
         factored = factorise_target(plan, sample, centred=not method.penalize_constant)
         return solution_of(factored, _penalised(factored, method), family, (SHRINKAGE_NOTE,))
-    factored = factorise_target(plan, sample, refined=True, doubled=True, sums=sums)
+    factored = factorise_target(plan, sample, refined=True)
     estimate = ordinary(factored)
     warn_redundant(plan, sample, estimate.estimated)
     return solution_of(factored, estimate, family)

@@ -9,16 +9,14 @@ import numpy as np
 from symfeat._basis.basis import Basis
 from symfeat._basis.pattern import Pattern
 from symfeat._data.table import Floats
-from symfeat._engine.cpu.small.call import easy_steps
 from symfeat._engine.interface import InnerProducts
 from symfeat._families.family import Family, row_loss_from
 from symfeat._families.softmax import along_contrasts, class_products
-from symfeat._fit import small
 from symfeat._formula.lines import filled, slot
 from symfeat._language import nodes
 from symfeat._language.nodes import ONE, Node
 from symfeat._rows.sample import Batch, Sample
-from symfeat._solvers.newton import Loss, Progress
+from symfeat._solvers.newton import Loss
 
 _MOST_PAIRED = 5  # classes whose Hessian is summed a block at a time
 
@@ -61,22 +59,6 @@ class Likelihood:
                 blocks = self.whitening.T @ blocks @ self.whitening if with_hessian else blocks
         hessian = blocks.transpose(0, 2, 1, 3).reshape(gradient.size, -1) if with_hessian else np.zeros(0)
         return Loss(float(value), float(misclassified), gradient.ravel(), hessian)
-
-    def begun(self, start: Floats, tolerance: float, unit: float) -> Progress | None:
-        """On few rows, the easy steps of Newton's method take one call of machine code."""
-        sample, count = self.sample, len(self.basis)
-        if (
-            len(self.contrasts) > 1
-            or self.whiten_rows
-            or len(start) < count
-            or not small.suits(count, sample.table.rows)
-        ):
-            return None
-        if (batch := sample.only_batch) is None:
-            return None
-        return easy_steps(
-            self._wanted(True), batch.block, self.basis.parameters, self.whitening, start, tolerance, unit
-        )
 
     def _wanted(self, with_hessian: bool) -> InnerProducts:
         parts = row_parts(self.family, self.sample.target.node, self.offsets, self.is_expected)

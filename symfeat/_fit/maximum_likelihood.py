@@ -53,14 +53,11 @@ def solve(plan: Plan, sample: Sample, family: Family, method: MaximumLikelihood)
     notes = [] if converged else [warn_of_failure(family, method, minimum.outcome)]
     if converged and not method.penalised and len(fit.body.weights) == 1:
         notes += dominance.in_likelihood(fit, family, 2 * minimum.history[-1])
-
-    def totals() -> Totals:
-        return dataclasses.replace(best.totals, null_deviance=null_deviance(plan, sample, family, best.totals))
-
+    totals = dataclasses.replace(best.totals, null_deviance=null_deviance(plan, sample, family, best.totals))
     return Solution(
         plan,
         fit.body,
-        Totals(),
+        totals,
         fit.parameters,
         vc_dimension=fit.whitening.rank,
         converged=converged,
@@ -68,7 +65,6 @@ def solve(plan: Plan, sample: Sample, family: Family, method: MaximumLikelihood)
         history=minimum.history,
         notes=(*notes, *[SHRINKAGE_NOTE] * method.penalised),
         family=dataclasses.replace(family, dispersion=fit.dispersion),
-        find_totals=totals,
     )
 
 

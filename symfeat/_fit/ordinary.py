@@ -7,12 +7,12 @@ import numpy as np
 from symfeat._data.table import Floats
 from symfeat._fit.factorisation import Factorisation, factorise_target
 from symfeat._fit.inference import warn_nearly_redundant
-from symfeat._fit.small import DELICATE
 from symfeat._solvers.least_squares import OLS, refine, solve_ols
 from symfeat._solvers.problem import Exact, exact, to_float, to_floats
 
 # Rows times terms: below the first, double-double refinement costs nothing; above the second, too much.
 _ALWAYS_DOUBLED, _NEVER_DOUBLED = 2e5, 2e7
+_DELICATE = 1e-12  # of the residual sum of squares to the target's
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,8 @@ class Estimate:
 def ordinary(factored: Factorisation) -> Estimate:
     basis = factored.basis
     rough = solve_ols(factored.qr, basis.noise)
-    if (sums := factored.sums) is not None and sums.is_refined and len(rough.independent) == len(basis):
-        doubled, ols = True, rough._replace(coefficients=sums.coefficients(), rss=sums.outcome.rss)
-    else:
-        doubled = _is_doubled(factored, rough)
-        ols = _refined(factored, rough, doubled)
+    doubled = _is_doubled(factored, rough)
+    ols = _refined(factored, rough, doubled)
     weights = _weights(factored, ols, doubled)
     estimated = basis.terms_of(ols.independent.tolist())
     if all(estimated):
@@ -82,7 +79,7 @@ def _refitted_without_redundant(factored: Factorisation, estimated: list[bool]) 
 
 def _is_doubled(factored: Factorisation, ols: OLS) -> bool:
     values = factored.sample.census.rows * len(factored.basis)
-    delicate = ols.rss < DELICATE * factored.qr.target_squares or ols.condition > 1e4
+    delicate = ols.rss < _DELICATE * factored.qr.target_squares or ols.condition > 1e4
     return values <= _ALWAYS_DOUBLED or (delicate and values <= _NEVER_DOUBLED)
 
 

@@ -127,14 +127,11 @@ def concluded(
             return body.uncertainty
         return dataclasses.replace(body.uncertainty, of_hessian=whitening @ square_root(sandwich.hessian)[1])
 
-    def totals() -> Totals:
-        found = family.totals(sample, scorer or Predictor(solution.plan, body).on_batch)
-        return dataclasses.replace(found, null_deviance=family.null_deviance(targets_of(sample)))
-
+    totals = family.totals(sample, scorer or Predictor(solution.plan, body).on_batch)
     return dataclasses.replace(
         solution,
         body=dataclasses.replace(body, find_uncertainty=with_hessian),
-        find_totals=totals,
+        totals=dataclasses.replace(totals, null_deviance=family.null_deviance(targets_of(sample))),
         notes=(*solution.notes, *filter(None, [sandwich.note])),
         family=dataclasses.replace(family, dispersion=float(sandwich.dispersion)),
     )

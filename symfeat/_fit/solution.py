@@ -1,6 +1,5 @@
 """What a solver returns."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from symfeat._families.family import Family, Totals
@@ -21,4 +20,3 @@ class Solution:
     notes: tuple[str, ...] = ()
     constants: Constants | None = None  # of an equation
     family: Family | None = None  # if the solver estimated any of its fields
-    find_totals: Callable[[], Totals] | None = None  # in place of `totals`, where they take passes of their own

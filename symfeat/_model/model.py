@@ -49,26 +49,6 @@ class Model:
     def __init__(self, fitted: Fitted) -> None:
         self._fitted = fitted
 
-    @classmethod
-    def _deferred(cls, weights: Floats, complete: Callable[[], Fitted]) -> "Model":
-        """Known by its weights alone, until anything else is asked for."""
-        model = cls.__new__(cls)
-        vars(model).update(_weights=weights, _complete=complete)
-        return model
-
-    @cached_property
-    def _fitted(self) -> Fitted:
-        own = vars(self)
-        if complete := own.get("_complete"):
-            own.setdefault("_fitted", complete())
-            own.pop("_complete", None)  # with any rows that it holds
-        fitted: Fitted = own["_fitted"]
-        return fitted
-
-    @cached_property
-    def _weights(self) -> Floats:
-        return self._fitted.linear.weights
-
     @cached_property
     def features(self) -> FeatureMap:
         """The terms, with the constant and with whatever they learned from the data."""
@@ -100,7 +80,8 @@ class Model:
     @property
     def weights(self) -> Floats:
         """The weight of each of `features.names` as written. With more than two classes, a row for each class."""
-        return np.array(self._weights[0] if len(self._weights) == 1 else self._weights)
+        weights = self._fitted.linear.weights
+        return np.array(weights[0] if len(weights) == 1 else weights)
 
     @property
     def standard_errors(self) -> Floats:

@@ -155,16 +155,6 @@ class Sample:
     size: int = 1  # the `map_size` of the terms, which has a say in the engine
     cluster: Node | None = None  # rows that share its value may share their noise
 
-    @classmethod
-    def without_rows(
-        cls, rows: int, ranges: Mapping[str, tuple[float, float]], target: Target, target_range: tuple[float, float]
-    ) -> "Sample":
-        """What is known of complete rows of numbers once they are gone. It can make no pass."""
-        table = Table(dict.fromkeys(ranges, "number"), rows, dict[str, Any]().__getitem__)
-        sample, typical = cls(table, tuple(ranges), (), target), Block(dict.fromkeys(ranges, np.zeros(0)), 0)
-        vars(sample).update(_census=Census(rows, 0, float(rows), 0.0, ranges, (typical,)), target_range=target_range)
-        return sample
-
     @cached_property
     def engine(self) -> Engine:
         return choose_engine(self.table.rows, self.size)
@@ -211,15 +201,6 @@ class Sample:
             {name: vars(self)[name] for name in vars(self).keys() & {"target_range"}}, _census=self._census
         )
         return sample
-
-    def copied(self) -> "Sample | None":
-        """On a copy of its rows, which may outlive the call. None unless they are few and in memory."""
-        table = self.table
-        if type(table) is not Table or table.prepare or table.rows * len(self.names) > _FEW_ROWS:
-            return None
-        columns = table.block(self.names).take(np.arange(table.rows)).columns
-        kinds = {name: table.kinds[name] for name in self.names}
-        return dataclasses.replace(self, table=Table(kinds, table.rows, columns.__getitem__, start=table.start))
 
     def within(self, part: Callable[[NDArray[np.intp]], NDArray[np.bool_]] | None) -> "Sample":
         """Those of the rows that `part` picks."""

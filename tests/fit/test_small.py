@@ -1,4 +1,4 @@
-"""A fit of few rows is one call of machine code, and must be the fit that the general passes give."""
+"""Fits of about a thousand rows, where the Gram matrix takes over from QR."""
 
 import pickle
 import warnings
@@ -9,7 +9,6 @@ import pytest
 import statsmodels.api as sm
 
 import symfeat as sf
-from symfeat._fit import likelihood, small
 
 ROWS = 1003
 
@@ -19,10 +18,6 @@ def rows():
     random = np.random.default_rng(0)
     X = random.normal(size=(ROWS, 3))
     return X, X[:, 0] * X[:, 1] + np.sin(X[:, 2]) + random.normal(size=ROWS)
-
-
-def is_deferred(model):
-    return "_fitted" not in vars(model)
 
 
 def outcome(*arguments, **options):
@@ -40,7 +35,6 @@ def outcome(*arguments, **options):
 def test_weights_are_the_exact_ones_correctly_rounded(rows, shift, unit):
     X, y = (rows[0][:, :2] + shift) * unit, rows[1]
     model = sf.fit("poly(2), x1**3", X, y)
-    assert is_deferred(model)
     with mp.workdps(150):
         columns = np.array(
             [[a**0, a, b, a * a, a * b, b * b, a**3] for a, b in (map(mp.mpf, row) for row in X.tolist())]
@@ -49,11 +43,10 @@ def test_weights_are_the_exact_ones_correctly_rounded(rows, shift, unit):
     assert model.weights.tolist() == [float(weight) for weight in exact]
 
 
-def test_the_rest_comes_later_and_needs_no_rows(rows):
+def test_a_model_needs_no_rows_after_its_fit(rows):
     X, y = rows
     data = {"a": X[:, 0], "b": X[:, 1].astype(np.float32), "c": (X[:, 2] * 5).astype(int), "y": np.exp(y)}
     model = sf.fit("poly(a, b, 2), sin(c)", data, "log(y)")
-    assert is_deferred(model)
     matrix = sf.FeatureMap("poly(a, b, 2), sin(c)").transform(data)
     theirs, kept, weights = sm.OLS(y, matrix).fit(), {name: data[name].copy() for name in data}, model.weights
     for column in data.values():
@@ -92,34 +85,24 @@ CASES = {
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_the_general_passes_say_the_same(rows, case, monkeypatch):
+def test_a_repeated_fit_says_the_same(rows, case):
     arguments = CASES[case](*rows)
-    first, again = outcome(*arguments), outcome(*arguments)
-    monkeypatch.setattr(small, "suits", lambda *_: False)
-    expected = outcome(*arguments)
-    for found in (first, again):
-        assert found[:2] == expected[:2]
-        assert found == expected if isinstance(found, str) else found[2].expected == expected[2]
+    expected, found = outcome(*arguments), outcome(*arguments)
+    assert found[:2] == expected[:2]
+    assert found == expected if isinstance(found, str) else found[2].expected == expected[2]
 
 
 @pytest.mark.parametrize(
     ("method", "family"),
     [(sf.Logistic(), sm.families.Binomial()), (sf.Poisson(), sm.families.Poisson())],
 )
-def test_newtons_easy_steps_are_those_of_the_general_passes(rows, method, family, monkeypatch, spy):
-    (X, y), begun = rows, spy(likelihood, "easy_steps")
+def test_weights_and_an_offset_agree_with_statsmodels(rows, method, family):
+    X, y = rows
     y, weights = (y > 0.3) * 1.0, np.arange(ROWS) % 3 + 1.0
     data, terms = {"a": X[:, 0], "b": X[:, 1], "c": X[:, 2] / 9}, "poly(a, b, 2), offset(c)"
     model = sf.fit(terms, data, y, method=method, sample_weight=weights)
-    assert len(begun[0].history) > 2
     matrix = sf.FeatureMap("poly(a, b, 2)").transform(data)
     theirs = sm.GLM(y, matrix, family, offset=data["c"], freq_weights=weights).fit(tol=1e-13)
-    with monkeypatch.context() as patch:
-        patch.setattr(small, "suits", lambda *_: False)
-        history = sf.fit(terms, data, y, method=method, sample_weight=weights).loss_history
-    assert is_deferred(model)
     estimates, deviance = [theirs.params, theirs.bse], theirs.deviance
-    X[:], y[:] = 0, 0  # the report comes later, from a copy
-    np.testing.assert_allclose(model.loss_history, history, rtol=1e-12)
     np.testing.assert_allclose([model.weights, model.standard_errors], estimates, rtol=1e-6)
     assert model.report.deviance == pytest.approx(deviance, rel=1e-12)

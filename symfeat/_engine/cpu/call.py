@@ -92,10 +92,6 @@ class KernelCall:
             constants[places] = parameters[name][indices]
         return constants
 
-    def places_of(self, name: str) -> tuple[NDArray[np.intp], ...]:
-        """Those of a parameter among the constants, and its index for each."""
-        return self._bytecode.parameters[name]
-
     def on_columns(
         self, columns: Sequence[Floats], rows: int, out: Floats, parameters: Parameters, limits: int = 0
     ) -> None:

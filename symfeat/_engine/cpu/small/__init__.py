@@ -1,1 +1,0 @@
-"""Least squares on few rows, in one call of machine code."""

@@ -12,7 +12,8 @@ from symfeat._errors import SymfeatError
 from symfeat._families.family import Family, Metric, Noise
 from symfeat._families.robust import RobustFamily, RobustMethod, Sandwich
 from symfeat._solvers import quantile
-from symfeat._solvers.newton import Objective, Point, square_root
+from symfeat._solvers.linalg import square_root
+from symfeat._solvers.newton import Objective, Point
 from symfeat._solvers.rows import Fit, Part, Rows, gram
 
 _NO_DENSITY = (

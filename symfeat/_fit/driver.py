@@ -23,7 +23,7 @@ from symfeat._plan.plan import Plan
 from symfeat._rows.checks import warn_of_bare_durations
 from symfeat._rows.dataset import Dataset
 from symfeat._rows.sample import SIGMA, Sample
-from symfeat._solvers.problem import MOST_WITHOUT_SCIPY
+from symfeat._solvers.linalg import MOST_WITHOUT_SCIPY
 
 _MOST_SERIAL_TERMS = 600
 

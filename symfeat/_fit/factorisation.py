@@ -21,7 +21,8 @@ from symfeat._language.nodes import ONE, Node
 from symfeat._plan.plan import Plan
 from symfeat._rows.sample import Batch, Sample
 from symfeat._solvers.least_squares import factor_of_gram, gram_condition
-from symfeat._solvers.problem import QR, Exact, exact, upper_factor
+from symfeat._solvers.linalg import upper_factor
+from symfeat._solvers.problem import QR, Exact, exact
 
 MAX_FACTOR = 100_000_000  # numbers in R
 MAX_DEGREE = 120  # the exact conversion grows with about its fourth power

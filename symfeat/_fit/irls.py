@@ -24,7 +24,8 @@ from symfeat._model.fitted import Linear, Uncertainty
 from symfeat._model.report import residual_variance
 from symfeat._plan.plan import Plan
 from symfeat._rows.sample import Sample
-from symfeat._solvers.newton import Minimum, Objective, PenalisedObjective, Point, gradient_descent, newton, square_root
+from symfeat._solvers.linalg import square_root
+from symfeat._solvers.newton import Minimum, Objective, PenalisedObjective, Point, gradient_descent, newton
 from symfeat._solvers.problem import Exact, exact, quotient, to_floats
 
 MAX_UNKNOWNS = 10_000

@@ -23,7 +23,8 @@ from symfeat._model.fitted import Linear, Uncertainty
 from symfeat._model.predictor import Predictor
 from symfeat._plan.plan import Plan
 from symfeat._rows.sample import Batch, Sample
-from symfeat._solvers.newton import Objective, PenalisedObjective, Point, square_root
+from symfeat._solvers.linalg import square_root
+from symfeat._solvers.newton import Objective, PenalisedObjective, Point
 from symfeat._solvers.rows import Part, Rows
 
 _MOST_HELD = 1 << 23  # numbers

@@ -29,8 +29,7 @@ from symfeat._model.predictor import Predictor
 from symfeat._model.residuals import FULL_LEVERAGE, curvature_ratios, leverages
 from symfeat._model.wide import WideUncertainty
 from symfeat._rows.sample import CLUSTER, Batch, Sample
-from symfeat._solvers.problem import upper_factor
-from symfeat._solvers.schur import gram_root
+from symfeat._solvers.linalg import covariance_factor, upper_factor
 
 KINDS = ("HC0", "HC1", "HC3")
 
@@ -157,7 +156,7 @@ def _by_row(gradients: _Gradients, sample: Sample) -> tuple[Floats, Floats]:
 
     hessian, meat = sample.reduce(summarise, lambda a, b: (a[0] + b[0], a[1] + b[1]), gradients.width)
     if gradients.wide:
-        return gradients.whitened(hessian, gram_root(meat.toarray()).T)
+        return gradients.whitened(hessian, covariance_factor(meat.toarray()).T)
     values, vectors = np.linalg.eigh(meat)
     if not len(values) or values[0] * _WORST_GRAM > values[-1]:
         return hessian, (vectors * np.sqrt(values)).T

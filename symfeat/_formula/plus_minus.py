@@ -12,7 +12,7 @@ from symfeat._formula.sums import ALL_DIGITS, Sum, rounded
 from symfeat._language import nodes
 from symfeat._language.nodes import Node
 from symfeat._language.printing import measurement
-from symfeat._solvers.problem import upper_factor
+from symfeat._solvers.linalg import upper_factor
 
 _PLAIN_POWERS = range(-4, 5)  # of ten, at which a number reads well without one
 

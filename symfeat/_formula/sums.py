@@ -9,7 +9,7 @@ from symfeat._data.table import Floats
 from symfeat._engine.horner import nested_sum
 from symfeat._language import nodes
 from symfeat._language.nodes import ONE, Node
-from symfeat._solvers.problem import upper_factor
+from symfeat._solvers.linalg import upper_factor
 
 ALL_DIGITS = 17
 FORMS = ("plain", "centred", "factored")

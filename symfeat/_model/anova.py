@@ -18,7 +18,8 @@ from symfeat._model.fitted import Fitted, Wald
 from symfeat._model.tables import Results
 from symfeat._model.wide import WideUncertainty
 from symfeat._plan.plan import Plan
-from symfeat._solvers.problem import Exact, quotient, to_float, to_floats, upper_factor
+from symfeat._solvers.linalg import upper_factor
+from symfeat._solvers.problem import Exact, quotient, to_float, to_floats
 
 SINGULAR = 1e-10  # of a standard error: what is left of it, given the others, if the covariance has no inverse
 

@@ -17,7 +17,7 @@ from symfeat._language import nodes
 from symfeat._language.functions import CONDITIONS
 from symfeat._model.estimates import Estimates
 from symfeat._model.fitted import Constants, Fitted
-from symfeat._solvers.problem import upper_factor
+from symfeat._solvers.linalg import upper_factor, upper_inverse
 
 _MOST_WITH_LEEWAY = 2_000  # weights; it may save a digit, at a cost that is cubic
 _STEPS = {*CONDITIONS, "floor", "ceil", "sign", "mod", "where", "atan2"}  # at which a curve may jump
@@ -61,7 +61,7 @@ def _own_digits(constants: Constants, share: float, common: int) -> tuple[int, .
     if common <= SHORT or any(constants.undetermined) or any(node.op in _STEPS for node in moving):
         return ()
     with contextlib.suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
-        effects = np.hypot.reduce(np.linalg.inv(upper_factor(constants.factor.T).T), axis=0)
+        effects = np.hypot.reduce(upper_inverse(upper_factor(constants.factor.T)).T, axis=0)
         place = np.floor(np.log10(2 * share / (len(effects) * effects)))
         digits = np.maximum(np.floor(np.log10(np.abs(constants.values))) - place + 1, 3)
         if digits.max() <= ALL_DIGITS and digits.min() <= common - 2 and digits.mean() < common:

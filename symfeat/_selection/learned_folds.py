@@ -21,7 +21,8 @@ from symfeat._selection.folds import Folds
 from symfeat._selection.shared_pass import FoldLosses
 from symfeat._selection.splines import SplineFolds
 from symfeat._solvers.elastic_net import ElasticNet
-from symfeat._solvers.problem import QR, upper_factor
+from symfeat._solvers.linalg import upper_factor
+from symfeat._solvers.problem import QR
 
 _MOST_WORK = 2e7  # rows times terms squared; above it, whole fits are as quick
 _WORST_CONDITION = 1e5

@@ -17,7 +17,8 @@ from symfeat._rows.sample import Sample
 from symfeat._selection.folds import Folds
 from symfeat._solvers.elastic_net import ElasticNet
 from symfeat._solvers.least_squares import factor_of_gram, solve_ols
-from symfeat._solvers.problem import QR, Expansion, upper_factor
+from symfeat._solvers.linalg import upper_factor
+from symfeat._solvers.problem import QR, Expansion
 
 MOST_VALUES = 50_000_000  # in the factors of all folds
 # Errors need far fewer digits than weights, so a Gram matrix serves up to a higher condition number here.

@@ -9,8 +9,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from symfeat._caching import cached_property
+from symfeat._solvers.linalg import Floats
 from symfeat._solvers.penalised import solve_penalised
-from symfeat._solvers.problem import QR, Exact, Expansion, Floats, combined, exact, quotient
+from symfeat._solvers.problem import QR, Exact, Expansion, combined, exact, quotient
 
 
 def _scales(penalties: Floats) -> Floats:

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from symfeat._solvers.newton import Objective, Point, square_root
-from symfeat._solvers.problem import Floats
+from symfeat._solvers.linalg import Floats, square_root
+from symfeat._solvers.newton import Objective, Point
 from symfeat._solvers.rows import Fit, Part, Rows, gram
 
 _MOST_STEPS, _MOST_SCALES = 300, 100

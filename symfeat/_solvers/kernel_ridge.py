@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from symfeat._errors import DataError, warn
-from symfeat._solvers.problem import Floats
+from symfeat._solvers.linalg import Floats, cholesky, upper_inverse
 
 _VALUES_AT_ONCE = 1 << 21
 
@@ -52,24 +52,24 @@ def solve_dual(
     points: Floats, target: Floats, weight: Floats, gamma: float, degree: int | None, l2: float, constant: str
 ) -> tuple[Dual, Floats, float]:
     """Also the residuals and the effective number of weights. `constant` is "free", "penalised" or "absent"."""
-    from scipy.linalg import cho_solve, lapack
+    from scipy.linalg import cho_solve
 
     ridge = l2 / weight
     matrix = kernel(points, points, gamma, degree)
     matrix += constant == "penalised"
     rounding = 2.0**-52 * float(matrix.trace())
     matrix[np.diag_indices_from(matrix)] += ridge
-    factor, failed = lapack.dpotrf(matrix.T, lower=1, overwrite_a=1) if np.isfinite(rounding) else (matrix, 1)
+    factor = cholesky(matrix, overwrite=True)
     remedy = "Pass standardize=True, or raise l2."
-    if failed:
+    if factor is None:
         raise DataError(f"The kernel's values are too large beside l2 to solve in double precision. {remedy}")
     if rounding > 1e-4 * ridge.min():
         warn(f"The kernel's values are so large beside l2 that the fit may have few correct digits. {remedy}")
     coefficients, of_ones = cho_solve(
-        (factor, True), np.column_stack([target, np.ones(len(target))]), check_finite=False
+        (factor, False), np.column_stack([target, np.ones(len(target))]), check_finite=False
     ).T
-    inverse = lapack.dtrtri(factor, lower=1, overwrite_c=1)[0]
-    parameters = len(target) - float(np.einsum("ij,ij->j", inverse, inverse) @ ridge)
+    inverse = upper_inverse(factor, overwrite=True)
+    parameters = len(target) - float(np.einsum("ij,ij->i", inverse, inverse) @ ridge)
     intercept = float(coefficients.sum()) if constant == "penalised" else 0.0
     if constant == "free":
         intercept = float(coefficients.sum() / of_ones.sum())

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from symfeat._solvers.problem import Floats
+from symfeat._solvers.linalg import Floats
 
 _MEMORY, _HALVINGS = 30, 12
 

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from symfeat._solvers import doubled
 from symfeat._solvers.doubled import Doubled
-from symfeat._solvers.problem import MOST_WITHOUT_SCIPY, QR, Floats, upper_inverse
+from symfeat._solvers.linalg import MOST_WITHOUT_SCIPY, Floats, cholesky, gram_schmidt, upper_inverse
+from symfeat._solvers.problem import QR
 
 _NOISE_MARGIN = 32
 
@@ -18,11 +19,7 @@ def factor_of_gram(gram: Floats) -> Floats | None:
     """The R of [design matrix, target] by Cholesky from its Gram matrix, unless the columns are dependent."""
     raised, target = gram.copy(), float(gram[-1, -1])
     raised[-1, -1] = 2 * target + 1  # so that a perfect fit does not fail
-    if not np.isfinite(raised).all():
-        return None
-    try:
-        factor = np.linalg.cholesky(raised).T.astype(np.float64, copy=False)
-    except np.linalg.LinAlgError:
+    if (factor := cholesky(raised, overwrite=True)) is None:
         return None
     factor[-1, -1] = max(target - float(factor[:-1, -1] @ factor[:-1, -1]), 0.0) ** 0.5
     return factor
@@ -68,7 +65,7 @@ def solve_ols(qr: QR, noise: Floats) -> OLS:
             if (shares < 1 / _NOISE_MARGIN).all():
                 found = qr.inverse @ qr.projection, np.zeros(len(norms))
                 return OLS(found, np.arange(len(norms)), qr.inverse, qr.rss, qr.condition, shares)
-    independent, directions = _independent_columns(factor, _NOISE_MARGIN * errors)
+    independent, directions = gram_schmidt(factor, _NOISE_MARGIN * errors)
     inverse, projection = upper_inverse(np.triu(directions.T @ factor[:, independent])), directions.T @ qr.projection
     residual = qr.rss + float(np.sum((qr.projection - directions @ projection) ** 2)) * (len(inverse) < len(factor))
     inverse_factor = np.zeros((len(norms), len(independent)))
@@ -76,30 +73,6 @@ def solve_ols(qr: QR, noise: Floats) -> OLS:
     found = inverse_factor @ projection, np.zeros(len(norms))
     condition = float(np.linalg.norm(inverse_factor * norms[:, None]))
     return OLS(found, independent, inverse_factor, residual, condition, errors @ np.abs(inverse_factor))
-
-
-def _independent_columns(factor: Floats, tolerances: Floats) -> tuple[NDArray[np.intp], Floats]:
-    """Gram-Schmidt from left to right, past redundant columns. Gives the rest, and their Q."""
-    most = len(factor)
-    directions, inverse = np.zeros((most, most), order="F"), np.zeros((most, most), order="F")
-    kept: list[int] = []
-    for j, column in enumerate(factor.T):
-        rank = len(kept)
-        if rank == most:
-            break
-        found, shares = directions[:, :rank], np.zeros(rank)
-        for _ in range(2):
-            part = found.T @ column
-            column, shares = column - found @ part, shares + part
-        mixture, length = inverse[:rank, :rank] @ shares, float(np.linalg.norm(column))
-        if length > tolerances[j] + tolerances[kept] @ np.abs(mixture):
-            directions[:, rank], inverse[:rank, rank], inverse[rank, rank] = (
-                column / length,
-                -mixture / length,
-                1 / length,
-            )
-            kept.append(j)
-    return np.array(kept, np.intp), directions[:, : len(kept)]
 
 
 def refinement_floor(condition: float, rss: float, target_squares: float) -> float:

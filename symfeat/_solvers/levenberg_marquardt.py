@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from symfeat._solvers.problem import Floats
+from symfeat._solvers.linalg import Floats
 
 DEPENDENT = 1e-12  # a column adds nothing to the earlier ones if only this share of its length is new
 _SHORTEST = 1e-290  # a smaller sum of squares has lost digits to underflow

@@ -4,7 +4,6 @@ The unknowns are coordinates in which the design matrix is orthonormal, so the d
 each step solves a penalised least-squares problem, which makes these the proximal forms of the two methods.
 """
 
-import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, Literal, NamedTuple
@@ -12,14 +11,13 @@ from typing import ClassVar, Literal, NamedTuple
 import numpy as np
 
 from symfeat._solvers.elastic_net import ElasticNet, penalty_at
-from symfeat._solvers.problem import QR, Exact, Expansion, Floats, combined, exact, to_floats, upper_factor
+from symfeat._solvers.linalg import LEAST_CURVATURE, Floats, square_root, sum_of_squares, upper_factor
+from symfeat._solvers.problem import QR, Exact, Expansion, combined, exact, to_floats
 
 # Under separation, complete or on some rows only, the likelihood has no maximum. Where it is "flat", rounding hides it.
 Outcome = Literal["converged", "separated", "partly separated", "flat", "stopped"]
 
 _NEWTON_STEPS, _DESCENT_STEPS = 200, 20_000
-_FLATTEST = 1e-15  # curvature below this share of the largest is rounding
-_WORST_CHOLESKY = 1e12  # a bound on the condition number, well short of that
 
 
 class Loss(NamedTuple):
@@ -71,11 +69,11 @@ class Objective:
 
     def movement(self, steps: Floats) -> float:
         """The sum of squares by which a step, or a matrix with a column for each, moves the scores."""
-        return _squares(self.effects @ steps.reshape(self.effects.shape[1], -1))
+        return sum_of_squares(self.effects @ steps.reshape(self.effects.shape[1], -1))
 
     def is_flat(self, root: Floats, inverse: Floats, goal: Floats, point: Point) -> bool:
         """Whether the curvature in some direction is lost in rounding, so that a short step proves nothing."""
-        return self.movement(inverse) * float(np.einsum("ij,ij->i", root, root).max()) > 0.1 / _FLATTEST
+        return self.movement(inverse) * float(np.einsum("ij,ij->i", root, root).max()) > 0.1 / LEAST_CURVATURE
 
     def nearest(self, root: Floats, goal: Floats, start: Point) -> Point:
         """Minimise |root @ (coordinates - goal)|²/2 and the penalty."""
@@ -120,31 +118,6 @@ class PenalisedObjective(Objective):
         return Point(self.to_coordinates @ coefficients, weights, penalty_at(self.penalties, to_floats(weights)))
 
 
-def _squares(values: Floats) -> float:
-    flat = values.ravel("K")
-    return float(np.vdot(flat, flat))
-
-
-def _inverse(upper: Floats) -> Floats:
-    """By halves, as NumPy's own does not know that it is triangular, and SciPy's would be a long import."""
-    if (half := len(upper) // 2) < 100:
-        return np.linalg.inv(upper).astype(np.float64, copy=False)
-    first, last = _inverse(upper[:half, :half]), _inverse(upper[half:, half:])
-    return np.block([[first, -first @ (upper[:half, half:] @ last)], [np.zeros((len(last), half)), last]])
-
-
-def square_root(hessian: Floats) -> tuple[Floats, Floats]:
-    """A with A.T @ A = hessian, and its inverse."""
-    with contextlib.suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
-        root = np.linalg.cholesky(hessian).T.astype(np.float64, copy=False)
-        inverse = _inverse(root)
-        if _squares(inverse) * _squares(root) < _WORST_CHOLESKY:
-            return root, inverse
-    curvatures, directions = np.linalg.eigh(hessian)
-    roots = np.sqrt(np.maximum(curvatures, max(_FLATTEST * curvatures[-1], 1e-300)))
-    return (directions * roots).T, directions / roots
-
-
 def newton(objective: Objective, start: Point, tolerance: float = 1e-12, begun: Progress | None = None) -> Minimum:
     """Until a step promises less than `tolerance` of the objective. Each is halved until that falls (Armijo's rule)."""
     point, loss, history, gain, roots = begun or Progress(start, objective.loss(start.coordinates, True), [], np.inf)
@@ -162,7 +135,7 @@ def newton(objective: Objective, start: Point, tolerance: float = 1e-12, begun: 
         goal = point.coordinates - inverse @ (inverse.T @ loss.gradient)
         end = objective.nearest(root, goal, point)
         step = end.coordinates - point.coordinates
-        decrement = _squares(root @ step)  # twice the fall that the step promises
+        decrement = sum_of_squares(root @ step)  # twice the fall that the step promises
         is_small, movement = decrement <= tolerance * history[0], objective.movement(step)
         is_long = movement >= 1e-4 * unit
         is_near, stiffness = (

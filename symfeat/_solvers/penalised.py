@@ -14,7 +14,8 @@ from gmpy2 import mpfr
 
 from symfeat._errors import SymfeatError
 from symfeat._solvers.active_set import DOUBLE_ROUNDOFF, ActiveSet, Numbers, minimise
-from symfeat._solvers.problem import QR, Exact, Expansion, Floats
+from symfeat._solvers.linalg import Floats, upper_factor, upper_inverse
+from symfeat._solvers.problem import QR, Exact, Expansion
 from symfeat._solvers.scaled import RANK_TOLERANCE, ScaledBasis, ScaledTerms, to_mpfr
 
 _REFINEMENT_BITS = 190
@@ -75,8 +76,6 @@ def _solve(basis: ScaledBasis, expansion: Expansion, l1: Floats, l2: Floats, sta
 
 def _solve_in_doubles(terms: ScaledTerms, start: Sequence[Exact]) -> Penalised | None:
     """Find the active set and its signs, and refine its weights. None unless they then meet the KKT conditions."""
-    from scipy.linalg import blas, lapack, qr
-
     expansion, l2 = terms.rounded(), terms.l2.astype(float)
     design = terms.basis.factor @ expansion.T
     thresholds = np.minimum(terms.l1.astype(float), 1e100)
@@ -91,9 +90,12 @@ def _solve_in_doubles(terms: ScaledTerms, start: Sequence[Exact]) -> Penalised |
         return _all_zero(len(l2), terms.basis)
 
     stacked = np.vstack([design[:, active], np.diag(np.sqrt(l2[active]))])
-    inverse, singular = lapack.dtrtri(qr(stacked, mode="raw", overwrite_a=True, check_finite=False)[1])
+    upper = upper_factor(stacked)
+    if not upper.diagonal().all():
+        return None
+    inverse = upper_inverse(upper)
     # The inverse factor loses as many digits as this has. Large problems trade some of them for time.
-    if singular or not abs(inverse).max() < (1e6 if len(active) <= 100 else 1e10):
+    if not abs(inverse).max() < (1e6 if len(active) <= 100 else 1e10):
         return None
     signs = np.where(guess < 0, -1, 1)
     refined = _refine(terms, active, inverse, terms.l1 * signs)
@@ -105,7 +107,7 @@ def _solve_in_doubles(terms: ScaledTerms, start: Sequence[Exact]) -> Penalised |
     violated = abs(gradient.astype(float)) + DOUBLE_ROUNDOFF > thresholds * (1 + 1e-9)
     if np.delete(violated, active).any() or ((weights * signs < 0) & (terms.l1 != 0)).any():
         return None
-    factor = blas.dtrmm(1.0, inverse, expansion[active].T, side=1)
+    factor = expansion[active].T @ inverse
     return Penalised(terms.unscaled_weights(weights), True, factor, lambda: terms.basis.factor @ factor)
 
 

@@ -7,18 +7,15 @@ from typing import TypeAlias
 
 import numpy as np
 from gmpy2 import mpfr, mpq
-from numpy.typing import NDArray
 
 from symfeat._caching import cached_property
+from symfeat._solvers.linalg import Floats, upper_inverse
 
-Floats: TypeAlias = NDArray[np.float64]
 # GMP's rationals are many times as fast as Python's. With a float they would round: use `exact`.
 Exact: TypeAlias = mpq | int
 
 # Term j is the sum over i of expansion[j][i] times basis column i. Up to the order of the terms it is triangular.
 Expansion: TypeAlias = Sequence[Mapping[int, Exact]]
-
-MOST_WITHOUT_SCIPY = 32  # columns
 
 
 @dataclass(frozen=True)
@@ -59,21 +56,6 @@ class QR:
 
     def rss_at(self, coefficients: Floats) -> float:
         return float(np.sum((self.factor @ coefficients - self.projection) ** 2)) + self.rss
-
-
-def upper_factor(*blocks: Floats) -> Floats:
-    """The R of the QR of some rows. Given two such factors, it merges them."""
-    return np.asarray(np.linalg.qr(blocks[0] if len(blocks) == 1 else np.vstack(blocks), mode="r"))
-
-
-def upper_inverse(upper: Floats) -> Floats:
-    """By back substitution. Other ways leave upper @ inverse far from the identity, and refinement then diverges."""
-    if len(upper) <= MOST_WITHOUT_SCIPY:
-        # With nothing to pivot this is the same, and it spares a small fit the import of SciPy.
-        return np.linalg.inv(upper).astype(np.float64, copy=False)
-    from scipy.linalg import solve_triangular
-
-    return solve_triangular(upper, np.eye(len(upper)), check_finite=False)
 
 
 def exact(value: "float | mpfr | Exact") -> Exact:

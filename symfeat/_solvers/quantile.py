@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from symfeat._errors import DataError
-from symfeat._solvers.newton import Objective, PenalisedObjective, Point, square_root
-from symfeat._solvers.problem import Floats, upper_factor
+from symfeat._solvers.linalg import Floats, square_root, upper_factor
+from symfeat._solvers.newton import Objective, PenalisedObjective, Point
 from symfeat._solvers.rows import Fit, Part, Rows, gram, joined
 
 MOST_HELD = 1 << 27  # numbers in the rows that are solved for

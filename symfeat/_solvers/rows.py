@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from symfeat._solvers.linalg import Floats
 from symfeat._solvers.newton import Point
-from symfeat._solvers.problem import Floats
 
 _VALUES_PER_SLICE = 1 << 15
 _MOST_SORTED = 1 << 20  # values; among more, a sample first shows where to look

@@ -10,7 +10,8 @@ import numpy as np
 from gmpy2 import mpfr, mpq
 
 from symfeat._solvers.active_set import Numbers
-from symfeat._solvers.problem import QR, Exact, Expansion, Floats
+from symfeat._solvers.linalg import Floats
+from symfeat._solvers.problem import QR, Exact, Expansion
 
 RANK_TOLERANCE = 1e-13  # a diagonal entry of the scaled R below this is rounding error
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from symfeat._caching import cached_property
-from symfeat._solvers.problem import Floats
+from symfeat._solvers.linalg import Floats, cholesky, covariance_factor, upper_inverse
 
 _VALUES_AT_ONCE = 1 << 17
 _MOST_FACTORED = 400  # unknowns in the complement, up to which a factorisation is as quick as a rough solution
@@ -70,13 +70,6 @@ class Ridge:
 
 def _dense(matrix: Any) -> Floats:
     return matrix if isinstance(matrix, np.ndarray) else np.asarray(matrix.toarray())
-
-
-def gram_root(matrix: Floats) -> Floats:
-    """F with F @ F.T the matrix, which may be singular."""
-    scales = np.sqrt(np.where(matrix.diagonal() > 0, matrix.diagonal(), 1.0))
-    values, vectors = np.linalg.eigh(matrix / np.outer(scales, scales))
-    return np.asarray(scales[:, None] * vectors * np.sqrt(np.maximum(values, 0)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,16 +134,18 @@ class Schur:
 
     @cached_property
     def _cholesky(self) -> Floats | None:
-        from scipy.linalg import lapack
-
         with np.errstate(all="ignore"):
-            upper, failed = lapack.dpotrf(self._complement().T, overwrite_a=True)
-        return None if failed or not np.isfinite(upper.diagonal()).all() else upper
+            return cholesky(self._complement(), overwrite=True)
+
+    @property
+    def _upper(self) -> Floats:
+        assert self._cholesky is not None
+        return self._cholesky
 
     def _solved(self, scaled: Floats) -> Floats:
         from scipy.linalg import lapack
 
-        return np.asarray(lapack.dpotrs(self._cholesky, scaled)[0])
+        return np.asarray(lapack.dpotrs(self._upper.T, scaled, lower=1)[0])
 
     @property
     def is_singular(self) -> bool:
@@ -196,9 +191,7 @@ class Schur:
     @cached_property
     def _inverse_root(self) -> Floats:
         """R, with R @ R.T the inverse of S."""
-        from scipy.linalg import lapack
-
-        return np.ascontiguousarray(self._scales[:, None] * lapack.dtrtri(self._cholesky)[0])
+        return self._scales[:, None] * upper_inverse(self._upper)
 
     def _spread(self) -> Floats:
         """The Gram matrix of b's columns, once a has made way for u."""
@@ -211,7 +204,7 @@ class Schur:
             return float(np.count_nonzero(self.gram.diagonal))
         from scipy.linalg import lapack
 
-        upper, spread, scales = lapack.dpotri(self._cholesky)[0], self._spread(), self._scales
+        upper, spread, scales = lapack.dpotri(self._upper.T, lower=1)[0], self._spread(), self._scales
         spread *= upper.T
         trace = 2 * scales @ spread @ scales - spread.diagonal() @ scales**2
         return float(self.gram.counts[: self.first] @ self._inverse_pivots + trace)
@@ -224,7 +217,7 @@ class Schur:
     @cached_property
     def _of_sandwich(self) -> tuple[Floats, Floats]:
         """The same for a factor of b's covariance under a penalty."""
-        factor = self._inverse_root @ gram_root(self._inverse_root.T @ self._spread() @ self._inverse_root)
+        factor = self._inverse_root @ covariance_factor(self._inverse_root.T @ self._spread() @ self._inverse_root)
         return factor, self._means @ factor
 
     def variances(self, slots: list[NDArray[np.intp]], dense: Floats, sandwich: bool = True) -> Floats:
@@ -260,7 +253,7 @@ class Schur:
         """Its rows for b."""
         counts, levels, root = self.gram.counts[: self.first], self.ridge.levels[: self.first], self._inverse_root
         reciprocals = 1 / np.where(counts > 0, counts, np.inf)
-        within = gram_root(root.T @ self._less((counts + levels) ** 2 * reciprocals) @ root)
+        within = covariance_factor(root.T @ self._less((counts + levels) ** 2 * reciprocals) @ root)
         return root @ np.hstack([self._of_inverse[1].T * (levels * np.sqrt(reciprocals)), within])
 
     def factor(self, own: NDArray[np.intp], others: Floats, sandwich: bool = True) -> Floats:

@@ -9,7 +9,8 @@ import gmpy2
 import numpy as np
 
 from symfeat._solvers.active_set import remove_from_inverse_factor
-from symfeat._solvers.problem import QR, Expansion, Floats
+from symfeat._solvers.linalg import Floats, gram_schmidt, project_out, upper_inverse
+from symfeat._solvers.problem import QR, Expansion
 from symfeat._solvers.scaled import ScaledBasis, ScaledTerms
 
 Subset: TypeAlias = tuple[int, ...]  # sorted
@@ -37,9 +38,9 @@ def select_terms(
     basis = ScaledBasis(qr)
     with gmpy2.context(precision=70):
         columns = basis.factor @ ScaledTerms(basis, expansion).rounded().T
-    q = _gram_schmidt(columns, kept)[1]
-    target = _project_out(basis.projection, q)
-    columns = _project_out(columns, q)
+    q = _independent(columns, kept)[1]
+    target = project_out(basis.projection, q)
+    columns = project_out(columns, q)
     norms = np.linalg.norm(columns, axis=0)
     # Simplest first, so that every later tie goes to the simpler term.
     usable = sorted(np.flatnonzero(norms > _DEPENDENT / 10).tolist(), key=lambda term: (complexity[term], term))
@@ -60,24 +61,10 @@ def select_terms(
     return sorted(kept + [usable[position] for position in chosen])
 
 
-def _project_out(values: Floats, orthonormal: Floats) -> Floats:
-    """The part of `values` orthogonal to some columns, by Gram-Schmidt with one reorthogonalisation."""
-    for _ in range(2):
-        values = values - orthonormal @ (orthonormal.T @ values)
-    return values
-
-
-def _gram_schmidt(columns: Floats, order: Sequence[int]) -> tuple[list[int], Floats]:
-    """The terms in `order` that add to the span of those before them, and a basis of that span."""
-    taken: list[int] = []
-    q = np.zeros((len(columns), 0))
-    for term in order:
-        new = _project_out(columns[:, term], q)
-        length = np.linalg.norm(new)
-        if length > _DEPENDENT:
-            taken.append(term)
-            q = np.column_stack([q, new / length])
-    return taken, q
+def _independent(columns: Floats, terms: Sequence[int]) -> tuple[Subset, Floats]:
+    """Those of the terms that add to the span of the ones before them, and a basis of that span."""
+    places, basis = gram_schmidt(columns[:, terms], np.zeros(len(terms)), _DEPENDENT)
+    return tuple(terms[place] for place in places), basis
 
 
 class _Regression:
@@ -100,9 +87,9 @@ class _SubsetFit:
         if not self.independent:
             self.rss = math.inf
             return
-        self.inverse = np.linalg.inv(r)
+        self.inverse = upper_inverse(r)
         self.weights = self.inverse @ (problem.target @ self.q)
-        self.residual = _project_out(problem.target, self.q)
+        self.residual = project_out(problem.target, self.q)
         self.rss = float(self.residual @ self.residual) + problem.least_rss
         # Rounding error grows with the weights; the cap stops huge ones from passing as an exact fit.
         self.rounding = _ROUNDING * (problem.target_norm + min(float(abs(self.weights).sum()), 1e4))
@@ -126,7 +113,7 @@ class _SubsetFit:
         inexact = np.flatnonzero(schur < 1e-11 * amplification)
         if len(inexact):
             coefficients[:, inexact] = self.inverse @ (self.q.T @ problem.columns[:, inexact])
-            orthogonal = _project_out(problem.columns[:, inexact], self.q)
+            orthogonal = project_out(problem.columns[:, inexact], self.q)
             squares = np.einsum("ij,ij->j", orthogonal, orthogonal)
             tolerance = _DEPENDENT**2 + _ROUNDING**2 * (coefficients[:, inexact] ** 2).sum(axis=0)
             schur[inexact] = np.where(squares > tolerance, squares, 0.0)
@@ -174,7 +161,7 @@ class _BeamSearch:
     def run(self, complexity: Sequence[int]) -> Subset:
         self._offer_backward_path(self._forward_path())
         if len(self.problem.gram) <= min(400, self.dof - 1):
-            self._offer_backward_path(tuple(_gram_schmidt(self.problem.columns, range(len(self.problem.gram)))[0]))
+            self._offer_backward_path(_independent(self.problem.columns, range(len(self.problem.gram)))[0])
         while pending := self._pending():
             for subset in pending:
                 self._visit(subset)
@@ -256,7 +243,7 @@ class _BeamSearch:
         ties = [subset for subset, rss in self.visited.items() if len(subset) == len(self.best) and rss <= limit]
         for subset in list(ties):
             in_span = np.flatnonzero(_SubsetFit(self.problem, subset).regress_columns()[1] == 0).tolist()
-            simplest = tuple(_gram_schmidt(self.problem.columns, sorted([*subset, *in_span]))[0])
+            simplest = _independent(self.problem.columns, sorted([*subset, *in_span]))[0]
             if len(simplest) == len(subset) and _SubsetFit(self.problem, simplest).rss <= limit * (1 + 1e-9):
                 ties.append(simplest)
         return min(ties, key=lambda subset: (sum(complexity[term] for term in subset), subset))

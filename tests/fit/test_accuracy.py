@@ -228,7 +228,7 @@ def test_the_kernel_refines_to_the_last_digit(noise, weighted, spy):
         return [[*(mp.mpf(a) ** k for k in range(5)), b, mp.mpf(a) * b] for a, b in pairs]
 
     np.testing.assert_allclose(model.weights, exact_fit(rows, np.repeat(y, counts))[0], rtol=1e-13)
-    assert bool(refinements) == (weighted or not noise)  # or else the one call of a small fit has done it
+    assert refinements
 
 
 @pytest.mark.parametrize("outlier", [8, 150, -700])

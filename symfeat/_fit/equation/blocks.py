@@ -13,7 +13,7 @@ from symfeat._rows.sample import Batch, Sample
 from symfeat._solvers import levenberg_marquardt
 from symfeat._solvers.least_squares import factor_of_gram, gram_condition
 from symfeat._solvers.levenberg_marquardt import Starts
-from symfeat._solvers.problem import upper_factor
+from symfeat._solvers.linalg import upper_factor, upper_inverse
 
 _MOST_WHITENED = 40  # columns; the program grows with their square
 _WORST_GRAM = 100  # a condition number up to which it is as accurate as a QR, near enough
@@ -63,7 +63,7 @@ def _by_gram(sample: Sample, columns: tuple[Node, ...], constants: Floats, near:
         or not (np.abs(near.diagonal()) > 1e-9 * np.abs(near).max(axis=0)).all()
     ):
         return None
-    whitening = np.asarray(np.linalg.inv(near), np.float64).ravel()
+    whitening = upper_inverse(near).ravel()
     sums = sample.inner_products(_whitened(columns), {CONSTANT: constants, "whitening": whitening})
     factor = factor_of_gram(sums[:-1].reshape(size, size))
     return None if factor is None or gram_condition(factor) > _WORST_GRAM else factor @ near

@@ -22,8 +22,8 @@ from symfeat._fit.robust import rows_of, targets_of, unpenalised
 from symfeat._language import nodes
 from symfeat._language.nodes import CONSTANT, ONE, Node, apply, number
 from symfeat._rows.sample import Batch, Sample, Weighting
+from symfeat._solvers.linalg import upper_factor
 from symfeat._solvers.newton import Point
-from symfeat._solvers.problem import upper_factor
 from symfeat._solvers.rows import Fit, Rows
 
 _MOST_STEPS, _MOST_SEARCHES = 200, 4

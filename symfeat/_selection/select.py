@@ -8,7 +8,7 @@ from typing import Any
 
 from symfeat._checks import check_choice
 from symfeat._data.adapters import as_table
-from symfeat._errors import DataError, Option, SymfeatError, collected_warnings, counted, listing, unless_refused, warn
+from symfeat._errors import DataError, Option, SymfeatError, collected_warnings, counted, listing, warn
 from symfeat._families import as_method
 from symfeat._families.family import Metric
 from symfeat._families.gaussian import LeastSquares
@@ -33,7 +33,6 @@ from symfeat._rows.sample import Batch, Sample
 from symfeat._selection.choice import Candidate, Candidates, Choice
 from symfeat._selection.equations import hints_for_each, left_sides, shared_left
 from symfeat._selection.folds import TEST, Folds, check_time_order
-from symfeat._selection.learned_folds import LearnedFolds
 from symfeat._selection.metrics import AUC, OF_SQUARES, UnsuitableMetric, figure, metric_for, unsuitable
 from symfeat._selection.shared_pass import MOST_VALUES, FoldLosses, SharedPass
 from symfeat._selection.strata import Strata, check_not_with, gathered, is_given, labels_in
@@ -153,7 +152,6 @@ class _Validation:
         self.dataset, self.folds, self.maps, self.metric = dataset, folds, maps, metric
         self.all_groups = list(range(folds.groups))
         self.passes: list[SharedPass] = []
-        self.learned: tuple[Sample | None, LearnedFolds | None] = None, None
         self.errors: dict[tuple[int, Method], SymfeatError] = {}
         self.plans = [self._plan(features, intercept, own) for features, own in zip(maps, hints, strict=True)]
         sound = [plan for plan in self.plans if isinstance(plan, Plan)]
@@ -227,18 +225,13 @@ class _Validation:
 
     def _shared(self, plan: Plan, method: Any) -> FoldLosses | None:
         """Least squares needs only each fold's sums, so one pass can serve all the folds and many candidates."""
-        if solver_of(plan, method) is not least_squares.solve or plan.offsets or self.is_renamed:
+        if solver_of(plan, method) is not least_squares.solve or plan.needs or plan.offsets or self.is_renamed:
             return None
         if self.metric not in OF_SQUARES or self.folds.groups * len(plan.terms) ** 2 > MOST_VALUES:
             return None
         shared = next((shared for shared in self.passes if shared.serves(plan.terms)), None)
         sample = self._sample(plan, self.all_groups)
         with blas_threads(plan, sample, method):
-            if plan.needs:
-                if self.learned[0] is not sample:
-                    self.learned = sample, LearnedFolds.of(sample, self.folds)
-                held = self.learned[1]
-                return None if held is None else unless_refused(lambda: held.losses(plan, method))
             if shared is None:
                 shared = SharedPass(plan.learned(sample), sample.same_rows(size=plan.size), self.folds)
                 self.passes = [*self.passes[-3:], shared]

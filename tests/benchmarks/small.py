@@ -1,92 +1,157 @@
-"""Fits of few rows, where the fixed cost of a call is most of its time."""
+"""Warm fits of few rows of a data frame, with their standard errors. The fixed cost of a call is most of their time.
 
-import re
+Every call gets a frame that nothing has seen before, so nothing is won by remembering rows.
+"""
+
+import statistics
+import time
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
-import patsy
-import rdatasets
+import pandas as pd
 import statsmodels.api as sm
-from fits import race_least_squares, race_logistic
-from peers import Case, transformers
-from timing import race
+import statsmodels.formula.api as smf
+from timing import show
 
 import symfeat as sf
 
-
-def _by_hand(X, y):
-    a, b, c = X.T
-    columns = [np.ones(len(X)), a, b, c, a * a, a * b, a * c, b * b, b * c, c * c, np.sin(a), np.sin(b), np.sin(c)]
-    return np.linalg.lstsq(np.column_stack(columns), y)[0]
+REGIONS = ["centre", "coast", "east", "north", "south", "west"]
 
 
-def _natural_spline(x, knots):
-    """In truncated powers."""
-    cubes = np.maximum(x[:, None] - knots, 0) ** 3
-    steps = (cubes[:, :-1] - cubes[:, -1:]) / (knots[-1] - knots[:-1])
-    return np.column_stack([np.ones(len(x)), x, steps[:, :-1] - steps[:, -1:]])
+class Job(NamedTuple):
+    terms: str
+    formula: str  # the right side in statsmodels' notation
+    inputs: Callable  # makes the columns from a random generator and a number of rows
+    by_hand: Callable  # makes the columns of the design matrix from the frame's arrays, with no constant
+
+    def frame(self, random, rows, is_binary):
+        columns = self.inputs(random, rows)
+        first = np.nan_to_num(next(iter(columns.values())))
+        y = (first - first.mean()) / first.std() + random.logistic(size=rows)
+        return pd.DataFrame(columns | {"y": (y > 0) * 1.0 if is_binary else y})
+
+    def matrix(self, frame):
+        """The target and the design matrix, on the complete rows."""
+        arrays = {name: frame[name].array if name == "region" else frame[name].to_numpy() for name in frame.columns}
+        y = arrays.pop("y")
+        matrix = np.column_stack([np.ones(len(y)), *self.by_hand(**arrays)])
+        if self.inputs is not _with_gaps:
+            return y, matrix
+        complete = ~np.isnan(matrix).any(axis=1)
+        return y[complete], matrix[complete]
 
 
-def _race_splines():
-    """Each fold has knots of its own. Both sides fit all the rows too, for each spline's training error."""
-    data = rdatasets.data("MASS", "mcycle")
-    x, y, sizes = data.times.to_numpy(), data.accel.to_numpy(), range(3, 11)
-    maps = [f"spline(times, {size})" for size in sizes]
-    folds = sf.select(maps, data, "accel").folds
-    fits = [(folds >= 0, folds >= 0), *((folds != fold, folds == fold) for fold in range(5))]
-
-    def rounded_knots(size, trains):
-        """Ours are short to read. The peer is spared finding them, so that the errors can be checked equal."""
-        names = " ".join(sf.FeatureMap(f"spline(x1, {size})").bind(x[trains]).names)
-        return np.unique(np.array(re.findall(r"clip\(x1, ([\d.]+), ([\d.]+)\)", names), float))
-
-    knots = {size: [rounded_knots(size, trains) for trains, _ in fits] for size in sizes}
-
-    def loop():
-        errors = []
-        for size in sizes:
-            squares = []
-            for own, (trains, scored) in zip(knots[size], fits, strict=True):
-                Z = _natural_spline(x, own)
-                squares.append(np.sum((y[scored] - sm.OLS(y[trains], Z[trains]).fit().predict(Z[scored])) ** 2))
-            errors.append([squares[0], sum(squares[1:])])
-        return np.sqrt(np.array(errors) / len(y))
-
-    def ours():
-        return [[row.train_error, row.validation_error] for row in sf.select(maps, columns, "accel").table]
-
-    def by_patsy():
-        """As the loop is usually written. Its knots are those of all the rows, so its errors are not the same."""
-        for size in sizes:
-            Z = np.asarray(patsy.dmatrix(f"0 + cr(times, df={size + 1})", columns))
-            for trains, scored in fits:
-                sm.OLS(y[trains], Z[trains]).fit().predict(Z[scored])
-
-    columns = {"times": x, "accel": y}
-    race("select, eight splines", ours, {"statsmodels": loop}, limits={"statsmodels and patsy": by_patsy})
+def _normal(random, rows):
+    return dict(zip(("a", "b", "c"), random.normal(size=(3, rows)), strict=True))
 
 
-def _race_least_squares(case, peers):
-    title = f"least squares, {len(case.X):,} rows"
-    race_least_squares(title, case, case.X, peers)
-    by_hand = {"column_stack and lstsq": lambda: _by_hand(case.X, case.y)}
-    race(f"{title}, beside NumPy", lambda: sf.fit(case.text, case.X, case.y).weights, by_hand)
-    race(f"{title}, with its report", lambda: _with_report(sf.fit(case.text, case.X, case.y)), by_hand)
+def _from_one_to_two(random, rows):
+    return dict(zip(("a", "b", "c"), random.uniform(1, 2, (3, rows)), strict=True))
 
 
-def _with_report(model):
-    """A small fit leaves that until it is asked for."""
-    assert model.report.rows
-    return model.weights
+def _people(random, rows):
+    region = random.permutation(np.resize(REGIONS, rows))
+    return {"age": random.integers(18, 70, rows), "income": random.lognormal(10, 0.5, rows), "region": region}
+
+
+def _with_gaps(random, rows):
+    values = np.where(random.random((4, rows)) < 0.03, np.nan, random.gamma(4, size=(4, rows)))
+    return dict(zip(("a", "b", "c", "d"), values, strict=True))
+
+
+def _dummies(region):
+    codes, _ = region.factorize()
+    codes = np.argsort(np.argsort(_))[codes]
+    return [codes == code for code in range(1, len(REGIONS))]
+
+
+JOBS = {
+    "powers and sines": Job(
+        "poly(2), sin(_)",
+        "a + b + c + I(a**2) + a:b + a:c + I(b**2) + b:c + I(c**2) + np.sin(a) + np.sin(b) + np.sin(c)",
+        _normal,
+        lambda a, b, c: [a, b, c, a * a, a * b, a * c, b * b, b * c, c * c, np.sin(a), np.sin(b), np.sin(c)],
+    ),
+    "ill-conditioned": Job(
+        "1, _, poly(a, b, 2), log(_), cos(_)",
+        "a + b + c + I(a**2) + a:b + I(b**2) + np.log(a) + np.log(b) + np.log(c) + np.cos(a) + np.cos(b) + np.cos(c)",
+        _from_one_to_two,
+        lambda a, b, c: [a, b, c, a * a, a * b, b * b, *np.log([a, b, c]), *np.cos([a, b, c])],
+    ),
+    "a category": Job(
+        "onehot(region), poly(age, 2), log(income)",
+        "region + age + I(age**2) + np.log(income)",
+        _people,
+        lambda age, income, region: [*_dummies(region), age, age * age, np.log(income)],
+    ),
+    "gaps": Job(
+        "a, b, a*b, log(c), sqrt(d)",
+        "a*b + np.log(c) + np.sqrt(d)",
+        _with_gaps,
+        lambda a, b, c, d: [a, b, a * b, np.log(c), np.sqrt(d)],
+    ),
+    "R's notation": Job(
+        "y ~ region*age + log(income)",
+        "region*age + np.log(income)",
+        _people,
+        lambda age, income, region: [*(d := _dummies(region)), age, np.log(income), *(each * age for each in d)],
+    ),
+}
+
+
+def _contenders(job, is_binary):
+    """Each takes a frame, its target and its design matrix, and gives the weights and their errors."""
+    method, target = sf.Logistic() if is_binary else sf.LeastSquares(), None if "~" in job.terms else "y"
+    by_formula, by_matrix, options = (smf.logit, sm.Logit, {"disp": False}) if is_binary else (smf.ols, sm.OLS, {})
+
+    def ours(frame, *_):
+        model = sf.fit(job.terms, frame, target, method=method)
+        return model.weights, model.standard_errors
+
+    def theirs(model):
+        result = model.fit(**options)
+        return result.params, result.bse
+
+    return {
+        "symfeat": ours,
+        "formula": lambda frame, *_: theirs(by_formula(f"y ~ {job.formula}", frame)),
+        "matrix made from the frame": lambda frame, *_: theirs(by_matrix(*job.matrix(frame))),
+        "matrix ready made": lambda _, y, matrix: theirs(by_matrix(y, matrix)),
+    }
+
+
+def race_small(name, rows, is_binary=False, turns=12, calls=15):
+    job, random = JOBS[name], np.random.default_rng(0)
+    contenders = _contenders(job, is_binary)
+
+    def fresh():
+        frame = job.frame(random, rows, is_binary)
+        return frame, *job.matrix(frame.copy())
+
+    # The contenders order their terms differently, so each is checked with its weights sorted.
+    arguments = fresh()
+    expected, *others = (np.array(work(*arguments)) for work in contenders.values())
+    for found in others:
+        np.testing.assert_allclose(found[:, found[0].argsort()], expected[:, expected[0].argsort()], rtol=1e-5)
+    # A loop of small fits moves to the kernel once that pays, and only then is it warm.
+    end = time.perf_counter() + 1
+    while time.perf_counter() < end:
+        contenders["symfeat"](*fresh())
+    best = dict.fromkeys(contenders, np.inf)
+    for _ in range(turns):
+        for contender, work in contenders.items():
+            times = []
+            for arguments in [fresh() for _ in range(calls)]:
+                start = time.perf_counter()
+                work(*arguments)
+                times.append(time.perf_counter() - start)
+            best[contender] = min(best[contender], statistics.median(times))
+    show(f"{'logistic' if is_binary else 'least squares'}, {name}, {rows:,} rows", best)
 
 
 def small_fits():
-    for rows in (1000, 10_000):
-        case = Case("poly(2), sin(_)", 3, rows)
-        peers = transformers(case, everyone=False)
-        _race_least_squares(case, peers)
-        if rows == 1000:
-            race_logistic("logistic, 1,000 rows", case, peers["SymEngine"], rtol=1e-6)
-            race_logistic(
-                "logistic, 1,000 rows, with its report", case, peers["SymEngine"], rtol=1e-6, read=_with_report
-            )
-    _race_splines()
+    for is_binary in (False, True):
+        for rows in (100, 1000, 10_000):
+            for name in JOBS:
+                race_small(name, rows, is_binary)

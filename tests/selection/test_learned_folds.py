@@ -1,11 +1,10 @@
-"""Terms that each fold learns anew are cross-validated without whole fits, and must give the same errors."""
+"""Each fold learns its own knots, scales and levels from its training rows."""
 
 import numpy as np
 import pytest
 import statsmodels.api as sm
 
 import symfeat as sf
-from symfeat._selection.learned_folds import LearnedFolds
 
 
 @pytest.fixture
@@ -16,25 +15,11 @@ def data():
     return {"t": t, "g": g, "y": y, "w": random.uniform(0.5, 3, 133), "gappy": np.where(t > 50, np.nan, t)}
 
 
-@pytest.fixture
-def served(monkeypatch):
-    """For each candidate, whether it needed no whole fits."""
-    found, losses = [], LearnedFolds.losses
-
-    def spy(*arguments):
-        result = losses(*arguments)
-        found.append(result is not None)
-        return result
-
-    monkeypatch.setattr(LearnedFolds, "losses", spy)
-    return found
+def rows_of(data, chosen):
+    return {name: column[chosen] for name, column in data.items()}
 
 
-def figures(choice):
-    return np.array([[r.terms, r.parameters, r.train_error, r.validation_error, r.spread] for r in choice.table])
-
-
-def test_errors_are_those_of_statsmodels_on_the_knots_of_each_fold(data, served):
+def test_errors_are_those_of_statsmodels_on_the_knots_of_each_fold(data):
     folds, squares = np.arange(133) % 5, 0.0
     for fold in range(5):
         trains = folds != fold
@@ -42,33 +27,46 @@ def test_errors_are_those_of_statsmodels_on_the_knots_of_each_fold(data, served)
         errors = data["y"] - sm.OLS(data["y"][trains], matrix[trains]).fit().predict(matrix)
         squares += np.sum(errors[~trains] ** 2)
     (row,) = sf.select(["spline(t, 6)"], data, "y", folds=folds).table
-    assert served == [True]
     assert row.validation_error == pytest.approx(np.sqrt(squares / 133), rel=1e-10)
 
 
+@pytest.mark.filterwarnings("ignore:.*outside")
 @pytest.mark.parametrize(
-    "options",
+    ("division", "options"),
     [
-        {},
-        {"sample_weight": "w", "test": 0.2},
-        {"sigma": "w", "intercept": False},
-        {"time_order": True, "folds": 3},
-        {"method": sf.LeastSquares(l2=3, standardize=True), "sample_weight": "w"},
-        {"method": sf.LeastSquares(l1=20, penalize_constant=True)},
+        ({}, {}),
+        ({"test": 0.2}, {"sample_weight": "w"}),
+        ({}, {"sigma": "w", "intercept": False}),
+        ({"time_order": True, "folds": 3}, {}),
+        ({}, {"method": sf.LeastSquares(l2=3, standardize=True), "sample_weight": "w"}),
+        ({}, {"method": sf.LeastSquares(l1=20, penalize_constant=True)}),
     ],
 )
-def test_whole_fits_give_the_same_table(data, served, monkeypatch, options):
+def test_a_loop_of_fits_gives_the_same_table(data, division, options):
     maps = ["spline(t, 4), onehot(g)", "1, poly(scale(gappy), 3)", '1, spline(log(t), w, 3), spline(t, 1)*(g == "a")']
-    quick = sf.select(maps, data, "y", **options)
-    assert served == [True, True, True]
-    monkeypatch.setattr(LearnedFolds, "losses", lambda *_: None)
-    np.testing.assert_allclose(figures(quick), figures(sf.select(maps, data, "y", **options)), rtol=1e-8)
+    choice = sf.select(maps, data, "y", **division, **options)
+    folds = np.where(np.isnan(data["gappy"]), -1, choice.folds)
+    weights = data["w"] ** (-2 if "sigma" in options else "sample_weight" in options)
+
+    def squares(terms, trains, scored):
+        model = sf.fit(terms, rows_of(data, trains), "y", **options)
+        return weights[scored] @ (data["y"][scored] - model.predict(rows_of(data, scored))) ** 2
+
+    in_order = "time_order" in division
+    used, scored = folds >= 0, folds >= in_order
+    for terms, row in zip(maps, choice.table, strict=True):
+        held_out = sum(
+            squares(terms, used & (folds < fold if in_order else folds != fold), folds == fold)
+            for fold in np.unique(folds[scored])
+        )
+        expected = [squares(terms, used, used) / weights[used].sum(), held_out / weights[scored].sum()]
+        assert [row.train_error, row.validation_error] == pytest.approx(np.sqrt(expected), rel=1e-8)
 
 
-def test_doubtful_terms_get_whole_fits_and_their_warnings(data, served):
+def test_doubtful_terms_get_their_warnings(data):
     maps = ["spline(spline(t, 1), 3)", "t, spline(t, 3)", "poly(scale(t) + 1000, 6), scale(w)", "log(scale(t))"]
     rows = list(sf.select(maps, data, "y").table)
-    assert sorted(served) == [False, False, False, True]
+    assert (rows[0].warning, rows[0].failure) == (None, None)
     assert "redundant" in rows[1].warning
     assert rows[2].parameters == 8
     assert "is nan in row" in rows[3].failure

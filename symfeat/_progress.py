@@ -1,5 +1,6 @@
-"""A progress bar for long work: on a terminal or in a notebook, and never in a pipe."""
+"""Signs of long work, which appear on a terminal or in a notebook, and never in a pipe."""
 
+import contextlib
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sized
@@ -11,9 +12,26 @@ _PATIENCE = 0.7  # seconds of work before a bar appears
 _showing: list[object] = []
 
 
+def _is_terminal() -> bool:
+    return bool(sys.stderr and sys.stderr.isatty())
+
+
+@contextlib.contextmanager
+def announced(message: str) -> Iterator[None]:
+    """Show a message on a terminal while the work lasts."""
+    line = f"{message}..." if _is_terminal() else ""
+    if line:
+        print(f"\r{line}", end="", file=sys.stderr, flush=True)
+    try:
+        yield
+    finally:
+        if line:
+            print(f"\r{' ' * len(line)}\r", end="", file=sys.stderr, flush=True)
+
+
 def progress(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
     """The items, with a bar while they take long. Inside another such loop it shows nothing."""
-    if _showing or not ("ipykernel" in sys.modules or (sys.stderr and sys.stderr.isatty())):
+    if _showing or not ("ipykernel" in sys.modules or _is_terminal()):
         yield from items
         return
     total = len(items) if isinstance(items, Sized) else total

@@ -2,10 +2,25 @@ import engines
 import pytest
 from hypothesis import HealthCheck, settings
 
+from symfeat._engine import choice
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+# The product's choice of an engine depends on the cache and on earlier work. Here it depends on sizes alone, so that
+# each test always meets the same engine. tests/engine/test_first_run.py tries the real rule, in processes of its own.
+choice._wants_kernel = lambda rows, size: rows >= 1000 or size > 200
+choice._wants_minimiser = lambda rows, inner, groups: inner > 0 or groups > 1
+
+
+@pytest.fixture
+def use_engine(monkeypatch):
+    """`use_engine("numpy")` or `use_engine("numba")` sends all later work there, as SYMFEAT_BACKEND does."""
+    engines = {"numpy": choice._NUMPY, "numba": choice._CPU}
+    return lambda name: monkeypatch.setattr(choice, "_pinned", lambda: engines[name])
 
 
 @pytest.fixture(params=["numpy", "numba"])

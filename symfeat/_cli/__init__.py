@@ -37,9 +37,7 @@ def main() -> None:
 
 def _run() -> None:
     from symfeat._cli.commands import app
-    from symfeat._engine.choice import is_one_off
 
-    is_one_off.set(True)  # so a small search does not wait for the compiler
     try:
         app(prog_name="symfeat", windows_expand_args=False)  # a pattern is one argument, and `x*y` is no pattern
     except SystemExit as stop:

@@ -1,43 +1,71 @@
-"""The choice of an engine. It depends on sizes alone, so that timing and the cache never change a result."""
+"""The choice of an engine, by the rule of ski rental: work runs on NumPy until it would have paid for machine code.
 
-import contextvars
+The time lost on NumPy is reckoned from counts of operations, and never from a clock. So a script that meets the same
+cache makes the same choices. A pass chooses once, but the engines' results can be mixed freely in any case.
+"""
+
+import functools
+import os
 from collections.abc import Sequence
 
 from symfeat._data.table import Block, Floats
+from symfeat._engine.cpu.cache import MachineCode
+from symfeat._engine.cpu.call import KERNEL, MINIMISER
 from symfeat._engine.cpu.engine import CpuEngine
 from symfeat._engine.interface import Engine
-from symfeat._engine.numpy import NumpyEngine
+from symfeat._engine.numpy import LambdifyEngine, NumpyEngine, seconds_lost
 from symfeat._errors import SymfeatError
 from symfeat._language.nodes import Node
 
-# Work below both limits is done before the kernel would have compiled.
-MANY_ROWS, _MANY_TERMS = 1000, 200
+MANY_ROWS = 1000
 
-_FEW_INNER = 5
+_LOAD_SECONDS = 0.04  # to load machine code from the cache
+_SECONDS_PER_VALUE = (
+    3e-8  # lost on one term of one row: half this in least squares, and thrice in IRLS
+)
 
-# Set by a process that makes one fit and ends, for which even a slow search is over before the compiler would be.
-is_one_off = contextvars.ContextVar("is_one_off", default=False)
-
-_ENGINES = {"numpy": NumpyEngine(), "numba": CpuEngine()}
+_NUMPY, _CPU = NumpyEngine(), CpuEngine()
+_BACKENDS = {"numpy": LambdifyEngine(), "numba": _CPU}
 
 
 def choose_engine(rows: int, size: int, backend: str | None = None) -> Engine:
-    """For a map of this `map_size`, unless the user names a `backend`."""
+    """The engine for so many rows of a map of this `map_size`, unless the user names a `backend`."""
     if backend is None:
-        return _ENGINES["numpy" if rows < MANY_ROWS and size <= _MANY_TERMS else "numba"]
-    if not isinstance(backend, str) or backend not in _ENGINES:
+        return _pinned() or (_CPU if _wants_kernel(rows, size) else _NUMPY)
+    if not isinstance(backend, str) or backend not in _BACKENDS:
         raise SymfeatError(f'backend must be "numpy", "numba" or None, not {backend!r}.')
-    return _ENGINES[backend]
+    return _BACKENDS[backend]
 
 
 def search_engine(rows: int, inner: int, groups: int = 1) -> Engine:
-    """For the search of an equation with so many inner constants. Compiled, it is a hundred times as fast."""
-    is_small = rows < MANY_ROWS and groups * inner**2 <= _FEW_INNER**2
-    return _ENGINES["numpy" if (not inner and groups == 1) or (is_small and is_one_off.get()) else "numba"]
+    """The engine for the search of an equation with so many inner constants."""
+    return _pinned() or (_CPU if _wants_minimiser(rows, inner, groups) else _NUMPY)
+
+
+def _wants_kernel(rows: int, size: int) -> bool:
+    return repays(KERNEL, seconds_lost["kernel"] + rows * size * _SECONDS_PER_VALUE)
+
+
+def _wants_minimiser(rows: int, inner: int, groups: int) -> bool:
+    return repays(MINIMISER, seconds_lost["minimiser"] + (groups * 0.1 + min(rows, 2000 * groups) * 1e-4) * inner**2)
+
+
+def repays(code: MachineCode, seconds: float) -> bool:
+    """Whether the code is ready in no more than these seconds, which the work so far and at hand takes without it."""
+    return code.is_loaded or seconds >= code.compile_seconds or (seconds >= _LOAD_SECONDS and code.is_cached)
+
+
+@functools.cache
+def _pinned() -> Engine | None:
+    """The engine that SYMFEAT_BACKEND names for all work, so that every run gives the same bits."""
+    setting = os.environ.get("SYMFEAT_BACKEND")
+    if setting and setting not in _BACKENDS:
+        raise SymfeatError(f"SYMFEAT_BACKEND must be numpy or numba, not {setting!r}.")
+    return {"numpy": _NUMPY, "numba": _CPU}.get(setting or "")
 
 
 def map_size(terms: Sequence[Node]) -> int:
-    """The number of terms, or of ordinary ones that they amount to if they are long. lambdify is slow on either."""
+    """The number of terms, or of ordinary ones that they amount to if they are long."""
     return max(len(terms), sum(term.size for term in terms) // 20)
 
 

@@ -13,8 +13,7 @@ import numpy as np
 from symfeat._data.table import Block, Floats
 from symfeat._engine.evaluator import Compiled, Evaluator, Parameters
 from symfeat._engine.signature import Signature
-from symfeat._language.nodes import CONSTANT, Node
-from symfeat._solvers import levenberg_marquardt
+from symfeat._language.nodes import Node
 from symfeat._solvers.doubled import Doubled
 from symfeat._solvers.levenberg_marquardt import Layout, Starts
 
@@ -43,7 +42,7 @@ class Engine(ABC):
     def doubled_products(self, terms: tuple[Node, ...], other: Node, block: Block, parameters: Parameters) -> Doubled:
         """The inner product of each term with `other`, with every dot and sum in double-double.
 
-        Each comes as a row of parts, which `doubled.rounded` adds up.
+        Its high and low parts are each a matrix of one column, so that sums from any engines can be added.
         """
 
     def evaluator(self, terms: tuple[Node, ...]) -> Evaluator:
@@ -66,17 +65,9 @@ class Engine(ABC):
         """For each row, by `inner_products`."""
         return len(wanted.terms)
 
+    @abstractmethod
     def minimiser(self, columns: tuple[Node, ...], layout: Layout, block: Block) -> Minimiser:
         """Levenberg-Marquardt on spans of this block. The columns take the constants as their parameters."""
-        evaluator = self.evaluator(columns)
-        inputs = evaluator.signature.read(block)
-
-        def source(constants: Floats, matrix: Floats, start: int, stop: int) -> int:
-            rows = [column[start:stop] for column in inputs]
-            evaluator.compiled.fill(rows, matrix.T[: stop - start], {CONSTANT: constants})
-            return stop - start
-
-        return functools.partial(levenberg_marquardt.run, source, layout)
 
     def ranges(self, block: Block, names: tuple[str, ...]) -> Floats:
         """A row with the least and the greatest value of each of these numeric columns: NaN if one is missing."""

@@ -1,6 +1,7 @@
-"""The NumPy engine, on SymPy's lambdify. It reads the terms themselves, so it is the reference for the kernel."""
+"""The NumPy engine. It reads the terms themselves, with no lowering, so it is the reference for the kernel."""
 
 import functools
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,34 +11,67 @@ import numpy as np
 from symfeat._data.table import Block, Floats
 from symfeat._engine.doubled_dots import DoubledDots
 from symfeat._engine.evaluator import ODD_RESULT, OUTSIDE, WATCH, Parameters
-from symfeat._engine.interface import Engine
+from symfeat._engine.interface import Engine, Minimiser
 from symfeat._engine.signature import Signature
 from symfeat._language import nodes
 from symfeat._language.functions import OPERATIONS
-from symfeat._language.nodes import Node
+from symfeat._language.nodes import CONSTANT, Node
+from symfeat._solvers import levenberg_marquardt
 from symfeat._solvers.doubled import Doubled
+from symfeat._solvers.levenberg_marquardt import Layout
 
-_Steps = tuple[tuple[str, tuple[int, ...]], ...]
+_Steps = tuple[tuple[str, tuple[int, ...]], ...]  # each operation, with the places of its arguments
+_Function = Callable[..., list[Any]]  # from the leaves to the outputs
 
-# The lambdified function keeps every intermediate array until it returns.
-_VALUES_HELD = 1 << 21
+_VALUES_HELD = 1 << 21  # at once, as every intermediate array is kept until the last step
+
+# What each piece of machine code would have saved this process so far, reckoned from counts of operations.
+seconds_lost = defaultdict[str, float](float)
+_SECONDS_PER_CALL, _SECONDS_PER_VALUE = 1e-6, 3e-9
 
 
 @dataclass(frozen=True)
 class NumpyEngine(Engine):
-    def compile(self, terms: Sequence[Node], signature: Signature) -> "_Lambdified":
-        return _Lambdified(terms, signature)
+    def compile(self, terms: Sequence[Node], signature: Signature) -> "_Stepped":
+        return _Stepped(terms, signature, _interpreted)
+
+    def minimiser(self, columns: tuple[Node, ...], layout: Layout, block: Block) -> Minimiser:
+        evaluator = self.evaluator(columns)
+        inputs = evaluator.signature.read(block)
+
+        def source(constants: Floats, matrix: Floats, start: int, stop: int) -> int:
+            rows = [column[start:stop] for column in inputs]
+            evaluator.compiled.fill(rows, matrix.T[: stop - start], {CONSTANT: constants})
+            seconds_lost["minimiser"] += _seconds(10 * len(columns) ** 2, stop - start)
+            return stop - start
+
+        return functools.partial(levenberg_marquardt.run, source, layout)
 
     def doubled_products(self, terms: tuple[Node, ...], other: Node, block: Block, parameters: Parameters) -> Doubled:
         dots = _doubled_dots(terms, other)
+        seconds_lost["kernel"] += _seconds(20 * len(terms), block.rows)
         return dots(self.evaluator(dots.leaves).on_this_thread(block, parameters), parameters)
+
+
+@dataclass(frozen=True)
+class LambdifyEngine(NumpyEngine):
+    """The same steps, as a function that SymPy's lambdify writes."""
+
+    def compile(self, terms: Sequence[Node], signature: Signature) -> "_Stepped":
+        return _Stepped(terms, signature, _lambdified)
 
 
 _doubled_dots = functools.lru_cache(maxsize=32)(DoubledDots)
 
 
-class _Lambdified:
-    def __init__(self, terms: Sequence[Node], signature: Signature) -> None:
+def _seconds(operations: int, rows: int) -> float:
+    return operations * (_SECONDS_PER_CALL + rows * _SECONDS_PER_VALUE)
+
+
+class _Stepped:
+    """Terms as a list of steps, each of which is one call of NumPy."""
+
+    def __init__(self, terms: Sequence[Node], signature: Signature, write: Callable[..., _Function]) -> None:
         graph = list(nodes.postorder(terms, lambda node: node.args if node.constant is None else ()))
         constants = [node for node in graph if node.constant is not None or node.op == "label"]
         operations = [node for node in graph if node.args and node.constant is None]
@@ -47,11 +81,13 @@ class _Lambdified:
         self._parameters = [node.value for node in parameters]
         self._constants = [np.float64(signature.codes[n.value] if n.op == "label" else n.constant) for n in constants]
         steps = tuple((node.op, tuple(place[arg] for arg in node.args)) for node in operations)
-        self._function = _lambdified(len(leaves), steps, tuple(place[term] for term in terms))
+        self._function = write(len(leaves), steps, tuple(place[term] for term in terms))
         self._rows_at_once = max(256, _VALUES_HELD // len(place))
+        self._operations = len(terms) + sum(max(len(args) - 1, 1) for _, args in steps)
 
     def fill(self, columns: Sequence[Floats], out: Floats, parameters: Parameters) -> None:
         constants = [*self._constants, *(parameters[name][index] for name, index in self._parameters)]
+        seconds_lost["kernel"] += _seconds(self._operations, len(out))
         with np.errstate(all="ignore"):
             for start in range(0, len(out), self._rows_at_once):
                 rows = slice(start, start + self._rows_at_once)
@@ -75,8 +111,20 @@ class _Lambdified:
         return fill
 
 
+def _interpreted(_: int, steps: _Steps, outputs: tuple[int, ...]) -> _Function:
+    calls = [(_compute(op), args) for op, args in steps]
+
+    def function(*leaves: Any) -> list[Any]:
+        values = list(leaves)
+        for compute, args in calls:
+            values.append(compute(*[values[i] for i in args]))
+        return [values[i] for i in outputs]
+
+    return function
+
+
 @functools.lru_cache(maxsize=128)
-def _lambdified(leaves: int, steps: _Steps, outputs: tuple[int, ...]) -> Callable[..., list[Any]]:
+def _lambdified(leaves: int, steps: _Steps, outputs: tuple[int, ...]) -> _Function:
     """SymPy gets one operation at a time, in names of ours, so it can neither rewrite a term nor see a user's text."""
     import sympy
 
@@ -87,16 +135,19 @@ def _lambdified(leaves: int, steps: _Steps, outputs: tuple[int, ...]) -> Callabl
         (symbol, functions[op](*(symbols[i] for i in args), evaluate=False))
         for symbol, (op, args) in zip(symbols[leaves:], steps, strict=True)
     ]
-    namespace = {name: _dot if op == "dot" else OPERATIONS[op].compute for op, name in names.items()}
-    function: Callable[..., list[Any]] = sympy.lambdify(
+    function: _Function = sympy.lambdify(
         symbols[:leaves],
         [symbols[i] for i in outputs],
-        modules=[namespace],
+        modules=[{name: _compute(op) for op, name in names.items()}],
         cse=lambda results: (assignments, results),
         use_imps=False,
         docstring_limit=0,
     )
     return function
+
+
+def _compute(op: str) -> Callable[..., Any]:
+    return _dot if op == "dot" else OPERATIONS[op].compute
 
 
 def _dot(start: Any, *pairs: Any) -> Any:

@@ -6,7 +6,6 @@ import operator
 import numpy as np
 
 from symfeat._data.table import Floats
-from symfeat._engine.cpu.perceptron import run_perceptron
 from symfeat._errors import DataError, Option, method_option, warn
 from symfeat._families.family import Family
 from symfeat._families.threshold import Perceptron
@@ -17,6 +16,7 @@ from symfeat._formula.sums import Tolerance
 from symfeat._model.predictor import Predictor
 from symfeat._plan.plan import Plan
 from symfeat._rows.sample import Batch, Sample
+from symfeat._solvers.perceptron import run_perceptron
 
 MAX_PERCEPTRON_VALUES = 200_000_000
 

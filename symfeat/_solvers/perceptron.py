@@ -1,41 +1,35 @@
-"""The perceptron's updates, in the plain Python that numba compiles. Arrays come as bare pointers."""
+"""Rosenblatt's perceptron, with Gallant's pocket."""
 
-from typing import Any
+import math
 
-SIGNATURE = "int64(" + "CPointer(float64), " * 6 + "int64, int64, int64, int64, float64)"
+import numpy as np
+
+from symfeat._solvers.linalg import Floats
+
+# A whole row added to a least-squares start would wipe it out. The rate cannot affect whether the algorithm converges.
+_RATE = 0.03
 
 
-def update(
-    matrix: Any, signs: Any, counts: Any, weights: Any, pocket: Any, scores: Any,
-    rows: int, columns: int, most: int, state: int, rate: float,
-) -> int:  # fmt: skip
-    """Add rate*sign*row for a random misclassified row, until none is left or `most` times. Returns how often.
+def run_perceptron(
+    matrix: Floats, signs: Floats, counts: Floats, start: Floats, max_updates: int, seed: int
+) -> tuple[Floats, Floats, int]:
+    """The last weights, those with the least total of `counts` on misclassified rows, and the number of updates.
 
-    `matrix` is column-major. `pocket` gets the weights with the least total of `counts` on misclassified rows.
+    Each update adds rate*sign*row for a random misclassified row, until none is left or `max_updates` times.
     """
-    least, updates = -1.0, 0
+    weights = pocket = start
+    least, updates = math.inf, 0
+    is_positive, rate = signs > 0, _RATE / matrix.shape[1]
+    state = int(np.random.default_rng(seed).integers(2**62))
     while True:
-        for row in range(rows):
-            scores[row] = 0.0
-        for column in range(columns):
-            weight, start = weights[column], column * rows
-            for row in range(rows):
-                scores[row] += weight * matrix[start + row]
-        wrong = 0.0
-        for row in range(rows):
-            scores[row] = counts[row] if (scores[row] >= 0) != (signs[row] > 0) else 0.0
-            wrong += scores[row]
-        if least < 0 or wrong < least:
-            least = wrong
-            for column in range(columns):
-                pocket[column] = weights[column]
-        if wrong == 0 or updates == most:
-            return updates
-        state = state * 6364136223846793005 + 1442695040888963407  # Knuth's generator, wrapping at 64 bits
-        rest, chosen = wrong * ((state >> 11) & (2**53 - 1)) / 2.0**53, 0
-        for row in range(rows):
-            if scores[row] > 0 and rest >= 0:
-                rest, chosen = rest - scores[row], row
-        for column in range(columns):
-            weights[column] += rate * signs[chosen] * matrix[column * rows + chosen]
+        wrong = ((matrix @ weights >= 0) != is_positive).nonzero()[0]
+        totals = counts[wrong].cumsum()
+        total = totals[-1] if len(wrong) else 0.0
+        if total < least:
+            least, pocket = total, weights
+        if total == 0 or updates == max_updates:
+            return weights, pocket, updates
+        state = (state * 6364136223846793005 + 1442695040888963407) % 2**64  # Knuth's generator
+        row = wrong[totals[:-1].searchsorted(total * (state >> 11) / 2**53, "right")]
+        weights = weights + rate * signs[row] * matrix[row]
         updates += 1

@@ -273,10 +273,11 @@ print(heavy())
 sf.fit("poly(3)", range(400), range(400)).predict([1])
 print(heavy())
 """
-    assert python(code).splitlines() == ["[]", "['sympy']"]
+    assert python(code).splitlines() == ["[]", "[]"]
 
 
-def test_the_short_way_for_small_matrices_gives_the_same_bits_and_warnings(spy):
+def test_the_short_way_for_small_matrices_gives_the_same_bits_and_warnings(spy, use_engine):
+    use_engine("numba")
     model = sf.fit("poly(x3, x1, 3), exp(x2)", LARGE[:2000], LARGE[:2000].sum(axis=1) ** 2)
     whole, direct = model.predict(LARGE), spy(_MatrixCall, "__call__")
     for rows in (LARGE[:1], LARGE[:77:3], np.asfortranarray(LARGE[:50]), LARGE[:50].copy()[::-1]):

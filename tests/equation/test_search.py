@@ -10,7 +10,6 @@ from laws import LAWS
 from scipy import optimize
 
 import symfeat as sf
-from symfeat._engine.choice import is_one_off
 
 rng = np.random.default_rng
 
@@ -43,12 +42,10 @@ def test_laws_are_fitted_as_well_as_scipy_does_from_the_truth():
 
 
 @pytest.mark.parametrize("name", ["Misra1a", "Rat42", "Eckerle4"])
-def test_the_search_without_a_compiler(name):
-    problem, token = nist_nonlinear.read(name), is_one_off.set(True)
-    try:
-        assert problem.digits(sf.fit(problem.equation, problem.data).constants)[0] >= 8
-    finally:
-        is_one_off.reset(token)
+def test_the_search_without_a_compiler(name, use_engine):
+    use_engine("numpy")
+    problem = nist_nonlinear.read(name)
+    assert problem.digits(sf.fit(problem.equation, problem.data).constants)[0] >= 8
 
 
 @pytest.mark.parametrize("seed", range(5))

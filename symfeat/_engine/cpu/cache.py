@@ -11,10 +11,13 @@ import hashlib
 import os
 import threading
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from symfeat._caching import cached_property
 from symfeat._data.output import replacing
+from symfeat._progress import announced
 
 _ENTRY = "symfeat_kernel"
 
@@ -25,14 +28,65 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
+@dataclass(frozen=True)
+class MachineCode:
+    """A numba cfunc that returns an integer, and that needs nothing of numba's to run."""
+
+    name: str
+    build: Callable[[], Any]  # compiles it
+    sources: tuple[str, ...]  # patterns for the files of the package that it is compiled from
+    parameters: str  # "i" for each 64-bit integer, and "d" for each double
+    compile_seconds: float = 3.0
+
+    @property
+    def is_loaded(self) -> bool:
+        return self.name in _loaded
+
+    @property
+    def is_cached(self) -> bool:
+        return os.path.exists(self._path)
+
+    def function(self) -> Callable[..., int]:
+        """The code as a function that releases the GIL. It is loaded, or else compiled, when first asked for."""
+        with _lock:
+            if self.name not in _loaded:
+                address, engine = self._load()
+                kinds = [ctypes.c_double if kind == "d" else ctypes.c_int64 for kind in self.parameters]
+                _loaded[self.name] = ctypes.CFUNCTYPE(ctypes.c_int64, *kinds)(address), engine
+            return _loaded[self.name][0]
+
+    @cached_property
+    def _path(self) -> Path:
+        import llvmlite.binding as llvm
+        import platformdirs
+
+        key = hashlib.sha256(f"{_host()} {llvm.llvm_version_info}".encode())
+        for pattern in self.sources:
+            for source in sorted(Path(__file__).parents[2].glob(pattern)):
+                key.update(source.read_bytes())
+        folder = Path(os.environ.get("SYMFEAT_CACHE_DIR") or platformdirs.user_cache_dir("symfeat"))
+        return folder / f"{self.name}-{key.hexdigest()[:24]}.bin"
+
+    def _load(self) -> tuple[int, Any]:
+        import llvmlite.binding as llvm
+
+        machine, machine_code = _machine(), _read(self._path)
+        if machine_code is None:
+            with announced(f"Compiling the {self.name}, once for this machine"):
+                compiled = self.build()
+                module = llvm.parse_assembly(compiled.inspect_llvm().replace(compiled.native_name, _ENTRY))
+                _drop_error_handling(module, machine)
+                machine_code = machine.emit_object(module)
+            _write(self._path, machine_code)
+        engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
+        engine.add_object_file(llvm.ObjectFileRef.from_data(machine_code))
+        engine.finalize_object()
+        return engine.get_function_address(_ENTRY), engine
+
+
 def native(name: str, build: Callable[[], Any], sources: Sequence[str], parameters: str) -> Callable[..., int]:
-    """The numba cfunc that `build` compiles from the files `sources`. It takes 64-bit "i"ntegers and "d"oubles."""
-    with _lock:
-        if name not in _loaded:
-            address, engine = _load(name, build, sources)
-            kinds = [ctypes.c_double if kind == "d" else ctypes.c_int64 for kind in parameters]
-            _loaded[name] = ctypes.CFUNCTYPE(ctypes.c_int64, *kinds)(address), engine  # which releases the GIL
-        return _loaded[name][0]
+    """The function of the `MachineCode` with these fields."""
+    return MachineCode(name, build, tuple(sources), parameters).function()
 
 
 def compile_function(code: str, name: str) -> tuple[int, Any]:
@@ -71,31 +125,6 @@ def _machine() -> Any:
 
     triple, cpu, features = _host()
     return llvm.Target.from_triple(triple).create_target_machine(cpu, features, opt=3, jit=True)
-
-
-def _load(name: str, build: Callable[[], Any], sources: Sequence[str]) -> tuple[int, Any]:
-    import llvmlite.binding as llvm
-    import platformdirs
-
-    machine = _machine()
-    key = hashlib.sha256(f"{_host()} {llvm.llvm_version_info}".encode())
-    for pattern in sources:
-        for source in sorted(Path(__file__).parents[2].glob(pattern)):
-            key.update(source.read_bytes())
-    folder = Path(os.environ.get("SYMFEAT_CACHE_DIR") or platformdirs.user_cache_dir("symfeat"))
-    path = folder / f"{name}-{key.hexdigest()[:24]}.bin"
-
-    machine_code = _read(path)
-    if machine_code is None:
-        compiled = build()
-        module = llvm.parse_assembly(compiled.inspect_llvm().replace(compiled.native_name, _ENTRY))
-        _drop_error_handling(module, machine)
-        machine_code = machine.emit_object(module)
-        _write(path, machine_code)
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
-    engine.add_object_file(llvm.ObjectFileRef.from_data(machine_code))
-    engine.finalize_object()
-    return engine.get_function_address(_ENTRY), engine
 
 
 def _drop_error_handling(module: Any, machine: Any) -> None:

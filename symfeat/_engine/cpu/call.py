@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from symfeat._data.table import Floats
 from symfeat._engine.cpu.bytecode import LINE, Summary, assemble
-from symfeat._engine.cpu.cache import native
+from symfeat._engine.cpu.cache import MachineCode
 from symfeat._engine.evaluator import Parameters
 from symfeat._engine.program import Program
 from symfeat._engine.signature import Signature
@@ -39,6 +39,10 @@ def _compiled_minimiser() -> object:
     return compile_minimiser()
 
 
+KERNEL = MachineCode("kernel", _compiled, _KERNEL_FILES, "i" * 11, compile_seconds=2.5)
+MINIMISER = MachineCode("minimiser", _compiled_minimiser, _MINIMISER_FILES, "iiid", compile_seconds=10)
+
+
 def address(array: NDArray[Any]) -> int:
     try:
         return ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]  # quickest, if allowed
@@ -64,7 +68,7 @@ class KernelCall:
     """The kernel with one program's bytecode."""
 
     def __init__(self, program: Program, signature: Signature, summary: Summary | None = None) -> None:
-        self._kernel = native("kernel", _compiled, _KERNEL_FILES, "i" * 11)
+        self._kernel = KERNEL.function()
         self._bytecode = bytecode = assemble(program, signature, summary)
         self.signature, bank = signature, bytecode.registers * bytecode.tile
         low_parts, inputs = bank * bytecode.doubled, len(signature.inputs)
@@ -102,7 +106,7 @@ class KernelCall:
         self, sources: NDArray[np.int64], layout: Layout, iterations: int, tolerance: float, length: int, starts: Starts
     ) -> None:
         """`minimise_each`, with this program's outputs as its columns, which have at most this length."""
-        minimiser = native("minimiser", _compiled_minimiser, _MINIMISER_FILES, "iiid")
+        minimiser = MINIMISER.function()
         stride, work, numbers = (length + LINE - 1) & -LINE, layout.workspace(), self._bytecode.constants.copy()
         matrix = np.empty((layout.weights + 1 + len(layout.slopes)) * stride + LINE)
         places = np.array(self._bytecode.parameters.get(CONSTANT, ((), ())), np.int64)

@@ -19,6 +19,7 @@ from symfeat._engine.interface import Engine, FastPath, InnerProducts, Minimiser
 from symfeat._engine.program import lower
 from symfeat._engine.signature import Signature
 from symfeat._language.nodes import Node, column
+from symfeat._solvers import doubled
 from symfeat._solvers.doubled import Doubled
 from symfeat._solvers.levenberg_marquardt import Layout, Starts
 
@@ -48,7 +49,8 @@ class CpuEngine(Engine):
 
     def doubled_products(self, terms: tuple[Node, ...], other: Node, block: Block, parameters: Parameters) -> Doubled:
         parts, _ = _summarised(_summing_doubled(terms, other), block, parameters, (len(terms), 2, DOUBLED_LANES), 0)
-        return parts[:, 0], parts[:, 1]
+        high, low = doubled.total((parts[:, 0].T, parts[:, 1].T))
+        return high[:, None], low[:, None]
 
     def minimiser(self, columns: tuple[Node, ...], layout: Layout, block: Block) -> Minimiser:
         evaluator = self.evaluator(columns)

@@ -5,12 +5,10 @@ of weight 2 counts as two rows.
 """
 
 import dataclasses
-import functools
 import math
 import operator
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 import numpy as np
 from gmpy2 import mpq
@@ -28,33 +26,13 @@ from symfeat._rows.checks import warn_of_look_alikes
 from symfeat._rows.levels import category_values, described
 from symfeat._rows.sample import Batch, Sample
 from symfeat._solvers.doubled import two_product
+from symfeat._solvers.order_statistics import values_reaching
 
-_DIGIT_BITS = (12, 13, 13, 13, 13)  # a quantile's 64 bits are found a few at a time, one pass each
+_MOST_SORTED = 1 << 16
 _EASED = 1 - 1e-12  # a share is eased down, so that rounding cannot tip one that falls exactly between two rows
 _CLUSTER_CANDIDATES = 4096
 _CLUSTER_STEPS = 25
 _FEW_COLUMNS, _MOST_MARKED_ROWS = 16, 1 << 24
-
-
-class Ranked(NamedTuple):
-    """The values of one term in order, with the weight at or below each."""
-
-    values: Floats
-    reached: Floats
-
-    @classmethod
-    def of(cls, values: Floats, weights: Floats) -> "Ranked":
-        order = values.argsort()
-        return cls(values[order], weights[order].cumsum())
-
-    def quantiles(self, term: Node, shares: Sequence[float]) -> list[float]:
-        total = float(self.reached[-1])
-        goals = [share * total * _EASED if share < 1 else math.inf for share in shares]
-        found: list[float] = self.values.take(self.reached.searchsorted(goals), mode="clip").tolist()
-        return found
-
-    def distinct(self, term: Node, most: int) -> list[float]:
-        return [float(value) for value in np.unique(self.values)[:most]]
 
 
 class Statistics:
@@ -123,33 +101,11 @@ class Statistics:
 
     def quantiles(self, term: Node, shares: Sequence[float]) -> list[float]:
         rows = self._rows_for(term)
-        if (batch := rows.only_batch) is not None:  # few enough rows to sort
-            return Ranked.of(self._values(batch, term), batch.weights).quantiles(term, shares)
-        prefixes = np.zeros(len(shares), np.uint64)
-        wanted, unknown = None, 64
-        for bits in _DIGIT_BITS:
-            groups, group_of = np.unique(prefixes, return_inverse=True)
-            count = functools.partial(self._digit_counts, term, groups, unknown, bits)
-            below = np.cumsum(rows.reduce(count, operator.add), axis=1)
-            wanted = np.maximum(np.array(shares) * below[0, -1] * _EASED, 5e-324) if wanted is None else wanted
-            for i, group in enumerate(group_of):
-                goal = below[group, -1] if shares[i] == 1 else min(wanted[i], below[group, -1])
-                digit = int(np.searchsorted(below[group], goal))
-                wanted[i] -= below[group, digit - 1] if digit else 0
-                prefixes[i] = int(prefixes[i]) << bits | digit
-            unknown -= bits
-        flipped = np.where(prefixes >> 63, prefixes ^ np.uint64(1 << 63), ~prefixes)
-        return [float(value) for value in flipped.view(np.float64)]
-
-    def _digit_counts(self, term: Node, groups: NDArray[np.uint64], unknown: int, bits: int, batch: Batch) -> Floats:
-        raw = self._values(batch, term).view(np.uint64)
-        keys = np.where(raw >> 63, ~raw, raw | np.uint64(1 << 63))  # integers in the order of the values
-        prefixes = keys >> (unknown - 1) >> 1
-        group = np.minimum(np.searchsorted(groups, prefixes), len(groups) - 1)
-        inside = np.flatnonzero(groups[group] == prefixes)
-        cells = (group[inside] << bits) + (keys[inside] >> (unknown - bits) & ((1 << bits) - 1)).astype(np.intp)
-        weight = None if batch.weight is None else batch.weight[inside]
-        return np.bincount(cells, weight, len(groups) << bits).astype(np.float64).reshape(len(groups), -1)
+        goals = np.array([share * rows.census.weight * _EASED if share < 1 else math.inf for share in shares])
+        found = values_reaching(
+            rows.reduce, lambda batch: (self._values(batch, term), batch.weights), goals, rows.census.rows, _MOST_SORTED
+        )
+        return list(map(float, found))
 
     def distinct(self, term: Node, most: int) -> list[float]:
         least = self._rows_for(term).reduce(
@@ -160,20 +116,18 @@ class Statistics:
     def levels(self, category: Node) -> dict[Level, float]:
         def counts(batch: Batch) -> Counter[Level]:
             values = category_values(category, batch.block)
-            keys = values.codes if isinstance(values, Labels) else values
-            if batch.weight is None:  # which needs only a sort, and not the order that sorts
-                found, sums = np.unique(keys, return_counts=True)
-            else:
-                found, which = np.unique(keys, return_inverse=True)
-                sums = np.bincount(which, batch.weight)
             if isinstance(values, Labels):
-                levels: list[Level] = [values.levels[code] for code in found.tolist()]
-            elif (np.abs(found) < 2.0**53).all():
-                levels = (found + 0.0).tolist()
+                sums = np.bincount(values.codes, batch.weight).tolist()
+                return bounded(Counter({level: n for level, n in zip(values.levels, sums, strict=False) if n}))
+            if batch.weight is None:  # which needs only a sort, and not the order that sorts
+                found, sums = np.unique(values, return_counts=True)
             else:
+                found, which = np.unique(values, return_inverse=True)
+                sums = np.bincount(which, batch.weight)
+            if not (np.abs(found) < 2.0**53).all():
                 batch.check_finite([category], values, "category")
                 raise DataError(f"{described(category)} has a number too large to be a level. Convert it to text.")
-            return bounded(Counter(dict(zip(levels, sums.tolist(), strict=True))))
+            return bounded(Counter(dict(zip((found + 0.0).tolist(), sums.tolist(), strict=True))))
 
         def bounded(found: Counter[Level]) -> Counter[Level]:
             if len(found) > MAX_LEVELS:

@@ -1,6 +1,5 @@
 """A linear problem whose rows come a part at a time, for losses that no single summary of the rows can stand for."""
 
-import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
@@ -12,9 +11,10 @@ from numpy.typing import NDArray
 
 from symfeat._solvers.linalg import Floats
 from symfeat._solvers.newton import Point
+from symfeat._solvers.order_statistics import values_reaching
 
 _VALUES_PER_SLICE = 1 << 15
-_MOST_SORTED = 1 << 20  # values; among more, a sample first shows where to look
+_MOST_SORTED = 1 << 20
 
 
 class Part(NamedTuple):
@@ -45,8 +45,9 @@ class Fit(NamedTuple):
 
 
 def gram(columns: Floats, weight: Floats) -> Floats:
-    """BLAS multiplies a matrix by itself twice as fast as by another. A slice at a time stays in cache."""
-    total, size = np.zeros((len(columns),) * 2), max(_VALUES_PER_SLICE // max(len(columns), 1), 1024)
+    """The weighted Gram matrix, as a product of a matrix with itself, which BLAS does twice as fast as any other."""
+    total = np.zeros((len(columns),) * 2)
+    size = max(_VALUES_PER_SLICE // max(len(columns), 1), 1024)  # A slice stays in cache.
     for start in range(0, len(weight), size):
         scaled = columns[:, start : start + size] * np.sqrt(weight[start : start + size])
         total += scaled @ scaled.T
@@ -59,7 +60,7 @@ def joined(parts: Sequence[Part]) -> Part:
 
 @dataclass(frozen=True)
 class Rows:
-    """Under the sample weights, the columns are orthonormal."""
+    """The rows of a linear problem whose columns are orthonormal under the sample weights."""
 
     reduce: Callable[[Callable[[Part], Any], Callable[[Any, Any], Any]], Any]  # summarise each part, and merge
     count: int
@@ -79,47 +80,11 @@ class Rows:
         return 2e-14 * (math.hypot(*coordinates) / math.sqrt(self.weight) + self.size) + 1e-150
 
     def median_size(self, coordinates: Floats) -> float:
-        """Of the residuals."""
+        """The median of the residuals' absolute values."""
         middle = self.quantiles(lambda part: np.abs(part.residuals(coordinates)), [0.5 - 1e-12, 0.5 + 1e-12])
         return float(middle.mean())
 
     def quantiles(self, values: Callable[[Part], Floats], shares: Sequence[float]) -> Floats:
         """For each share, the least value that has so much of the weight at or below it."""
-        goals, kept = np.array(shares) * self.weight, _MOST_SORTED / self.count
-        drawn = self.gathered(functools.partial(_drawn, values, kept))
-        if kept >= 1:
-            return _reaching(drawn, goals)
-        margin = 3 / math.sqrt(_MOST_SORTED)
-        while True:
-            ends = np.add.outer([-margin, margin], shares)
-            found = _reaching(drawn, ends.ravel() * sum(weight.sum() for _, weight in drawn)).reshape(2, -1)
-            low, high = np.where(ends <= 0, -np.inf, np.where(ends >= 1, np.inf, found))
-            found = _reaching(self.gathered(functools.partial(_counted, values, low, high)), goals)
-            if ((low <= found) & (found <= high)).all():
-                return found
-            margin *= 4
-
-
-def _drawn(values: Callable[[Part], Floats], share: float, part: Part) -> tuple[Floats, Floats]:
-    chosen = slice(None) if share >= 1 else part.draws() < share
-    return values(part)[chosen], part.weight[chosen]
-
-
-def _counted(values: Callable[[Part], Floats], low: Floats, high: Floats, part: Part) -> tuple[Floats, Floats]:
-    """Distinct values and their weights. One that is outside every bracket is moved to the edge of its gap."""
-    own, edges = values(part), np.sort(np.concatenate([[-np.inf], np.nextafter(high, np.inf)]))
-    is_inside = ((low[:, None] <= own) & (own <= high[:, None])).any(axis=0)
-    distinct, which = np.unique(own[is_inside], return_inverse=True)
-    gaps = np.bincount(np.searchsorted(edges, own, "right") - 1, part.weight * ~is_inside, len(edges))
-    return np.append(distinct, edges), np.append(np.bincount(which, part.weight[is_inside]), gaps)
-
-
-def _reaching(parts: Sequence[tuple[Floats, Floats]], goals: Floats) -> Floats:
-    """The values at which the running weight reaches each goal."""
-    values, weight = map(np.concatenate, zip(*parts, strict=True))
-    if weight.min() == weight.max():
-        values, places = np.sort(values), np.ceil(goals / weight[0]).astype(np.intp) - 1
-    else:
-        order = np.argsort(values)
-        values, places = values[order], np.searchsorted(np.cumsum(weight[order]), goals)
-    return np.asarray(values.take(places, mode="clip"))
+        goals = np.array(shares) * self.weight
+        return values_reaching(self.reduce, lambda part: (values(part), part.weight), goals, self.count, _MOST_SORTED)

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from symfeat._basis.pattern import Pattern
 from symfeat._basis.points import Shift, Spread
@@ -17,7 +18,7 @@ from symfeat._language import nodes
 from symfeat._language.nodes import ONE, Node
 from symfeat._language.polynomials import Monomial, Polynomial, add_into, power_product
 from symfeat._rows.sample import Batch
-from symfeat._solvers.problem import Exact, Expansion, exact, quotient, to_float, to_floats
+from symfeat._solvers.problem import Exact, Expansion, exact, quotient, to_floats
 
 _DENSE_VALUES = 1 << 22  # of the conversion, held at once
 _EPSILON = 2.0**-52
@@ -41,7 +42,7 @@ class Basis:
     def factors(self) -> list[tuple[int, Shift]]:
         """The atom and the shift of each of the pattern's factors."""
         return [
-            (atom, self.spreads[atom].unshifted if place is None else self.spreads[atom].shifts[place])
+            (atom, self.spreads[atom].shift_to(0.0) if place is None else self.spreads[atom].shifts[place])
             for atom, place in self.pattern.factors
         ]
 
@@ -60,8 +61,9 @@ class Basis:
         """The same span in plain powers of (atom - centre), which read better. An atom near 0 is left as it is."""
         spreads = []
         for spread in self.spreads:
-            helps = len(spread.shifts) > 1 or abs(spread.centre) > 3 * (spread.high - spread.low)
-            shifts = (Shift(spread.centre if helps else 0.0, 0),) * len(spread.shifts)
+            centre = spread.centre
+            helps = len(spread.shifts) > 1 or abs(centre) > 3 * (spread.high - spread.low)
+            shifts = (Shift(centre if helps else 0.0, 0),) * len(spread.shifts)
             spreads.append(spread._replace(shifts=shifts))
         same = all(
             a.point == b.point
@@ -190,6 +192,11 @@ class Basis:
         """Each column of another basis of this span, in the columns of this one."""
         return [self._in(self._polynomials, polynomial) for polynomial in other._polynomials]
 
+    def term_sizes(self) -> Floats:
+        """The most that each weight can be, if no coefficient passes 1."""
+        terms, _, shares = self._conversion
+        return np.asarray(np.bincount(terms, np.abs(shares), len(self)), np.float64)
+
     @property
     def largest_term_size(self) -> float:
         """A quick bound on all of `term_sizes`."""
@@ -197,25 +204,29 @@ class Basis:
         bits = math.log2(max(growth, 1.0)) * self.span.degree
         return 2 * len(self) * 2.0**bits if self.span.is_monomial and bits < 900 else math.inf
 
-    def term_sizes(self) -> list[float]:
-        """The most that each weight can be, if no coefficient passes 1."""
-        sizes = [0.0] * len(self)
-        for shares in self._columns_in_terms:
-            for place, share in shares.items():
-                sizes[self.span.pivots[place].term] += abs(to_float(share))
-        return sizes
-
     def rows_to_terms(self, matrix: Floats) -> Floats:
         """`to_terms` on each column of a matrix, in doubles."""
-        result, live = np.zeros_like(matrix), np.flatnonzero(matrix.any(axis=1))
-        with np.errstate(all="ignore"):
-            for columns in np.array_split(live, 1 + len(live) * len(self) // _DENSE_VALUES):
-                shares = np.zeros((len(self), len(columns)))
-                for i, column in enumerate(columns):
-                    found = self._columns_in_terms[column]
-                    shares[[self.span.pivots[place].term for place in found], i] = to_floats(found.values())
-                result += shares @ matrix[columns]
+        (terms, columns, shares), count = self._conversion, len(self)
+        # A row of zeros is left out, as its shares may be infinite.
+        live = matrix.any(axis=1)
+        shares = np.where(live[columns], shares, 0.0)
+        result, width = np.zeros_like(matrix), _DENSE_VALUES // count + 1
+        for start in range(0, count, width):
+            if live[start : start + width].any():
+                own = slice(*columns.searchsorted([start, start + width]))
+                dense = np.zeros((count, min(width, count - start)))
+                dense[terms[own], columns[own] - start] = shares[own]
+                with np.errstate(all="ignore"):
+                    result += dense @ matrix[start : start + width]
         return result
+
+    @cached_property
+    def _conversion(self) -> tuple[NDArray[np.intp], NDArray[np.intp], Floats]:
+        """The matrix of `to_terms` in doubles, as the row, the column and the value of each entry that is not 0."""
+        found, pivots = self._columns_in_terms, self.span.pivots
+        terms = [pivots[place].term for shares in found for place in shares]
+        columns = [column for column, shares in enumerate(found) for _ in shares]
+        return np.array(terms), np.array(columns), to_floats([s for shares in found for s in shares.values()])
 
     @cached_property
     def shares_of_weights(self) -> list[dict[int, Exact]]:

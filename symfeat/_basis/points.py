@@ -9,14 +9,13 @@ With sample weights, the product is that in the design matrix: it starts from th
 
 import functools
 import math
+import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from symfeat._basis.span import Span
-from symfeat._caching import cached_property
 from symfeat._data.table import Block, Floats
 from symfeat._language import nodes
 from symfeat._language.calculus import rounding
@@ -24,6 +23,9 @@ from symfeat._language.nodes import Node, apply
 from symfeat._rows.sample import Batch, Sample
 
 _LARGEST_EXPONENT = 1000
+_ROUNDING_CAP = 1e8  # times an input's range
+
+_Peak = tuple[float, float]  # a value of an atom, and the square root of its row's weight
 
 
 class Shift(NamedTuple):
@@ -38,106 +40,93 @@ class Spread(NamedTuple):
 
     low: float
     high: float
-    median: float
-    centre: float  # a round number near the median, for formulas
+    bulk: tuple[float, float]  # the 30th and the 70th percentile
     rounding: float  # the typical error of a value, in units of the machine's precision
-    shifts: tuple[Shift, ...] = ()  # scaled so that no running product passes 1
+    shifts: tuple[Shift, ...]  # scaled so that no running product passes 1
 
     @property
-    def size(self) -> float:
-        return max(-self.low, self.high)
+    def centre(self) -> float:
+        """A round number near the median, for formulas."""
+        return _roundest(*self.bulk)
 
-    @property
-    def unshifted(self) -> Shift:
-        return Shift(0.0, _exponent(self.size))
-
-    def about_centre(self, count: int) -> "Spread":
-        """With so many shifts, all to the centre."""
-        low, high, median, centre, error, _ = self
-        shift = Shift(centre, _exponent(max(high - centre, centre - low)))
-        return Spread(low, high, median, centre, error, (shift,) * count)
+    def shift_to(self, point: float) -> Shift:
+        return Shift(point, _exponent(max(self.high - point, point - self.low)))
 
 
-@dataclass(frozen=True)
 class Survey:
-    sample: Sample
-    span: Span
-    terms: tuple[Node, ...]
+    """How the atoms of some terms lie on a sample. The medians and the rounding come from its typical rows."""
+
+    def __init__(self, sample: Sample, span: Span, terms: tuple[Node, ...]) -> None:
+        self.sample, self.span, self.terms = sample, span, terms
+        census, count = sample.census, len(span.atoms)
+        rows = Block.joined(census.typical)
+        batch = Batch(rows, range(rows.rows), None, sample.engine)
+        # An input far from 0, such as a time stamp, may well be exact, so its rounding is capped by its range.
+        caps = [min(1e300, _ROUNDING_CAP * (high - low)) for low, high in census.ranges.values()]
+        values = batch.evaluate(_with_roundings(span.atoms, tuple(census.ranges)), {"cap": np.array(caps)})
+        values[~np.isfinite(values)] = 0  # A slope may be infinite on a few rows, as that of sqrt(x) is at 0.
+        weight = None if sample.weight is None else batch.values(sample.weight)
+        below = None if weight is None else np.cumsum(weight[values[:, :count].argsort(axis=0)], axis=0)
+        values.sort(axis=0)
+        last = rows.rows - 1
+        places = [0, round(0.3 * last), round(0.5 * last), round(0.7 * last), int(0.9 * last), last]
+        lows, lowers, self._medians, uppers, large, highs = values.take(places, axis=0).tolist()
+        if below is not None:
+            self._medians = values[(below < below[-1] / 2).sum(axis=0), np.arange(count)].tolist()
+        self._guesses = list(zip(lows, highs, strict=True))
+        self._bulks = list(zip(lowers, uppers, strict=True))
+        roundings = iter(large[count:])
+        self._roundings = [None if atom.op == "input" else next(roundings) for atom in span.atoms]
 
     def centred(self, computed: Sequence[Sequence[float]] = ()) -> tuple[Spread, ...] | None:
-        """Plain powers of (atom - centre), with no pass over the rows. None unless every term is surely finite.
+        """Plain powers of (atom - centre), with no pass over the rows, or None unless every term is surely finite.
 
         `computed` is the range of each computed atom. Without it they are guessed from the typical rows.
         """
-        known, found, spreads = self.sample.census.ranges, iter(computed), []
+        known, found = self.sample.census.ranges, iter(computed)
         ends = [
-            known.get(atom.value, (-math.inf, math.inf)) if atom.op == "input" else next(found, guess[:2])
-            for atom, guess in zip(self.span.atoms, self._typical, strict=True)
+            known.get(atom.value, (-math.inf, math.inf)) if atom.op == "input" else next(found, guess)
+            for atom, guess in zip(self.span.atoms, self._guesses, strict=False)
         ]
-        if not _surely_finite(self.span, ends):
+        if not _surely_finite(self.span, [end for pair in ends for end in pair]):
             return None
-        for i, (low, high) in enumerate(ends):
-            spreads.append(self._spread(i, low, high, ()).about_centre(self.span.shift_counts[i]))
-        return tuple(spreads)
-
-    def leja(self) -> tuple[Spread, ...]:
-        """Its pass also names any term that is not finite on a row."""
-        peaks = self._peaks(self.span.shift_counts)
+        spreads = (self._spread(atom, low, high, ()) for atom, (low, high) in enumerate(ends))
         return tuple(
-            self._spread(i, float(own[0].min()), float(own[0].max()), _leja(own, self._typical[i].median, count))
-            for i, (own, count) in enumerate(zip(peaks, self.span.shift_counts, strict=True))
+            spread._replace(shifts=(spread.shift_to(spread.centre),) * count) if count else spread
+            for spread, count in zip(spreads, self.span.shift_counts, strict=True)
         )
 
-    def _peaks(self, counts: Sequence[int]) -> list[Floats]:
-        """For each atom, a row of values and a row of the roots of their weights."""
+    def leja(self) -> tuple[Spread, ...]:
+        """Products of factors at Leja points, from a pass that also names any term that is not finite on a row."""
+        peaks = self.sample.reduce(self._peaks, lambda a, b: list(map(operator.add, a, b)), len(self.span.atoms))
+        return tuple(
+            self._spread(atom, min(own)[0], max(own)[0], _leja(own, self._medians[atom], count))
+            for atom, (own, count) in enumerate(zip(peaks, self.span.shift_counts, strict=True))
+        )
+
+    def _peaks(self, batch: Batch) -> list[list[_Peak]]:
+        """For each atom, the Leja points of one batch. Those of all the rows are then chosen from among them."""
         span, terms = self.span, self.terms
-
-        def summarise(batch: Batch) -> list[Floats]:
-            values = batch.evaluate(span.atoms)
-            ends = list(zip(values.min(axis=0).tolist(), values.max(axis=0).tolist(), strict=True))
-            if not _surely_finite(span, ends):
-                for piece in range(0, len(terms), 64):
-                    batch.check_finite(terms[piece : piece + 64], batch.evaluate(terms[piece : piece + 64]))
-                batch.check_finite(span.atoms, values)
-            peaks = [_peaks(values[:, i], *ends[i], count) for i, count in enumerate(counts)]
-            if batch.weight is None:
-                return [np.array([own, [1.0] * len(own)]) for own in peaks]
-            # The plain peaks then only set the scales.
-            roots = np.sqrt(batch.weight)
-            return [
-                np.hstack([[own, [0.0] * len(own)], _weighted_peaks(values[:, i], roots, counts[i])])
-                for i, own in enumerate(peaks)
-            ]
-
-        return self.sample.reduce(summarise, lambda a, b: list(map(np.hstack, zip(a, b, strict=True))), len(span.atoms))
+        values = batch.evaluate(span.atoms)
+        lows, highs = np.minimum.reduce(values).tolist(), np.maximum.reduce(values).tolist()
+        if not _surely_finite(span, lows + highs):
+            for piece in range(0, len(terms), 64):
+                batch.check_finite(terms[piece : piece + 64], batch.evaluate(terms[piece : piece + 64]))
+            batch.check_finite(span.atoms, values)
+        roots = None if batch.weight is None else np.sqrt(batch.weight)
+        peaks = []
+        for atom, (low, high, count) in enumerate(zip(lows, highs, span.shift_counts, strict=True)):
+            plain = _peaks(values[:, atom], low, high, count) if count > 1 and high > low else (low, high)
+            if roots is None:
+                peaks.append([(value, 1.0) for value in plain])
+            else:  # The plain peaks then only set the scales.
+                peaks.append([(value, 0.0) for value in plain] + _weighted_peaks(values[:, atom], roots, count))
+        return peaks
 
     def _spread(self, atom: int, low: float, high: float, shifts: tuple[Shift, ...]) -> Spread:
-        _, _, median, centre, error, _ = self._typical[atom]
-        if self.span.atoms[atom].op == "input":
-            error = input_rounding(low, high)
-        return Spread(low, high, median, centre, error, shifts)
-
-    @cached_property
-    def _typical(self) -> list[Spread]:
-        """How each atom lies on the census's typical rows."""
-        census, atoms = self.sample.census, self.span.atoms
-        # An input far from 0, such as a time stamp, may well be exact, so its rounding is capped by its range.
-        caps = np.array([min(1e300, 1e8 * (high - low)) for low, high in census.ranges.values()])
-        rows = Block.joined(census.typical)
-        batch, last = Batch(rows, range(rows.rows), None, self.sample.engine), rows.rows - 1
-        values = batch.evaluate(_with_roundings(atoms, tuple(census.ranges)), {"cap": caps})
-        values[~np.isfinite(values)] = 0  # a slope may be infinite on a few rows, as that of sqrt(x) is at 0
-        weight = None if self.sample.weight is None else batch.values(self.sample.weight)
-        below = None if weight is None else np.cumsum(weight[values.argsort(axis=0)], axis=0)
-        values.sort(axis=0)
-        roundings = iter(values[int(0.9 * last), len(atoms) :].tolist())
-        ranked = values.take([0, round(0.3 * last), round(0.5 * last), round(0.7 * last), last], axis=0).T.tolist()
-        for i, middle in enumerate(() if below is None else (below < below[-1] / 2).sum(axis=0)):
-            ranked[i][2] = float(values[middle, i])  # the weighted median
-        return [
-            Spread(low, high, median, _roundest(lower, upper), 0.0 if atom.op == "input" else next(roundings))
-            for atom, (low, lower, median, upper, high) in zip(atoms, ranked, strict=False)
-        ]
+        if (error := self._roundings[atom]) is None:
+            error = min(max(-low, high), _ROUNDING_CAP * (high - low))
+        return Spread(low, high, self._bulks[atom], error, shifts)
 
 
 @functools.lru_cache(maxsize=32)
@@ -148,63 +137,54 @@ def _with_roundings(atoms: tuple[Node, ...], inputs: tuple[str, ...]) -> tuple[N
     return (*atoms, *rounding([atom for atom in atoms if atom.op != "input"], errors))
 
 
-def input_rounding(low: float, high: float) -> float:
-    return min(max(-low, high), 1e8 * (high - low))
-
-
-def largest_atom(span: Span) -> float:
-    """While no atom passes this, every term and its square is surely finite."""
-    return 2.0 ** ((500 - span.coefficient_bits) / max(span.degree, 1)) if span.coefficient_bits < 500 else 0.0
-
-
-def _surely_finite(span: Span, ends: Sequence[Sequence[float]]) -> bool:
-    largest = largest_atom(span)
-    return largest > 0 and all(abs(end) < largest for pair in ends for end in pair)
+def _surely_finite(span: Span, ends: Sequence[float]) -> bool:
+    """Whether every term and its square is finite, if no atom passes these ends."""
+    spare_bits = 500 - span.coefficient_bits
+    return spare_bits > 0 and sum(map(abs, ends)) < 2.0 ** (spare_bits / max(span.degree, 1))
 
 
 def _peaks(values: Floats, low: float, high: float, count: int) -> list[float]:
-    """The Leja points of one batch. Those of all the rows are then chosen from among them."""
     points = [low, high]
-    if count > 1 and high > low:
-        # All in place, as fresh arrays of this size would each cost page faults.
-        product, factor = np.empty((2, len(values)))
-        np.divide(np.subtract(values, low, out=product), high - low, out=product)
-        np.subtract(high, values, out=factor)
-        while len(points) <= count:
-            product *= factor
-            best = int(product.argmax())
-            points.append(float(values[best]))
-            if not (size := float(product[best])):
-                break
-            if not 1e-20 < size < 1e20:
-                product /= size
-            np.abs(np.subtract(values, points[-1], out=factor), out=factor)
-    return points
+    # All is done in place, as fresh arrays of this size would each cost page faults.
+    product, factor = values - low, high - values
+    product /= high - low
+    while True:
+        product *= factor
+        best = product.argmax()
+        points.append(values.item(best))
+        if len(points) > count or not (size := product.item(best)):
+            return points
+        if not 1e-20 < size < 1e20:
+            product /= size
+        np.abs(np.subtract(values, points[-1], out=factor), out=factor)
 
 
-def _weighted_peaks(values: Floats, roots: Floats, count: int) -> Floats:
+def _weighted_peaks(values: Floats, roots: Floats, count: int) -> list[_Peak]:
     product = roots.copy()
-    places: list[int] = []
-    while len(places) <= count and (size := product.max()):
-        places.append(int(product.argmax()))
-        product *= np.abs(values - values[places[-1]]) / size
-    return np.array([values[places], roots[places]])
+    peaks: list[_Peak] = []
+    while len(peaks) <= count and (size := product.max()):
+        best = product.argmax()
+        peaks.append((values.item(best), roots.item(best)))
+        product *= np.abs(values - values[best]) / size
+    return peaks
 
 
-def _leja(candidates: Floats, point: float, count: int) -> tuple[Shift, ...]:
-    peaks, roots = candidates
-    product = np.ones(len(peaks))
-    shifts = []
-    for _ in range(count):
-        product *= np.abs(peaks - point)
-        shifts.append(Shift(point, _exponent(product.max())))
-        product = np.ldexp(product, shifts[-1].exponent)
-        point = float(peaks[(roots * product).argmax()])
+def _leja(peaks: list[_Peak], point: float, count: int) -> tuple[Shift, ...]:
+    shifts: list[Shift] = []
+    sizes = [abs(value - point) for value, _ in peaks]
+    while len(shifts) < count:
+        if shifts:
+            scale = 2.0 ** shifts[-1].exponent
+            weighted = [size * scale * root for size, (_, root) in zip(sizes, peaks, strict=True)]
+            point = peaks[weighted.index(max(weighted))][0]
+            sizes = [size * scale * abs(value - point) for size, (value, _) in zip(sizes, peaks, strict=True)]
+        shifts.append(Shift(point, _exponent(max(sizes))))
     return tuple(shifts)
 
 
 def _exponent(size: float) -> int:
-    return max(-_LARGEST_EXPONENT, min(_LARGEST_EXPONENT, -math.frexp(size)[1]))
+    exponent = -math.frexp(size)[1]
+    return exponent if abs(exponent) < _LARGEST_EXPONENT else int(math.copysign(_LARGEST_EXPONENT, exponent))
 
 
 def _roundest(low: float, high: float) -> float:

@@ -3,7 +3,8 @@
 import functools
 import numbers
 import os
-from collections.abc import Mapping, Sequence, Sized
+import sys
+from collections.abc import Callable, Mapping, Sequence, Sized
 from dataclasses import replace
 from decimal import Decimal
 from typing import Any
@@ -25,6 +26,8 @@ def as_table(data: Any) -> Table:
         return data
     if type(data) is np.ndarray:
         return _from_array(data)
+    if _is_pandas(data, "DataFrame"):
+        return _from_frame(list(data.items()), len(data), data.index)
     if is_lazy(data):
         from symfeat._data.distributed import Distributed
 
@@ -40,7 +43,7 @@ def as_table(data: Any) -> Table:
         return replace(_from_columns(list(data), list(data.values())), index=index)
     frame, series = _through_narwhals(data)
     if frame is not None:
-        return _from_frame(frame)
+        return _from_frame([(key, frame.get_column(key)) for key in frame.columns], len(frame), None)
     if series is None:
         return _from_array(_array(data, "The data"))
     if not (series.implementation.is_pandas_like() and data.index.inferred_type == "string"):
@@ -58,11 +61,12 @@ def as_table(data: Any) -> Table:
 
 def as_column(values: Any, what: str) -> tuple[Kind, Column]:
     """One column of any library. `what` names it in errors."""
-    frame, series = _through_narwhals(values)
+    frame, series = (None, values) if _is_pandas(values, "Series") else _through_narwhals(values)
     if frame is not None and frame.shape[1] == 1:
         series = frame.get_column(frame.columns[0])
     if series is not None:
-        return _series_kind(series), _series_values(series, what)
+        kind, load = _reader(series, what)
+        return kind, load()
     array = np.atleast_1d(_array(values, what))
     if array.ndim > 1 and array.shape[1:] != (1,):
         raise DataError(f"{what} must be one column of values, but it has the shape {array.shape}.")
@@ -89,7 +93,11 @@ def take_rows(data: Any, rows: NDArray[np.intp]) -> Any:
 
 
 def is_lazy(data: Any) -> bool:
-    return hasattr(data, "__dask_graph__") and hasattr(data, "to_delayed")
+    return hasattr(type(data), "__dask_graph__") and hasattr(data, "to_delayed")
+
+
+def _is_pandas(data: Any, kind: str) -> bool:
+    return isinstance(data, getattr(sys.modules.get("pandas"), kind, ()))
 
 
 def _aligned(columns: Mapping[Any, Any]) -> tuple[dict[Any, Any], Any]:
@@ -165,8 +173,8 @@ def _from_array(array: np.ndarray) -> Table:
 
 
 def _from_series(series: Any) -> Table:
-    load = functools.cache(lambda _: _series_values(series, "The data"))
-    return Table({"x1": _series_kind(series)}, len(series), load, positional=True)
+    kind, load = _reader(series, "The data")
+    return Table({"x1": kind}, len(series), functools.cache(lambda _: load()), positional=True)
 
 
 def _from_columns(keys: list[Any], values: list[Any]) -> Table:
@@ -196,17 +204,33 @@ def _from_columns(keys: list[Any], values: list[Any]) -> Table:
     return Table(kinds, max(lengths.values(), default=longest if names else 0), load)
 
 
-def _from_frame(frame: Any) -> Table:
-    import narwhals as nw
+def _from_frame(columns: list[tuple[Any, Any]], rows: int, index: Any) -> Table:
+    keys = [key for key, _ in columns]
+    positional = keys == list(range(len(keys)))  # pandas numbers the columns of a frame that was made from an array.
+    names = position_names(len(keys)) if positional else list(map(str, keys))
+    readers = {name: _reader(series, f"Column {name!r}") for name, (_, series) in zip(names, columns, strict=True)}
+    if len(readers) < len(names):
+        check_distinct(names)
+    kinds = {name: kind for name, (kind, _) in readers.items()}
+    return Table(kinds, rows, functools.cache(lambda name: readers[name][1]()), positional, index)
 
-    # pandas numbers the columns of a frame that was made from an array.
-    positional = frame.columns == list(range(frame.shape[1]))
-    names = position_names(frame.shape[1]) if positional else [str(key) for key in frame.columns]
-    check_distinct(names)
-    series = {name: frame.get_column(key) for name, key in zip(names, frame.columns, strict=True)}
-    load = functools.cache(lambda name: _series_values(series[name], f"Column {name!r}"))
-    kinds = {name: _series_kind(column) for name, column in series.items()}
-    return Table(kinds, len(frame), load, positional, nw.maybe_get_index(frame))
+
+def _reader(series: Any, what: str) -> tuple[Kind, Callable[[], Column]]:
+    """The kind of a series of pandas or of Narwhals, and a function that loads it.
+
+    Plain numbers and text come straight from pandas, as Narwhals would take longer over them than a small fit does.
+    """
+    if _is_pandas(series, "Series"):
+        if isinstance(dtype := series.dtype, np.dtype) and dtype.kind in "biuf":
+            return "number", lambda: series.values
+        if dtype.name in ("str", "string") and not series.array.isna().all():
+            return "text", lambda: _labels(*series.array.factorize())
+        series = _through_narwhals(series)[1]
+    return _series_kind(series), lambda: _series_values(series, what)
+
+
+def _labels(codes: NDArray[np.intp], distinct: Any) -> Labels:
+    return Labels(codes, ()).renamed(map(str, distinct.tolist()))
 
 
 def _series_kind(series: Any) -> Kind:
@@ -243,10 +267,10 @@ def _series_values(series: Any, what: str) -> Column:
             from symfeat._data.arrow import to_labels
 
             return to_labels(series.cast(nw.String).to_arrow())
-    elif (native := series.to_native()).dtype.name in ("category", "str", "string"):
+    elif (native := series.to_native()).dtype.name == "category":
         codes, distinct = native.factorize()
         if is_text:
-            return Labels(codes, ()).renamed(map(str, distinct.tolist()))
+            return _labels(codes, distinct)
         if (levels := np.asarray(distinct)).dtype.kind in "biuf":
             return np.asarray(np.append(levels, np.nan)[codes])
     is_named = is_text and series.dtype != nw.String  # such as intervals

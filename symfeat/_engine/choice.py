@@ -20,9 +20,7 @@ from symfeat._language.nodes import Node
 MANY_ROWS = 1000
 
 _LOAD_SECONDS = 0.04  # to load machine code from the cache
-_SECONDS_PER_VALUE = (
-    3e-8  # lost on one term of one row: half this in least squares, and thrice in IRLS
-)
+_SECONDS_PER_VALUE = 3e-8  # lost on one term of one row: half this in least squares, and thrice in IRLS
 
 _NUMPY, _CPU = NumpyEngine(), CpuEngine()
 _BACKENDS = {"numpy": LambdifyEngine(), "numba": _CPU}

@@ -14,7 +14,6 @@ from symfeat._basis.basis import Basis
 from symfeat._basis.points import Survey
 from symfeat._caching import cached_property
 from symfeat._data.table import Floats
-from symfeat._engine.choice import MANY_ROWS
 from symfeat._errors import DataError, FeatureError
 from symfeat._fit.design import Design
 from symfeat._language.nodes import ONE, Node
@@ -30,9 +29,11 @@ MAX_DEGREE = 120  # the exact conversion grows with about its fourth power
 # A Gram matrix squares the condition number. Up to here it keeps about ten digits, and refinement the rest.
 _WORST_GRAM = 1e7
 _HIGHEST_CENTRED = 8  # above this degree, centred powers are never well enough conditioned
+_FEWEST_FOR_GRAM = 1000  # rows
 _TIGHT = 1e-6  # of the residual sum of squares to the target's
-_CHEAP_QR = 2e6  # rows times columns squared
-WORST_IF_CHEAP = 1e4  # then it must keep as many digits of the standard errors as QR, near enough
+# These two count rows times columns squared. Below the first, QR is as quick as a Gram matrix with its checks.
+_QUICK_QR, _CHEAP_QR = 4e5, 2e6
+_WORST_IF_CHEAP = 1e4  # Below the second, a Gram matrix must keep nearly as many digits of the standard errors as QR.
 _WORST_GUESS = 200  # powers of two by which a column may be out of scale before its squares risk underflow
 
 
@@ -84,7 +85,7 @@ class Factorisation:
             return 0.0
         with np.errstate(all="ignore"):
             bound = len(self.basis) * self.qr.condition * self.qr.condition if len(self.factors) == 1 else np.inf
-        return bound if bound <= WORST_IF_CHEAP else max(map(gram_condition, self.factors))
+        return bound if bound <= _WORST_IF_CHEAP else max(map(gram_condition, self.factors))
 
     @cached_property
     def column_bounds(self) -> Floats:
@@ -130,9 +131,12 @@ def factorise(
     width, rows = len(plan.terms) + 1, sample.census.rows
     _check_size(plan, rows)
     span, degree = plan.span, max(plan.span.shift_counts, default=0)
-    survey, is_cheap = Survey(sample, span, plan.terms), rows * width**2 <= _CHEAP_QR
-    worst = WORST_IF_CHEAP if is_cheap else worst
-    try_gram = sample.table.rows >= MANY_ROWS and rows > 2 * width * partition.count and (refined or not is_cheap)
+    survey, work = Survey(sample, span, plan.terms), rows * width**2
+    is_cheap = work <= _CHEAP_QR
+    worst = _WORST_IF_CHEAP if is_cheap else worst
+    try_gram = work > (_QUICK_QR if refined else _CHEAP_QR) and rows >= max(
+        _FEWEST_FOR_GRAM, 2 * width * partition.count + 1
+    )
     if try_gram and degree <= _HIGHEST_CENTRED:
         factored = None
         if (guess := survey.centred()) is not None:
@@ -205,7 +209,7 @@ def _by_gram(plan: Plan, design: Design, partition: Partition, survey: Survey | 
 def _by_qr(plan: Plan, design: Design, partition: Partition) -> Factorisation:
     """The R of each batch, merged in pairs (TSQR)."""
 
-    holds = design.sample.table.rows < MANY_ROWS and partition.count == 1
+    holds = design.sample.table.rows < _FEWEST_FOR_GRAM and partition.count == 1
 
     def summarise(batch: Batch) -> tuple[list[Floats], Floats, tuple[Batch, Floats] | None]:
         parts = partition.divided(batch)

@@ -1,6 +1,7 @@
 """The training rows, and the one way to pass over them: summarise each batch, then merge the summaries."""
 
 import dataclasses
+import functools
 import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
@@ -93,6 +94,7 @@ class Census:
     log_weight: float  # and of their logarithms
     ranges: Mapping[str, tuple[float, float]]
     typical: tuple[Block, ...]  # a few hundred rows in all, evenly spaced
+    held: Batch | None = None  # all the rows, if they are few, so that later passes need not pick them out again
 
     def merge(self, other: "Census") -> "Census":
         ranges = dict(self.ranges)
@@ -174,7 +176,7 @@ class Sample:
 
     @cached_property
     def _census(self) -> Census:
-        return self._scan(self._count, Census.merge, len(self.names) // 4)
+        return self._scan(functools.partial(self._count, type(self.table) is Table), Census.merge, len(self.names) // 4)
 
     @property
     def is_empty(self) -> bool:
@@ -195,36 +197,12 @@ class Sample:
         return census
 
     def same_rows(self, **changes: Any) -> "Sample":
-        """With changes that keep the rows and their target, so that these need not be counted again."""
+        """A copy with changes that keep the rows and their target, so that these need not be counted again."""
         sample = dataclasses.replace(self, **changes)
-        vars(sample).update(
-            {name: vars(self)[name] for name in vars(self).keys() & {"target_range"}}, _census=self._census
-        )
+        vars(sample)["_census"] = self._census
+        if "target_range" in vars(self):
+            vars(sample)["target_range"] = self.target_range
         return sample
-
-    def within(self, part: Callable[[NDArray[np.intp]], NDArray[np.bool_]] | None) -> "Sample":
-        """Those of the rows that `part` picks."""
-        return dataclasses.replace(self, part=part)
-
-    @property
-    def only_batch(self) -> Batch | None:
-        """All the rows, if they are few and in this process."""
-        if self.part is None:
-            return self._held
-        return self._as_one_batch(False)  # not kept, as each fold would keep a copy of the rows
-
-    @cached_property
-    def _held(self) -> Batch | None:
-        return self._as_one_batch(self._census.dropped == 0)
-
-    def _as_one_batch(self, complete: bool) -> Batch | None:
-        if type(self.table) is not Table:
-            return None
-        self.table.ready(self.names)
-        if (rows := self.table.rows) > min(_FEW_ROWS, _VALUES_PER_BATCH // (len(self.names) or 1)):
-            return None
-        batch, _ = self._batch(self.table.block(self.names).slice(0, rows), complete)
-        return batch if batch.block.rows else None
 
     @property
     def target_is_text(self) -> bool:
@@ -272,10 +250,10 @@ class Sample:
             return self.reduce(summarise, operator.add, self.engine.values_held(wanted))
 
     def reduce(self, summarise: Callable[[Batch], R], merge: Callable[[R, R], R], width: int = 1) -> R:
-        """Batches are small enough that `width` values for each row stay in cache. None is empty."""
-        complete = self.census.dropped == 0
-        if self.part is None and (batch := self._held) is not None and self.table.rows <= self._batch_rows(width):
-            return summarise(batch)
+        """One pass over the rows. No batch is empty, and in each `width` values for every row stay in cache."""
+        complete, held = self.census.dropped == 0, self._census.held
+        if held is not None and self.table.rows <= self._batch_rows(width):
+            return summarise(held if held.engine is self.engine else dataclasses.replace(held, engine=self.engine))
 
         def work(block: Block) -> Any:
             batch, _ = self._batch(block, complete)
@@ -295,21 +273,14 @@ class Sample:
         return min(max(_VALUES_PER_BATCH // max(width, 1), 2048), max(self.table.rows // 8 + 1, worthwhile), 1 << 16)
 
     def _batch(self, block: Block, complete: bool) -> tuple[Batch, int]:
-        if complete and self.part is None and self.weight is None and self.where is None:
-            return Batch(block, range(block.start, block.start + block.rows), None, self.engine), 0
-        numbers = np.arange(block.start, block.start + block.rows)
-        if self.part is not None and not (chosen := self.part(numbers)).all():
-            block, numbers = block.take(np.flatnonzero(chosen)), numbers[chosen]
-        keep = np.ones(block.rows, bool)
-        for node, missing in incomplete(() if complete else self.required, block):
-            if not self.drop_missing and missing.any():
-                raise DataError(
-                    f"A value is missing for {describe(node)} in row {numbers[missing.argmax()]} (counting from 0). "
-                    'Fill it in, or pass missing="drop".'
-                )
-            keep &= ~missing
-        dropped = block.rows - int(np.count_nonzero(keep))
-        batch = _kept(Batch(block, numbers, None, self.engine), keep)
+        """The block's usable rows, and the number that lack a value. `complete` says that none does."""
+        batch = Batch(block, range(block.start, block.start + block.rows), None, self.engine)
+        if self.part is not None:
+            batch = _kept(batch, self.part(batch.numbers))
+        seen = batch.block.rows
+        if not complete and self.required:
+            batch = _kept(batch, ~self._lacking(batch))
+        dropped = seen - batch.block.rows
         if self.weighting is not None and batch.block.rows:
             weight = self.weighting.on(batch)
             batch = _kept(dataclasses.replace(batch, weight=weight), weight > 0)
@@ -317,30 +288,43 @@ class Sample:
             batch = _kept(batch, batch.values(self.where) == 1)
         return batch, dropped
 
-    def _count(self, block: Block) -> Census:
-        names = tuple(name for name, column in block.columns.items() if isinstance(column, np.ndarray))
-        extremes = None
-        if self.weight is None and names == self.names != ():
-            # Most tables have no gaps, and the ranges show that at no further cost.
-            batch, dropped = self._batch(block, complete=True)
-            extremes = self.engine.ranges(batch.block, names)
-        if extremes is None or np.isnan(extremes).any():
-            batch, dropped = self._batch(block, complete=False)
-            extremes = self.engine.ranges(batch.block, names) if names else np.zeros((0, 2))
-        rows, ranges = batch.block.rows, dict[str, tuple[float, float]]()
-        for name, (low, high) in zip(names, extremes.tolist(), strict=True):
-            if math.isnan(low):  # a column that may have gaps
+    def _lacking(self, batch: Batch) -> NDArray[np.bool_]:
+        lacking = np.zeros(batch.block.rows, bool)
+        for node, missing in incomplete(self.required, batch.block):
+            if not self.drop_missing and missing.any():
+                raise DataError(
+                    f"A value is missing for {describe(node)} in row {batch.places[missing.argmax()]} (counting from "
+                    '0). Fill it in, or pass missing="drop".'
+                )
+            lacking |= missing
+        return lacking
+
+    def _count(self, is_local: bool, block: Block) -> Census:
+        names = tuple([name for name, column in block.columns.items() if isinstance(column, np.ndarray)])
+        # Most tables have no gaps, and the ranges show that at no further cost.
+        for complete in (True, False) if self.weighting is None and names == self.names else (False,):
+            batch, dropped = self._batch(block, complete)
+            extremes = self.engine.ranges(batch.block, names).tolist() if names else []
+            if not any(math.isnan(low) for low, _ in extremes):
+                break
+        ranges = {}
+        for name, (low, high) in zip(names, extremes, strict=True):
+            if math.isnan(low):  # The terms allow gaps in this column.
                 values = batch.values(nodes.column(name))
                 low, high = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
-            ranges |= {name: (low, high)} if low <= high else {}
-        few = max(1, _TYPICAL_ROWS * block.rows // max(self.table.rows, 1))
+            if low <= high:
+                ranges[name] = low, high
+        rows, total = batch.block.rows, self.table.rows
+        few = max(1, _TYPICAL_ROWS * block.rows // max(total, 1))
         typical = batch.block.take(np.arange(0, rows, (rows // few) | 1))
         log_weight = 0.0 if batch.weight is None else float(np.log(batch.weight).sum())
-        return Census(rows, dropped, batch.total_weight, log_weight, ranges, (typical,))
+        is_few = block.rows == total <= min(_FEW_ROWS, _VALUES_PER_BATCH // (len(self.names) or 1))
+        holds = is_few and is_local and self.part is None  # Each fold would keep a copy of the rows.
+        return Census(rows, dropped, batch.total_weight, log_weight, ranges, (typical,), batch if holds else None)
 
 
 def _kept(batch: Batch, keep: NDArray[np.bool_]) -> Batch:
-    return batch if keep.all() else batch.take(np.flatnonzero(keep))
+    return batch if np.count_nonzero(keep) == len(keep) else batch.take(keep.nonzero()[0])
 
 
 def _evened(rows: int, size: int) -> int:

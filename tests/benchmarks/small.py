@@ -61,9 +61,9 @@ def _with_gaps(random, rows):
 
 
 def _dummies(region):
-    codes, _ = region.factorize()
-    codes = np.argsort(np.argsort(_))[codes]
-    return [codes == code for code in range(1, len(REGIONS))]
+    codes, levels = region.factorize()
+    places = {level: code for code, level in enumerate(levels.tolist())}
+    return [codes == places[level] for level in REGIONS[1:]]
 
 
 JOBS = {
@@ -124,6 +124,7 @@ def _contenders(job, is_binary):
 def race_small(name, rows, is_binary=False, turns=12, calls=15):
     job, random = JOBS[name], np.random.default_rng(0)
     contenders = _contenders(job, is_binary)
+    sf.FeatureMap("x1").transform([1.0], backend="numba")  # This loads the kernel, as a long loop of fits would.
 
     def fresh():
         frame = job.frame(random, rows, is_binary)
@@ -134,10 +135,6 @@ def race_small(name, rows, is_binary=False, turns=12, calls=15):
     expected, *others = (np.array(work(*arguments)) for work in contenders.values())
     for found in others:
         np.testing.assert_allclose(found[:, found[0].argsort()], expected[:, expected[0].argsort()], rtol=1e-5)
-    # A loop of small fits moves to the kernel once that pays, and only then is it warm.
-    end = time.perf_counter() + 1
-    while time.perf_counter() < end:
-        contenders["symfeat"](*fresh())
     best = dict.fromkeys(contenders, np.inf)
     for _ in range(turns):
         for contender, work in contenders.items():

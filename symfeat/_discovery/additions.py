@@ -1,61 +1,59 @@
 """Edits that add a part to a formula: each proposes the few candidates with the best score test."""
 
-import math
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from symfeat._data.table import Floats
 from symfeat._discovery import trees
 from symfeat._discovery.editor import Linearised
-from symfeat._discovery.functions import BLOCKS, BRACKET, EXP
-from symfeat._discovery.library import Argument
-from symfeat._discovery.native.layout import SUM
-from symfeat._discovery.trees import INPUT, NUDGE, Factor, Sum, Term, replaced, scaled
+from symfeat._discovery.functions import BRACKET, EXP, PRIMITIVES
+from symfeat._discovery.library import Argument, Float32s
+from symfeat._discovery.trees import FREE_OFFSET, INPUT, Factor, Sum, Term, replaced, scaled
 
 
 def with_product(at: Linearised) -> Iterator[Sum]:
-    library, drawn = at.editor.library, []
+    library = at.editor.library
+    drawn = []
     for _ in range(2):
-        term, is_host, extra, slope = _site(at)
-        scores = at.library_scores(slope) * library.bias
-        drawn += [(scores[i], term, is_host, extra + library.factors(i)) for i in _best(scores, 2)]
+        term, as_factor, extra, slope = _site(at)
+        scores = at.library_scores(slope) * library.prior
+        drawn += [(scores[i], term, as_factor, extra + library.factors(i)) for i in _best(scores, 2)]
     drawn.sort(key=lambda each: -each[0])
-    for rank, (_, term, is_host, factors) in enumerate(drawn[:3]):
-        yield from _added(at, term, is_host, factors, 1 if rank else 3)
+    for rank, (_, term, as_factor, factors) in enumerate(drawn[:3]):
+        yield from _added(at, term, as_factor, factors, 1 if rank else 3)
 
 
-def with_best_gain(at: Linearised, strictness: float) -> Iterator[Sum]:
-    """A step of forward selection, at several places in the formula at once."""
-    library, rng, drawn = at.editor.library, at.rng, []
+def with_best_gain(at: Linearised, parsimony: float) -> Iterator[Sum]:
+    """Take a step of forward selection, at several places in the formula at once."""
+    library, rng = at.editor.library, at.rng
+    drawn = []
     firsts = [term for term in at.terms if at.parts[term][0][-1] == 0]
-    hosts = [term for term in at.terms if at.parts[term][1].factors]
-    for is_host, terms in (False, firsts), (True, hosts):
+    products = [term for term in at.terms if at.parts[term][1].factors]
+    for as_factor, terms in (False, firsts), (True, products):
         for term in rng.sample(terms, min(len(terms), 2)):
-            scores = np.minimum(at.library_scores(at.slope(term, as_factor=is_host)), 0.99)
+            scores = np.minimum(at.library_scores(at.slope(term, as_factor=as_factor)), 0.99)
             gains = -at.editor.fitter.rows / 2 * np.log1p(-scores)
-            prices = library.prices + trees.TERM_COST + 3 * is_host
-            gains = np.where(gains > strictness * prices, gains / prices, 0)
-            drawn += [(gains[i] * rng.uniform(0.7, 1), term, is_host, i) for i in _best(gains, 2) if gains[i]]
-    for _, term, is_host, place in sorted(drawn, reverse=True)[:2]:
-        yield from _added(at, term, is_host, library.factors(place), 1)
+            costs = library.costs + trees.TERM_COST + 3 * as_factor
+            gains = np.where(gains > parsimony * costs, gains / costs, 0)
+            drawn += [(gains[i] * rng.uniform(0.7, 1), term, as_factor, i) for i in _best(gains, 2) if gains[i]]
+    for _, term, as_factor, place in sorted(drawn, reverse=True)[:2]:
+        yield from _added(at, term, as_factor, library.factors(place), 1)
 
 
 def with_function(at: Linearised) -> Iterator[Sum]:
-    term, is_host, extra, slope = _site(at)
+    term, as_factor, extra, slope = _site(at)
     name = at.editor.random_function()
-    shapes = at.editor.shapes(name, list(_arguments(at, slope, 6 if len(BLOCKS[name].starts) > 20 else 12)))
-    if as_power := is_host and not extra and name != EXP:
-        for place in at.best_shapes(slope, shapes, 2, as_power=True):
-            yield _times(at, term, shapes.factor(place, NUDGE))
-    for place in at.best_shapes(slope, shapes, 1 if as_power else 2):
-        yield from _added(at, term, is_host, (*extra, shapes.factor(place, 1.0)), 1)
+    candidates = at.editor.candidates(name, list(_arguments(at, slope, 6 if len(PRIMITIVES[name].starts) > 20 else 12)))
+    if as_power := as_factor and not extra and name != EXP:
+        for place in at.best_candidates(slope, candidates, 2, as_power=True):
+            yield _times(at, term, candidates.factor(place, FREE_OFFSET))
+    for place in at.best_candidates(slope, candidates, 1 if as_power else 2):
+        yield from _added(at, term, as_factor, (*extra, candidates.factor(place, 1.0)), 1)
 
 
 def with_any_function(at: Linearised, former: Sum) -> Iterator[Sum]:
-    """Each function of a product that was inside a function, or had an odd power: that may only mimic the right one."""
+    """Try each function of a product that was in a function or had a fractional power, which may be a mere mimic."""
     products = []
     for path, term in trees.walk(former):
         if isinstance(term, Term):
@@ -66,37 +64,41 @@ def with_any_function(at: Linearised, former: Sum) -> Iterator[Sum]:
         return
     rng, inputs = at.rng, at.editor.fitter.inputs
     product = rng.choice(list(filter(None, products)))
-    scale, arguments = rng.choice((1, 1, 1, 2)) / max(map(abs, product.values())), []
+    scale = rng.choice((1, 1, 1, 2)) / max(map(abs, product.values()))
+    arguments = []
     for power in (1.0, -1.0, 2.0, -2.0):
         factors = tuple(Factor(INPUT, a, power * round(p * scale)) for a, p in product.items() if round(p * scale))
         arguments.append(Argument((Term(1.0, factors),), np.prod([inputs[a] ** p for _, a, p in factors], axis=0)))
     term = rng.choice(at.terms)
+    slope = at.slope(term, as_factor=True)
     for name in at.editor.functions:
-        if BLOCKS[name].starts.size and rng.random() < at.editor.chance(name) + 0.3:
-            shapes = at.editor.shapes(name, arguments)
-            for place in at.best_shapes(at.slope(term, as_factor=True), shapes, 1 if name else 3, as_power=True):
-                new = shapes.factor(place, NUDGE)
+        if PRIMITIVES[name].starts.size and rng.random() < at.editor.chance(name) + 0.3:
+            candidates = at.editor.candidates(name, arguments)
+            for place in at.best_candidates(slope, candidates, 1 if name else 3, as_power=True):
+                new = candidates.factor(place, FREE_OFFSET)
                 yield _times(at, term, Factor(EXP, scaled(new.argument, 0)) if name == EXP else new)
 
 
 def _site(at: Linearised) -> tuple[int, bool, tuple[Factor, ...], Floats]:
-    """A random term, whether the candidates multiply it or go beside it, what else they multiply, and their slope."""
+    """Draw a term, whether candidates multiply it or go beside it, and what else they multiply; add their slope."""
     rng = at.rng
-    term, is_host = rng.choice(at.terms), rng.random() < 0.6
-    slope = at.slope(term, as_factor=is_host)
+    term = rng.choice(at.terms)
+    as_factor = rng.random() < 0.6
+    slope = at.slope(term, as_factor=as_factor)
     if not (at.calls and rng.random() < 0.25):
-        return term, is_host, (), slope
+        return term, as_factor, (), slope
     call = rng.choice(at.calls)
     factor = at.parts[call][1]
     power = 1.0 if factor.function == EXP else rng.choice((1.0, 1.0, 2.0, -1.0, factor.power))
-    return term, is_host, (factor._replace(power=power),), slope * at.value(call, power)
+    return term, as_factor, (factor._replace(power=power),), slope * at.value(call, power)
 
 
-def _added(at: Linearised, place: int, is_host: bool, factors: tuple[Factor, ...], forms: int) -> Iterator[Sum]:
-    """Formulas that agree to first order with adding these factors, times the term if that is their host."""
-    (path, term), rng, editor = at.parts[place], at.rng, at.editor
-    new = editor.loosened((Term(0.0, factors), Term(0.0)), at.level if rng.random() < 0.7 else 0)[0]
-    if not is_host:
+def _added(at: Linearised, place: int, as_factor: bool, factors: tuple[Factor, ...], forms: int) -> Iterator[Sum]:
+    """Yield formulas that agree to first order with adding these factors, alone or times the term."""
+    path, term = at.parts[place]
+    rng, editor = at.rng, at.editor
+    new = editor.with_free_powers((Term(0.0, factors), Term(0.0)), at.level if rng.random() < 0.7 else 0)[0]
+    if not as_factor:
         yield replaced(at.tree, path, term, new)
         return
     for form in rng.sample(range(4), forms) if factors else ():
@@ -105,7 +107,7 @@ def _added(at: Linearised, place: int, is_host: bool, factors: tuple[Factor, ...
         elif form == 1 and EXP in editor.functions:
             yield _times(at, place, Factor(EXP, (new,)))
         else:
-            yield _times(at, place, Factor(BRACKET, (Term(1.0), new), rng.choice(editor.tactics.bracket_powers)))
+            yield _times(at, place, Factor(BRACKET, (Term(1.0), new), rng.choice(editor.stage.bracket_powers)))
 
 
 def _times(at: Linearised, place: int, factor: Factor) -> Sum:
@@ -114,9 +116,10 @@ def _times(at: Linearised, place: int, factor: Factor) -> Sum:
 
 
 def _arguments(at: Linearised, slope: Floats, count: int) -> Iterator[Argument]:
-    """For a function: the best products, random ones, and the formula's own terms and arguments."""
-    library, rng, few = at.editor.library, at.rng, math.ceil((count + 1) / 6)
-    for place in _best(at.library_scores(slope) * library.bias, few):
+    """Yield arguments for a function: the best products, random ones, and the formula's own terms and arguments."""
+    library, rng = at.editor.library, at.rng
+    few = count // 6 + 1
+    for place in _best(at.library_scores(slope) * library.prior, few):
         argument = library.argument(place)
         yield argument
         if rng.random() < 0.5:
@@ -131,8 +134,8 @@ def _arguments(at: Linearised, slope: Floats, count: int) -> Iterator[Argument]:
     yield from map(at.as_argument, rng.sample(at.terms, min(len(at.terms), few)))
     if at.calls:
         call = rng.choice(at.calls)
-        yield Argument(at.parts[call][1].argument, at.rows[call, SUM])
+        yield Argument(at.parts[call][1].argument, at.sums[call])
 
 
-def _best(scores: NDArray[Any], count: int) -> list[int]:
+def _best(scores: Floats | Float32s, count: int) -> list[int]:
     return list(np.argsort(-scores, kind="stable")[:count].tolist())

@@ -11,17 +11,16 @@ from symfeat._checks import check_amount, check_count
 from symfeat._data.adapters import as_table
 from symfeat._data.table import Floats
 from symfeat._data.threads import serial_blas
-from symfeat._discovery.fitter import are_binary
+from symfeat._discovery.canonical import Canonicaliser
 from symfeat._discovery.front import Entry, chosen, front_of, thinned
-from symfeat._discovery.functions import blocks_for
+from symfeat._discovery.functions import allowed_primitives
+from symfeat._discovery.observations import Observations
+from symfeat._discovery.probes import Probes
 from symfeat._discovery.refit import Refit, refitted
 from symfeat._discovery.result import Discovery
-from symfeat._discovery.round import Space
-from symfeat._discovery.rows import Rows
+from symfeat._discovery.round import SearchSpace
 from symfeat._discovery.search import Search
 from symfeat._discovery.snapping import Units
-from symfeat._discovery.swings import Probes
-from symfeat._discovery.tidying import Tidier
 from symfeat._discovery.variables import Variable, screened, variables_of
 from symfeat._discovery.writing import written
 from symfeat._errors import DataError, Option, SymfeatError, warn
@@ -71,8 +70,10 @@ def discover(
     """
     check_amount("effort", effort, positive=True)
     check_count("max_size", max_size, 1, MOST_SIZE)
-    table, blocks = as_table(data), blocks_for(functions)
-    dataset, folds = Dataset(table, target, sample_weight), Folds.test_only(table, test, seed)
+    table = as_table(data)
+    primitives = allowed_primitives(functions)
+    dataset = Dataset(table, target, sample_weight)
+    folds = Folds.test_only(table, test, seed)
     terms = _input_terms(dataset, inputs)
     names = nodes.input_names(terms)
     sample = dataset.sample(Inputs(names), names, (), folds.learning)
@@ -87,9 +88,9 @@ def discover(
         )
     rows, units = _in_own_units(variables, response, batch, isinstance(method, Logistic))
     with np.errstate(all="ignore"), serial_blas():
-        tidy = Tidier([bool(row.min() < 0) for row in rows.inputs], are_binary(rows.inputs).tolist())
-        sizes, probes = [variable.filled.size for variable in variables], Probes(rows, seed)
-        search = Search(rows[training], Space(blocks, max_size, sizes, units.inputs, tidy, probes), seed)
+        sizes = [variable.filled.size for variable in variables]
+        space = SearchSpace(primitives, max_size, sizes, units.inputs, Canonicaliser(rows.inputs), Probes(rows, seed))
+        search = Search(rows[training], space, seed)
         try:
             search.run(effort)
         except KeyboardInterrupt:
@@ -97,13 +98,13 @@ def discover(
         search.finish()
         shown = [variable.filled if search.fills_gaps else variable.node for variable in variables]
         write = functools.partial(written, shown, units, (*table.names, text(dataset.target.shown)))
-        front = front_of(search, rows[validation], probes, units, write)
+        front = front_of(search, rows[validation], space.probes, units, write)
     return _refitted([entry for entry in front if entry.formula.size <= max_size], dataset, folds, method)
 
 
 def _refitted(front: list[Entry], dataset: Dataset, folds: Folds, method: Method) -> Discovery:
     """A formula that cannot be fitted on all the rows leaves the front. The constant always can be."""
-    done: dict[int, Refit] = {}  # by size
+    done: dict[int, Refit] = {}  # No two formulas of the front have one size.
     while True:
         places, refits = thinned(front, best := chosen(front)), {}
         try:
@@ -176,9 +177,10 @@ def _method_and_response(given: Method | str | None, sample: Sample, batch: Batc
 
 def _in_own_units(
     variables: Sequence[Variable], response: Floats, batch: Batch, has_classes: bool
-) -> tuple[Rows, Units]:
+) -> tuple[Observations, Units]:
     values = np.array([variable.values for variable in variables])
     sizes = np.array([np.exp(np.log(np.abs(row[row != 0])).mean()) for row in values])
     unit = float(np.hypot.reduce(response)) / math.sqrt(len(response)) or 1.0
-    is_complete = np.sum([variable.gaps for variable in variables], axis=0) == 0
-    return Rows(values / sizes[:, None], response / unit, batch.weights, is_complete, has_classes), Units(sizes, unit)
+    is_complete = ~np.any([variable.gaps for variable in variables], axis=0)
+    rows = Observations(values / sizes[:, None], response / unit, batch.weights, is_complete, has_classes)
+    return rows, Units(sizes, unit)

@@ -9,47 +9,44 @@ from symfeat._data.table import Floats
 from symfeat._errors import Option, SymfeatError, listing
 from symfeat._language.functions import SPELLINGS
 
-BRACKET, EXP = "", "exp"  # a bracket is a sum that is raised to a power
+BRACKET, EXP = "", "exp"  # A bracket is a sum that is raised to a power.
 
 
-class Block(NamedTuple):
-    cost: float  # in nats
-    chances: tuple[float, float]  # of being tried, relative to the others: for a law, and where there is none
-    starts: Floats  # f(offset + scale*u) is tried for each row of offset and scale, where u is at most about 1
-    steps: tuple[int, ...] = ()  # f(sign*(u - place)) is tried with these signs, at several places along u
-    wraps: bool = False  # whether f(u) is nearly a line for small u, so that it can be put round any term
+class Primitive(NamedTuple):
+    cost: float  # nats
+    chances: tuple[float, float]  # These weight its draws, first for a law and then for prediction.
+    starts: Floats  # f(offset + scale*u) is tried for each row of offset and scale, where u is at most about 1.
+    steps: tuple[int, ...] = ()  # f(sign*(u - place)) is tried with these signs, at several places along u.
+    wraps: bool = False  # f(u) is nearly a line for small u, so it can be put round any term.
 
 
 def _at(*scales: float, offset: float = 0.0) -> Floats:
     return np.array([(offset, scale) for scale in scales]).reshape(-1, 2)
 
 
-_WAVES = _at(*range(1, 42))
-
-BLOCKS = {
-    BRACKET: Block(1.5, (5, 2), np.r_[_at(1, 3, 10, 30, -0.3, -0.55, -0.75, offset=1), _at(1)], (1,)),
-    EXP: Block(3.0, (2, 1.5), _at(0.7, 1.5, 3, 6, -0.7, -1.5, -3, -6, -12, -25, -60)),
-    "expm1": Block(4.0, (2, 0.2), _at(0.5, 1.5, 3, 6, 12, 25, -0.5, -1.5, -3, -6, -12, -25, -60), wraps=True),
-    "log": Block(3.5, (1.5, 0.5), np.r_[_at(1, 3, 10, 100), _at(1, 3, 30, -0.6, offset=1)], wraps=True),
-    "sin": Block(3.5, (2, 0.3), _WAVES, wraps=True),
-    "cos": Block(3.5, (2, 0.3), _WAVES),
-    "tanh": Block(4.5, (1.2, 2), _at(0.7, 1.5, 3, 6, 12, 25, 60), (1,), wraps=True),
-    "cosh": Block(5.5, (0.5, 0), _at(1.5, 3, 6, 12, 25)),
-    "sinh": Block(5.5, (0.3, 0), _at(1.5, 3, 6, 12), wraps=True),
-    "atan": Block(5.5, (0.3, 0), _at(0.7, 1.5, 3, 6, 12, 25), wraps=True),
-    "asin": Block(5.5, (0.3, 0), _at(0.6, 0.9), wraps=True),
-    "relu": Block(3.0, (0.5, 5), _at(), (1, -1)),
+PRIMITIVES = {
+    BRACKET: Primitive(1.5, (5, 2), np.r_[_at(1, 3, 10, 30, -0.3, -0.55, -0.75, offset=1), _at(1)], (1,)),
+    EXP: Primitive(3.0, (2, 1.5), _at(0.7, 1.5, 3, 6, -0.7, -1.5, -3, -6, -12, -25, -60)),
+    "expm1": Primitive(4.0, (2, 0.2), _at(0.5, 1.5, 3, 6, 12, 25, -0.5, -1.5, -3, -6, -12, -25, -60), wraps=True),
+    "log": Primitive(3.5, (1.5, 0.5), np.r_[_at(1, 3, 10, 100), _at(1, 3, 30, -0.6, offset=1)], wraps=True),
+    "sin": Primitive(3.5, (2, 0.3), _at(*range(1, 42)), wraps=True),
+    "cos": Primitive(3.5, (2, 0.3), _at(*range(1, 42))),
+    "tanh": Primitive(4.5, (1.2, 2), _at(0.7, 1.5, 3, 6, 12, 25, 60), (1,), wraps=True),
+    "cosh": Primitive(5.5, (0.5, 0), _at(1.5, 3, 6, 12, 25)),
+    "sinh": Primitive(5.5, (0.3, 0), _at(1.5, 3, 6, 12), wraps=True),
+    "atan": Primitive(5.5, (0.3, 0), _at(0.7, 1.5, 3, 6, 12, 25), wraps=True),
+    "asin": Primitive(5.5, (0.3, 0), _at(0.6, 0.9), wraps=True),
+    "relu": Primitive(3.0, (0.5, 5), _at(), (1, -1)),
 }
-_ALWAYS = ("sqrt", "abs", "cbrt")  # which are powers
+_POWERS = ("sqrt", "abs", "cbrt")
 
 
-def blocks_for(functions: str | Sequence[str] | None) -> list[str]:
-    """Those that the user's choice of functions allows."""
+def allowed_primitives(functions: str | Sequence[str] | None) -> list[str]:
     if functions is None:
-        return list(BLOCKS)
+        return list(PRIMITIVES)
     given = functions.replace(",", " ").split() if isinstance(functions, str) else list(functions)
     names = [SPELLINGS[name].name if name in SPELLINGS else name for name in given]
-    if unknown := [name for name in names if not name or name not in (*BLOCKS, *_ALWAYS)]:
-        known = listing([name for name in BLOCKS if name and name != "expm1"], len(BLOCKS))
+    if unknown := [name for name in names if not name or name not in (*PRIMITIVES, *_POWERS)]:
+        known = listing([name for name in PRIMITIVES if name and name != "expm1"], len(PRIMITIVES))
         raise SymfeatError(Option("functions"), f" has {unknown[0]!r}, which a search cannot use. Choose from {known}.")
-    return [name for name in BLOCKS if not name or name in names or (name == "expm1" and EXP in names)]
+    return [name for name in PRIMITIVES if not name or name in names or (name == "expm1" and EXP in names)]

@@ -9,12 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from symfeat._data.table import Floats
-from symfeat._discovery.fitter import Fitter, are_binary
-from symfeat._discovery.functions import BLOCKS, BRACKET
+from symfeat._discovery.fitter import Fitter
+from symfeat._discovery.functions import BRACKET, PRIMITIVES
+from symfeat._discovery.observations import are_binary
 from symfeat._discovery.trees import INPUT, Factor, Sum, Term, scaled
 from symfeat._language.functions import FUNCTIONS
 
-Singles = NDArray[np.float32]  # precise enough to rank candidates, and twice as quick
+Float32s = NDArray[np.float32]  # These are precise enough to rank candidates, and twice as quick.
 
 _LONE_POWERS = (1, -1, 2, -2, 0.5, -0.5, 3, -3, 4, 6, -6)
 _JOINT_POWERS = (1, -1) * 4 + (2, -2)
@@ -27,7 +28,7 @@ class Argument(NamedTuple):
 
 
 class Library:
-    """Products of powers of the inputs, and differences of two. An input is drawn in proportion to its `chances`."""
+    """It holds products of powers of the inputs, each drawn in proportion to its `chances`, and differences of two."""
 
     def __init__(
         self, fitter: Fitter, units: Floats, chances: Floats, size: int, steps: Sequence[str], rng: random.Random
@@ -35,31 +36,27 @@ class Library:
         """The functions in `steps` are candidates too, at several places or scales along each input."""
         inputs = fitter.inputs
         is_binary = are_binary(inputs)
+        continuous = np.flatnonzero(~is_binary).tolist()
         powers = _drawn_powers(chances, size, np.random.default_rng(rng.getrandbits(32)))
-        is_odd = ((powers < 0) & (inputs <= 0).any(axis=1)) | ((powers % 1 != 0) & (inputs < 0).any(axis=1))
-        self._powers = powers = powers[~(is_odd | ((powers != powers**2) & is_binary)).any(axis=1)]
+        is_undefined = ((powers < 0) & (inputs <= 0).any(axis=1)) | ((powers % 1 != 0) & (inputs < 0).any(axis=1))
+        self._powers = powers = powers[~(is_undefined | ((powers != powers**2) & is_binary)).any(axis=1)]
         products = np.exp(powers @ fitter.logs)
         for place in np.flatnonzero((inputs <= 0).any(axis=1)):
             products[powers[:, place] != 0] *= inputs[place] != 0
             products[powers[:, place] % 2 == 1] *= np.sign(inputs[place])
-        pairs = sorted(
-            itertools.combinations(np.flatnonzero(~is_binary).tolist(), 2), key=lambda p: -chances[[*p]].prod()
-        )
+        pairs = sorted(itertools.combinations(continuous, 2), key=lambda pair: -chances[[*pair]].prod())
         self._pairs = [_pair(inputs, units, *pair, sign) for sign in (-1, 1) for pair in pairs[: size // 20]]
         differences = [pair.values**power for pair in self._pairs[: len(self._pairs) // 2] for power in (1, 2)]
-        alone = [
-            Argument((Term(1.0, (Factor(INPUT, place),)),), inputs[place])
-            for place in np.flatnonzero(~is_binary).tolist()
-        ]
-        self._steps = [Shapes(name, alone, rng, only_steps=bool(BLOCKS[name].steps)) for name in steps if alone]
-        self._exact = np.vstack([products, *differences, *(shapes.raw for shapes in self._steps)])
-        self.values = as_singles(self._exact)
+        alone = [Argument((Term(1.0, (Factor(INPUT, place),)),), inputs[place]) for place in continuous]
+        self._steps = [Candidates(name, alone, rng, only_steps=bool(PRIMITIVES[name].steps)) for name in steps if alone]
+        self._exact = np.vstack([products, *differences, *(candidates.raw for candidates in self._steps)])
+        self.values = as_float32(self._exact)
         self.squares = self.values**2
         # Simple candidates are the likeliest.
-        prices = ((1.3 + 2 * np.abs(np.abs(powers) - 1) + 0.3 * (powers < 0)) * (powers != 0)).sum(axis=1)
-        self.prices = 2 * np.r_[prices, np.full(len(self._exact) - len(prices), 5.0)]
-        self.bias = np.exp(-0.01 * self.prices).astype(np.float32)
-        odds = np.exp((powers != 0) @ np.log(chances) - prices) * (prices > 0) * ~powers[:, is_binary].any(axis=1)
+        costs = ((1.3 + 2 * np.abs(np.abs(powers) - 1) + 0.3 * (powers < 0)) * (powers != 0)).sum(axis=1)
+        self.costs = 2 * np.r_[costs, np.full(len(self._exact) - len(costs), 5.0)]
+        self.prior = np.exp(-0.01 * self.costs).astype(np.float32)
+        odds = np.exp((powers != 0) @ np.log(chances) - costs) * (costs > 0) * ~powers[:, is_binary].any(axis=1)
         self._odds = np.cumsum(odds + 1e-300).tolist()
 
     def factors(self, place: int) -> tuple[Factor, ...]:
@@ -68,11 +65,11 @@ class Library:
         if (place := place - len(self._powers)) < len(self._pairs):
             return (Factor(BRACKET, self._pairs[place // 2].tree, 1.0 + place % 2),)
         place -= len(self._pairs)
-        for shapes in self._steps:
-            if place < len(shapes.raw):
+        for candidates in self._steps:
+            if place < len(candidates.raw):
                 break
-            place -= len(shapes.raw)
-        return (shapes.factor(place, 1.0),)
+            place -= len(candidates.raw)
+        return (candidates.factor(place, 1.0),)
 
     def argument(self, place: int) -> Argument:
         return Argument((Term(1.0, self.factors(place)),), self._exact[place])
@@ -84,7 +81,7 @@ class Library:
 
 
 def _drawn_powers(chances: Floats, size: int, rng: np.random.Generator) -> Floats:
-    """A row of powers for each product: none, each input alone, then several at random."""
+    """Return a row of powers for each product: none, each input alone, then several at random."""
     count, draws = len(chances), 2 * size
     chosen = rng.choice(count, (draws, 5), p=chances / chances.sum())
     scales = rng.choice([1, 1, 1, 1, 1, 2, 0.5], (draws, 1))
@@ -99,42 +96,41 @@ def _drawn_powers(chances: Floats, size: int, rng: np.random.Generator) -> Float
 
 def _pair(inputs: Floats, units: Floats, first: int, second: int, sign: int) -> Argument:
     ratio = float(units[second] / units[first])
-    weight = sign * (ratio if 1 / 8 < ratio < 8 else 1.0)  # inputs of like size may well have the same unit
+    weight = sign * (ratio if 1 / 8 < ratio < 8 else 1.0)  # Inputs of like size may well have the same unit.
     tree = Term(1.0, (Factor(INPUT, first),)), Term(weight, (Factor(INPUT, second),))
     return Argument(tree, inputs[first] + weight * inputs[second])
 
 
-def as_singles(rows: NDArray[np.floating]) -> Singles:
-    """Each row scaled to at most 1. A row that is not finite gets NaN, and so no score."""
-    singles: Singles = (rows / np.abs(rows).max(axis=1, keepdims=True)).astype(np.float32, copy=False)
-    singles += 1e-12  # subnormal numbers would make every product slow
-    return singles
+def as_float32(rows: NDArray[np.floating]) -> Float32s:
+    """Scale each row to at most 1. A row that is not finite gets NaN, and so no score."""
+    scaled_rows: Float32s = (rows / np.abs(rows).max(axis=1, keepdims=True)).astype(np.float32, copy=False)
+    scaled_rows += 1e-12  # Subnormal numbers would make every product slow.
+    return scaled_rows
 
 
-class Shapes:
-    """One function of some arguments, each at several scales and places."""
+class Candidates:
+    """These are the values of one function on some arguments, each at several scales and places."""
 
-    def __init__(
-        self, function: str, arguments: Sequence[Argument], rng: random.Random, only_steps: bool = False
-    ) -> None:
-        self._function, self._arguments, block = function, arguments, BLOCKS[function]
+    def __init__(self, name: str, arguments: Sequence[Argument], rng: random.Random, only_steps: bool = False) -> None:
+        self._name, self._arguments = name, arguments
+        primitive = PRIMITIVES[name]
         values = np.array([argument.values for argument in arguments])
         rows = values.shape[1]
-        rank = -1 if rng.random() < 0.4 or function == "asin" else int(rng.uniform(0.6, 0.97) * rows)
+        rank = -1 if rng.random() < 0.4 or name == "asin" else int(rng.uniform(0.6, 0.97) * rows)
         sizes = np.sort(np.abs(values))[:, rank, None]
-        starts = block.starts[:0] if only_steps else block.starts
+        starts = primitive.starts[:0] if only_steps else primitive.starts
         offsets, scales = [starts[:, 0] + 0 * sizes], [starts[:, 1] / sizes]
-        if block.steps:
+        if primitive.steps:
             places = np.sort(values)[:, ((_PLACES + rng.uniform(-0.07, 0.07)) * rows).astype(np.intp)]
             slopes = rng.uniform(2, 8) / (places[:, -1:] - places[:, :1]) + 0 * places
-            offsets += [-sign * places * slopes for sign in block.steps]
-            scales += [sign * slopes for sign in block.steps]
+            offsets += [-sign * places * slopes for sign in primitive.steps]
+            scales += [sign * slopes for sign in primitive.steps]
         self._offsets, self._scales = np.hstack(offsets), np.hstack(scales)
         inner = (self._offsets[:, :, None] + self._scales[:, :, None] * values[:, None]).astype(np.float32)
-        self.raw = (FUNCTIONS[function].compute(inner) if function else inner).reshape(-1, rows)
+        self.raw = (FUNCTIONS[name].compute(inner) if name else inner).reshape(-1, rows)
 
-    def best(self, scores: Singles, count: int) -> list[tuple[float, int]]:
-        """Scores and places, at most one for each argument."""
+    def best(self, scores: Float32s, count: int) -> list[tuple[float, int]]:
+        """Return the highest scores with their places, at most one for each argument."""
         table = scores.reshape(self._scales.shape)
         places = table.argmax(axis=1) + len(table[0]) * np.arange(len(table))
         return sorted(zip(scores[places].tolist(), places.tolist(), strict=True), reverse=True)[:count]
@@ -142,4 +138,4 @@ class Shapes:
     def factor(self, place: int, power: float) -> Factor:
         offset, scale = float(self._offsets.flat[place]), float(self._scales.flat[place])
         tree = self._arguments[place // self._scales.shape[1]].tree
-        return Factor(self._function, (Term(offset),) * bool(offset) + scaled(tree, scale), power)
+        return Factor(self._name, (Term(offset),) * bool(offset) + scaled(tree, scale), power)

@@ -10,7 +10,7 @@ _RANKS = 30
 
 
 class Pool:
-    """Each has a loss, as a negative log-likelihood, and a cost. Their sum is the length of its description."""
+    """Each formula has a loss, as a negative log-likelihood, and a cost. Their sum is the length of its description."""
 
     def __init__(self) -> None:
         self.trees: list[Sum] = []
@@ -19,11 +19,11 @@ class Pool:
 
     @property
     def figures(self) -> Floats:
-        """The losses, the costs and the counts of visits."""
+        """The rows are the losses, the costs and the counts of visits."""
         return self._figures[:, : len(self.trees)]
 
     def add(self, tree: Sum, loss: float, cost: float) -> None:
-        place = self._places.setdefault(trees.outline(tree), len(self.trees))
+        place = self._places.setdefault(trees.structure_hash(tree), len(self.trees))
         if place == len(self.trees):
             if place == self._figures.shape[1]:
                 self._figures = np.hstack([self._figures, np.zeros_like(self._figures)])
@@ -37,7 +37,7 @@ class Pool:
         return float(np.min(losses + costs, initial=np.inf, where=costs <= most_cost))
 
     def visit(self, most_cost: float, focus: float) -> tuple[Sum, float]:
-        """One of the best that cost no more, and its loss. Visits fall off with the rank to the power `focus`."""
+        """Return one of the best that cost no more, and its loss. Visits fall off as the rank to the `focus`."""
         losses, costs, visits = self.figures
         within = np.flatnonzero(costs <= max(most_cost, costs.min()))
         ranked = within[np.argsort((losses + costs)[within], kind="stable")[:_RANKS]]
@@ -45,9 +45,9 @@ class Pool:
         visits[place] += 1
         return self.trees[place], float(losses[place])
 
-    def leaders(self, count: int) -> list[Sum]:
-        """The shortest description first, then by how few are both shorter and cheaper."""
+    def best(self, count: int) -> list[Sum]:
+        """Rank the formulas by how many others are both shorter and cheaper, then by description length."""
         losses, costs, _ = self.figures
         order = np.argsort(losses + costs, kind="stable")
-        beaten = np.tril(costs[order] <= costs[order, None], -1).sum(axis=1)
-        return [self.trees[place] for place in order[np.argsort(beaten, kind="stable")[:count]]]
+        dominated = np.tril(costs[order] <= costs[order, None], -1).sum(axis=1)
+        return [self.trees[place] for place in order[np.argsort(dominated, kind="stable")[:count]]]

@@ -36,22 +36,25 @@ class Refit(NamedTuple):
 
 
 def refitted(entry: Entry, dataset: Dataset, folds: Folds, method: Method) -> Refit:
-    """On all rows but the test rows."""
-    formula, solver, notes = entry.formula, None, [_OPTIMISM]
+    """Fit the formula on all rows but the test rows."""
+    formula = entry.formula
+    notes = [_OPTIMISM]
     left, right = unambiguous_texts([dataset.target.shown, formula.right])
     terms = [term for term in formula.terms if term is not ONE]
     if isinstance(method, Logistic) or not terms:
         # An equation cannot be logistic, nor a bare constant.
         parts = ["1" if ONE in formula.terms else "0", *(f"I({term})" for term in unambiguous_texts(terms))]
-        equation, plan = f"{left} ~ {' + '.join(parts)}", plan_for(formula.terms, dataset, False)
+        equation = f"{left} ~ {' + '.join(parts)}"
+        plan, solver = plan_for(formula.terms, dataset, False), None
     else:
-        hints = Hints.of(formula.values, {name: (v, v) for name, v in formula.values.items() if formula.is_settled})
-        equation, plan, solver = f"{left} = {right}", equation_plan(right, dataset.table, hints), polish
+        hints = Hints.of(formula.values, {name: (v, v) for name, v in formula.values.items() if formula.is_snapped})
+        equation = f"{left} = {right}"
+        plan, solver = equation_plan(right, dataset.table, hints), polish
     sample = plan.sample_of(dataset, folds.learning)
     if entry.noise and sample.weighting is None:
         sample = dataclasses.replace(sample, weighting=Weighting(_sigma(formula, *entry.noise), True))
         notes.append(_RELATIVE.format(100 * entry.noise[1]))
-    with collected_warnings():  # the model's summary has them
+    with collected_warnings():  # The model's summary has them.
         fitted = fit_sample(plan, sample, method, solver)
     return Refit(equation, plan, dataclasses.replace(fitted, notes=(*fitted.notes, *notes)))
 

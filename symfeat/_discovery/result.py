@@ -10,9 +10,9 @@ from symfeat._model.tables import Printout, Results, as_text
 
 @dataclass(frozen=True, repr=False)
 class Discovery:
-    best: Model  # refitted on all rows but the test rows, as every model of the table is
+    best: Model  # Like every model of the table, it is refitted on all rows but the test rows.
     table: Results
-    test: Report | None  # of the best alone, on the rows that test= set aside
+    test: Report | None  # This scores the best alone, on the rows that test= set aside.
 
     def __repr__(self) -> str:
         end = f"\nThe best on the test set, {row_count(self.test)}: {figures(self.test)}" if self.test else ""

@@ -2,136 +2,130 @@
 
 import math
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from symfeat._data.table import Floats
 from symfeat._discovery import additions, rewrites, trees
+from symfeat._discovery.canonical import Canonicaliser
 from symfeat._discovery.editor import Editor, Linearised
 from symfeat._discovery.functions import EXP
 from symfeat._discovery.library import Library
+from symfeat._discovery.observations import Observations
 from symfeat._discovery.pool import Pool
-from symfeat._discovery.rows import Rows
-from symfeat._discovery.swings import Probes
-from symfeat._discovery.tactics import Tactics
-from symfeat._discovery.tidying import Tidier
+from symfeat._discovery.probes import Probes
+from symfeat._discovery.stages import Stage
 from symfeat._discovery.trees import INPUT, Factor, Sum, Term
 
 FEWEST_ROWS = 128
-_TRY, _VISIT = 1e5, 5e5  # what their Python takes, in the units of `Fitter.effort`
-_MOST_DEPTH = 2  # of sums within sums, where there is no law: deeper ones are hard to read, and predict no better
+_TRY, _VISIT = 1e5, 5e5  # Their Python takes this long, in the units of `Fitter.effort`.
+_MOST_DEPTH = 2  # Where there is no law, deeper formulas are hard to read and predict no better.
 
 
-class Space(NamedTuple):
-    """The formulas that may be tried."""
+class SearchSpace(NamedTuple):
+    """This says which formulas may be tried."""
 
     functions: Sequence[str]
     most_size: int
-    sizes: Sequence[int]  # of each input, when it is written out
-    units: Floats  # of each input
-    tidy: Tidier
+    sizes: Sequence[int]  # Each input has this size when it is written out.
+    units: Floats
+    canonical: Canonicaliser
     probes: Probes
 
 
 class Round:
-    def __init__(self, rows: Rows, space: Space, tactics: Tactics, leaders: Sequence[Sum], rng: random.Random) -> None:
-        """The inputs of the `leaders` are favoured in new candidates."""
-        self.pool, self.rows, self.is_exact = Pool(), len(rows), False
-        self._space, self._tactics, self._fitter = space, tactics, rows.fitter()
+    def __init__(
+        self, rows: Observations, space: SearchSpace, stage: Stage, best: Sequence[Sum], rng: random.Random
+    ) -> None:
+        """The inputs of the `best` formulas are favoured in new candidates."""
+        self.pool = Pool()
+        self.is_exact = False
+        self._space, self._stage = space, stage
+        self._fitter, self.rows = rows.fitter(), len(rows)
         # For prediction a part need not be true. With many rows it is the limit on size that binds.
-        self.strictness = 1.0 if tactics.seeks_law else max(0.5, len(rows) / 5000)
-        chances = np.full(len(rows.inputs), 0.25 if leaders else 1.0)
-        for tree in leaders[:4]:
+        self.parsimony = 1.0 if stage.seeks_law else max(0.5, len(rows) / 5000)
+        chances = np.full(len(rows.inputs), 0.25 if best else 1.0)
+        for tree in best[:4]:
             chances[[f.argument for _, f in trees.walk(tree) if isinstance(f, Factor) and f.function is INPUT]] = 1
-        steps = [name for name in ("relu", "tanh", "log") if name in space.functions and not tactics.seeks_law]
-        size = min(max(200_000 // len(rows), 200), 800) if tactics.seeks_law else 250
+        steps = [name for name in ("relu", "tanh", "log") if name in space.functions and not stage.seeks_law]
+        size = min(max(200_000 // len(rows), 200), 800) if stage.seeks_law else 250
         library = Library(self._fitter, space.units, chances, size, steps, rng)
-        self._editor = Editor(self._fitter, library, space.functions, tactics, rng)
+        self._editor = Editor(self._fitter, library, space.functions, stage, rng)
         # The first formulas are a constant, a product of powers and a line, and for prediction its exponential.
         self._constant = constant = Term(float(np.median(rows.target)) or 1.0)
         self.offer((constant,), 0)
-        for strictness in (1, 8):
-            self.offer(self._editor.loosened((constant,), 2), strictness)
+        for parsimony in (1, 8):
+            self.offer(self._editor.with_free_powers((constant,), 2), parsimony)
         line = tuple(Term(0.0, (Factor(INPUT, place),)) for place in range(len(rows.inputs)))
         self.offer((constant, *line), 1)
-        if EXP in space.functions and not tactics.seeks_law:
+        if EXP in space.functions and not stage.seeks_law:
             self.offer((constant._replace(factors=(Factor(EXP, line),)),), 1)
 
-    def offer(self, tree: Sum, strictness: float, bar: float = math.inf) -> tuple[Sum, float]:
-        """Fit and prune a formula, and keep it if its loss is under the bar. Otherwise its loss is infinite."""
-        space, tactics = self._space, self._tactics
-        tree, loss = self._fitter.refine(tree, strictness, bar, tactics.iterations, tactics.tolerance / self.rows)
+    def offer(self, tree: Sum, parsimony: float, bound: float = math.inf) -> tuple[Sum, float]:
+        """Fit and prune a formula, and keep it if its loss is under the bound. Otherwise its loss is infinite."""
+        space, stage = self._space, self._stage
+        tree, loss = self._fitter.refine(tree, parsimony, bound, stage.iterations, stage.tolerance / self.rows)
         self._editor.effort += _TRY if loss == math.inf else 3 * _TRY
         if loss == math.inf:
             return tree, loss
         try:
-            tree = space.tidy(tree) or (Term(0.0),)
+            tree = space.canonical(tree) or (Term(0.0),)
         except (OverflowError, ZeroDivisionError):
             return tree, math.inf
         cost, is_large = trees.cost(tree), trees.size(tree, space.sizes) > space.most_size
-        if is_large and not tactics.seeks_law and strictness < 20 * self.strictness:
-            return self.offer(tree, 3 * strictness + 1)
+        if is_large and not stage.seeks_law and parsimony < 20 * self.parsimony:
+            return self.offer(tree, 3 * parsimony + 1)
         # A few rows can be fitted exactly by a formula that means nothing.
         if cost > 2 * self.rows + 7 or is_large:
             return tree, math.inf
-        if not tactics.seeks_law and (trees.depth(tree) > _MOST_DEPTH or not space.probes.is_tame(tree)):
+        if not stage.seeks_law and (trees.depth(tree) > _MOST_DEPTH or not space.probes.is_well_behaved(tree)):
             return tree, math.inf
         self.is_exact |= loss < self._fitter.exact
-        self.pool.add(tree, loss, cost * self.strictness)
+        self.pool.add(tree, loss, cost * self.parsimony)
         return tree, loss
 
     def add_simple_formulas(self) -> None:
-        """For the simple end of the front, where the search spends little time: each input alone, and hard prunings."""
-        for leader in self.pool.leaders(3):
-            for strictness in (2, 4, 8, 16, 32, 64):
-                self.offer(leader, strictness * self.strictness)
+        """Fill the simple end of the front, where the search spends little time, with lone inputs and hard prunings."""
+        for leader in self.pool.best(3):
+            for parsimony in (2, 4, 8, 16, 32, 64):
+                self.offer(leader, parsimony * self.parsimony)
         for place in range(len(self._fitter.inputs)):
             alone = Term(self._constant.weight, (Factor(INPUT, place),))
             for tree in (alone,), (self._constant, alone._replace(weight=0.0)):
                 self.offer(tree, 0)
-            self.offer(self._editor.loosened((alone,), 1), 8)
+            self.offer(self._editor.with_free_powers((alone,), 1), 8)
 
     def improve(self, most_cost: float, effort: float) -> None:
         """Edit formulas that cost no more than that."""
-        editor, left = self._editor, 20
+        editor = self._editor
         end = self._fitter.effort + editor.effort + effort
-        while self._fitter.effort + editor.effort < end and left:
-            left -= self.is_exact  # a few more edits may shorten an exact formula
+        exact_visits = 0  # A few more edits may shorten an exact formula.
+        while self._fitter.effort + editor.effort < end and exact_visits < 20:
+            exact_visits += self.is_exact
             editor.effort += _VISIT
             self._visit(most_cost)
 
     def _visit(self, most_cost: float) -> None:
-        editor, tactics, rng, strictness = self._editor, self._tactics, self._editor.rng, self.strictness
-        if tactics.seeks_law:
-            # Far from the law, the misfit is no noise and any part seems to earn its place. So prune hard at times.
-            strictness = max(30 * min(FEWEST_ROWS / self.rows, 1), 1) ** rng.random()
-        is_top = self.is_exact or rng.random() < tactics.top
-        former, loss = self.pool.visit(math.inf if is_top else rng.uniform(4, most_cost), tactics.focus)
+        editor, stage, rng, parsimony = self._editor, self._stage, self._editor.rng, self.parsimony
+        if stage.seeks_law:
+            # Far from the law, the error is no noise and any part seems to earn its place. So prune hard at times.
+            parsimony = max(30 * min(FEWEST_ROWS / self.rows, 1), 1) ** rng.random()
+        is_elite = self.is_exact or rng.random() < stage.elitism
+        former, loss = self.pool.visit(math.inf if is_elite else rng.uniform(4, most_cost), stage.focus)
         tree = former
-        if rng.random() < tactics.ruin or self.is_exact:
-            pruned, own = self.offer(editor.loosened(editor.without_a_part(tree), editor.level()), strictness)
+        if rng.random() < stage.deletion or self.is_exact:
+            pruned, own = self.offer(editor.with_free_powers(editor.without_a_part(tree), editor.level()), parsimony)
             if own < math.inf and not (self.is_exact and rng.random() < 0.5):
                 tree, loss = pruned, own
         if (at := Linearised(editor, tree)).is_finite:
-            candidates, margin = self._edits(at, former, tactics.swap / (5 if tree is former else 1))
-            for candidate in list(candidates):
-                self.offer(candidate, strictness ** rng.random() if tactics.seeks_law else strictness, loss + margin)
-
-    def _edits(self, at: Linearised, former: Sum, swap: float) -> tuple[Iterator[Sum], float]:
-        """Those of one kind, and by how much their loss may pass the formula's."""
-        if at.rng.random() < swap:
-            return additions.with_any_function(at, former), -2
-        kinds = (
-            (
-                additions.with_product(at)
-                if self._tactics.seeks_law
-                else additions.with_best_gain(at, self.strictness),
-                -2,
-            ),
-            (additions.with_function(at), -2),
-            (rewrites.rewritten(at), 3),
-            (rewrites.wrapped(at), -2),
-        )
-        return at.rng.choices(kinds, self._tactics.moves)[0]
+            product = additions.with_product(at) if stage.seeks_law else additions.with_best_gain(at, self.parsimony)
+            rewritten = rewrites.rewritten(at)
+            edits = rng.choices((product, additions.with_function(at), rewritten, rewrites.wrapped(at)), stage.edits)[0]
+            if rng.random() < stage.replacement / (5 if tree is former else 1):
+                edits = additions.with_any_function(at, former)
+            # A new part must lower the loss, while a rewrite may raise it a little.
+            bound = loss + (3 if edits is rewritten else -2)
+            for candidate in list(edits):
+                self.offer(candidate, parsimony ** rng.random() if stage.seeks_law else parsimony, bound)

@@ -7,66 +7,69 @@ from dataclasses import replace
 
 from symfeat._data.table import Floats
 from symfeat._discovery import trees
-from symfeat._discovery.native.layout import SUM
-from symfeat._discovery.round import FEWEST_ROWS, Round, Space
-from symfeat._discovery.rows import Rows
-from symfeat._discovery.tactics import LAW, PREDICTION
+from symfeat._discovery.observations import Observations
+from symfeat._discovery.round import FEWEST_ROWS, Round, SearchSpace
+from symfeat._discovery.stages import LAW, PREDICTION
 from symfeat._discovery.trees import Sum
 from symfeat._progress import progress
 
-ROUGH = 0.06  # a formula whose error is a larger share of the target's spread is no law
-EXACT = 1e-8  # likewise, one whose error is only rounding
+# These are shares of the target's standard deviation.
+MOST_LAW_ERROR, ROUNDING_ERROR = 0.06, 1e-8
 
-_ROUNDS, _WORK = 24, 2e8  # at an effort of 1; the work of a round is in the units of `Fitter.effort`
+_ROUNDS, _WORK = 24, 2e8  # At an effort of 1 there are so many rounds, each of so much `Fitter.effort`.
 _FIRST_TABLE_ROWS, _MOST_ROWS = 800, 4096
-_PATIENCE = 4  # fresh starts that gain nothing
-# The most that a formula may cost to be edited, round by round. Long ones fit anything, and hide the short true one.
-# A fall starts afresh.
+_PATIENCE = 4  # The search ends after so many restarts that gain nothing.
+# Round by round, only formulas up to this cost are edited, as long ones fit anything and hide the short true one.
+# The search restarts where the limit falls.
 _COSTS = (25, 45, 70, 45, 70, 45, 70, 100)
 _MOST_LAW_COST = 70
 
 
 class Search:
-    def __init__(self, training: Rows, space: Space, seed: int) -> None:
-        self._all, self._space, self._rng = training.with_first_knee(), space, random.Random(seed)
-        self.tactics, self._least_misfit = LAW, math.inf
-        self._set_aside: list[Sum] = []  # the leaders before a fresh start
+    def __init__(self, training: Observations, space: SearchSpace, seed: int) -> None:
+        self._all, self._space, self._rng = training.with_first_threshold(), space, random.Random(seed)
+        self.stage = LAW
+        self._least_error = math.inf
+        self._set_aside: list[Sum] = []  # These were the best before a restart.
         self.round = Round(self.rows[:FEWEST_ROWS], space, LAW, (), self._rng)
 
     @property
     def fills_gaps(self) -> bool:
         """A filled gap would spoil a law, so its rows are left out while enough remain."""
-        return not self.tactics.seeks_law or bool(self._all.is_complete.sum() < min(20, len(self._all)))
+        return not self.stage.seeks_law or bool(self._all.is_complete.sum() < min(20, len(self._all)))
 
     @property
-    def rows(self) -> Rows:
+    def rows(self) -> Observations:
         return self._all if self.fills_gaps else self._all[self._all.is_complete]
 
     def run(self, effort: float) -> None:
         """The effort goes half into more rounds, and half into longer ones."""
         rounds = max(round(_ROUNDS * effort**0.5), 1)
-        turns, work = progress(range(rounds), "Searching"), _WORK * effort * _ROUNDS / rounds
+        work = _WORK * effort * _ROUNDS / rounds
+        turns = progress(range(rounds), "Searching")
         self._seek_law(turns, rounds, work)
-        if not self.tactics.seeks_law:
+        if not self.stage.seeks_law:
             self._grow(turns, rounds, work)
 
     def finish(self) -> None:
         """Refit the best formulas on all the rows."""
         self._judge(can_give_up=True)
-        self._start(len(self._all), is_fresh=False, most_leaders=60)
+        self._start(len(self._all), restarts=False, most_kept=60)
         self.round.add_simple_formulas()
 
     def _seek_law(self, turns: Iterator[int], rounds: int, work: float) -> None:
-        count, idle, is_noisy, last = FEWEST_ROWS, 0, False, 0
+        count, stalls, is_noisy = FEWEST_ROWS, 0, False
         for turn in turns:
-            most_cost, is_late = _COSTS[turn % len(_COSTS)], turn >= 0.8 * rounds
-            is_fresh, last = most_cost < last and not is_late and (not is_noisy or idle > 0), most_cost
-            self._start(count, is_fresh)
+            most_cost = _COSTS[turn % len(_COSTS)]
+            is_late = turn >= 0.8 * rounds
+            restarts = turn > 0 and most_cost < _COSTS[(turn - 1) % len(_COSTS)] and not is_late
+            restarts &= not is_noisy or stalls > 0
+            self._start(count, restarts)
             pool, rows, before = self.round.pool, self.round.rows, self.round.pool.shortest()
             self.round.improve(_COSTS[-1] if is_late else most_cost, work if turn else work / 3)
             # A long formula may only be a close approximation.
-            is_short = is_late or trees.cost(pool.leaders(1)[0]) <= _MOST_LAW_COST
-            if self.round.is_exact and is_short and Rows.misfit(*self._leader_on_many_rows()) < EXACT:
+            is_short = is_late or trees.cost(pool.best(1)[0]) <= _MOST_LAW_COST
+            if self.round.is_exact and is_short and Observations.relative_error(*self._best_fit()) < ROUNDING_ERROR:
                 return
             # If longer formulas do little better, it is noise that hides the rest, and that takes more rows.
             is_noisy = pool.shortest(most_cost - 20) - pool.shortest() < 3.5 * math.sqrt(rows)
@@ -74,50 +77,49 @@ class Search:
             if is_noisy and rows < min(len(self.rows), _MOST_ROWS):
                 count = min(count * 3, _MOST_ROWS) if turn % 2 else count
             elif is_noisy:
-                idle = idle + 1 if is_fresh or pool.shortest() > before - 1 else 0
-            if not self.tactics.seeks_law or idle >= _PATIENCE:
+                stalls = stalls + 1 if restarts or pool.shortest() > before - 1 else 0
+            if not self.stage.seeks_law or stalls >= _PATIENCE:
                 return
 
     def _grow(self, turns: Iterator[int], rounds: int, work: float) -> None:
-        """Forward selection with pruning, on more rows each round. When that stalls it starts afresh."""
-        most, is_fresh, idle = min(len(self.rows), _MOST_ROWS), True, 0
+        """Do forward selection with pruning, on more rows each round, and restart when that stalls."""
+        most, restarts, stalls = min(len(self.rows), _MOST_ROWS), True, 0
         for turn in turns:
             growth = max(most / _FIRST_TABLE_ROWS, 1) ** min(1.0, (turn / rounds / 0.85) ** 2)
-            self._start(round(_FIRST_TABLE_ROWS * growth), is_fresh)
+            self._start(round(_FIRST_TABLE_ROWS * growth), restarts)
             pool, rows, before = self.round.pool, self.round.rows, self.round.pool.shortest()
-            most_cost = trees.cost(pool.leaders(1)[0]) * self.round.strictness
+            most_cost = trees.cost(pool.best(1)[0]) * self.round.parsimony
             self.round.improve(most_cost, work * max(1, rows / 1000) ** 0.7)
-            is_fresh = rows == most and turn < rounds - 3 and not is_fresh and pool.shortest() > before - 1
-            idle += is_fresh
-            if idle >= _PATIENCE:
+            restarts = rows == most and turn < rounds - 3 and not restarts and pool.shortest() > before - 1
+            stalls += restarts
+            if stalls >= _PATIENCE:
                 return
 
-    def _start(self, count: int, is_fresh: bool, most_leaders: int = 30) -> None:
+    def _start(self, count: int, restarts: bool, most_kept: int = 30) -> None:
         """Begin a round, with new rows and new candidates."""
-        rows, leaders = self.rows, self.round.pool.leaders(most_leaders)
-        picked = self._rng.sample(range(len(rows)), min(count, len(rows))) if self.tactics.seeks_law else slice(count)
-        new, kept = Round(rows[picked], self._space, self.tactics, leaders, self._rng), self._set_aside + leaders
-        for tree in () if is_fresh else kept:
-            new.offer(tree, new.strictness)
-        # In one step, so that an interruption loses no leader.
-        self.round, self._set_aside = new, kept[-most_leaders:] if is_fresh else []
+        rows, best = self.rows, self.round.pool.best(most_kept)
+        picked = self._rng.sample(range(len(rows)), min(count, len(rows))) if self.stage.seeks_law else slice(count)
+        new, kept = Round(rows[picked], self._space, self.stage, best, self._rng), self._set_aside + best
+        for tree in () if restarts else kept:
+            new.offer(tree, new.parsimony)
+        # This is one step, so that an interruption loses no good formula.
+        self.round, self._set_aside = new, kept[-most_kept:] if restarts else []
 
-    def _leader_on_many_rows(self) -> tuple[Rows, Floats]:
+    def _best_fit(self) -> tuple[Observations, Floats]:
         rows = self.rows[:_MOST_ROWS]
         fitter = rows.fitter()
-        fitter.evaluate(fitter.refine(self.round.pool.leaders(1)[0], iterations=5)[0])
-        return rows, fitter.work[0, SUM, : len(rows)]
+        return rows, fitter.evaluate(fitter.refine(self.round.pool.best(1)[0], iterations=5)[0]).sums[0]
 
     def _judge(self, can_give_up: bool) -> None:
         """Choose the scale of the errors, and whether to go on looking for a law."""
-        if not self.tactics.seeks_law:
+        if not self.stage.seeks_law:
             return
-        rows, fitted = self._leader_on_many_rows()
-        if not EXACT < rows.misfit(fitted) < math.inf:
+        rows, fitted = self._best_fit()
+        if not ROUNDING_ERROR < rows.relative_error(fitted) < math.inf:
             return
-        rows = rows.with_likeliest_knee(fitted)
-        self._all = replace(self._all, knee=rows.knee)
-        self._least_misfit = min(self._least_misfit, rows.misfit(fitted))
-        if can_give_up and self._least_misfit > ROUGH:
+        rows = replace(rows, threshold=rows.likeliest_threshold(fitted))
+        self._all = replace(self._all, threshold=rows.threshold)
+        self._least_error = min(self._least_error, rows.relative_error(fitted))
+        if can_give_up and self._least_error > MOST_LAW_ERROR:
             # Without a law the aim is to predict, and that is judged by the plain error.
-            self.tactics, self._all = PREDICTION, replace(self._all, knee=math.inf)
+            self.stage, self._all = PREDICTION, replace(self._all, threshold=math.inf)

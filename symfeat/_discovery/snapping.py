@@ -11,11 +11,10 @@ from symfeat._data.table import Floats
 from symfeat._discovery import trees
 from symfeat._discovery.fitter import Fitter
 from symfeat._discovery.functions import BRACKET, EXP
-from symfeat._discovery.native.layout import SUM
 from symfeat._discovery.trees import INPUT, SIMPLE, Factor, Path, Sum, Term
 
 _ODD, _EVEN = ("sin", "tanh", "sinh", "atan", "asin"), ("cos", "cosh")
-# What a fraction may be multiplied by, with the cost of that in nats.
+# A fraction may be multiplied by one of these, at this cost in nats.
 _IRRATIONALS = {"1": (1.0, 0.0), "pi": (math.pi, 1.5), "pi**2": (math.pi**2, 3.5), "pi**3": (math.pi**3, 5.0)}
 _IRRATIONALS |= {"sqrt(2)": (2**0.5, 3.5), "sqrt(3)": (3**0.5, 4.5), "sqrt(2*pi)": (math.tau**0.5, 3.5)}
 _IRRATIONALS |= {"sqrt(pi)": (math.pi**0.5, 4.5), "log(2)": (math.log(2), 4.5), "log(10)": (math.log(10), 4.5)}
@@ -26,7 +25,7 @@ _MOST_ERRORS = 3.0
 
 
 class Simple(NamedTuple):
-    """above/below*irrational**power."""
+    """This is the number above/below*irrational**power."""
 
     above: int
     below: int
@@ -36,21 +35,18 @@ class Simple(NamedTuple):
 
 @functools.cache
 def _simple_numbers() -> tuple[list[Simple], Floats, Floats]:
-    """With the logarithm and the cost of each."""
+    """Return the numbers, their logarithms and their costs."""
     pairs = [(p, q) for p in range(1, 65) for q in range(1, 65) if math.gcd(p, q) == 1 and p * q <= 64]
     numbers = [Simple(p, q, name, k) for p, q in pairs for name in _IRRATIONALS for k in (1, -1)[: 1 + (name != "1")]]
     # Other fractions read better as decimals: 2.2, not 11/5.
     numbers = [n for n in numbers if n.irrational != "1" or n.below == 1 or (n.below % 5 and n.above <= 5)]
     logs = [math.log(p / q * _IRRATIONALS[name][0] ** k) for p, q, name, k in numbers]
-    return (
-        numbers,
-        np.array(logs),
-        np.array([1.5 * math.log(p * q) + _IRRATIONALS[name][1] for p, q, name, _ in numbers]),
-    )
+    costs = [1.5 * math.log(p * q) + _IRRATIONALS[name][1] for p, q, name, _ in numbers]
+    return numbers, np.array(logs), np.array(costs)
 
 
 def nearest_simple(size: float, error: float) -> tuple[Simple, float, float]:
-    """The likeliest simple number for a size with this relative error, its value, and the evidence for it."""
+    """Return the likeliest simple number for a size with this relative error, its value, and the evidence for it."""
     numbers, logs, costs = _simple_numbers()
     gaps = (logs - math.log(size)) / error
     evidence = np.where(np.abs(gaps) < _MOST_ERRORS, -costs - gaps**2 / 2 - math.log(error), -np.inf)
@@ -63,27 +59,23 @@ class Units(NamedTuple):
     target: float
 
     def of(self, term: Term, is_outermost: bool) -> float:
-        """What turns its weight into one for the user's units."""
+        """Return what turns its weight into one for the user's units."""
         log = -sum(power * math.log(self.inputs[place]) for function, place, power in term.factors if function is INPUT)
         return math.exp(min(max(log + is_outermost * math.log(self.target), -700), 700))
 
 
-def normalised(tree: Sum, units: Units, fitter: Fitter) -> Sum:
-    """With the scale and the sign of each inner sum as a person would choose them."""
-    return tuple(_normalised(term, units, fitter) for term in tree)
-
-
 def _normalised(term: Term, units: Units, fitter: Fitter) -> Term:
+    """Choose the scale and the sign of each inner sum as a person would."""
     weight, factors = term.weight, []
     for function, inner, power in term.factors:
         if function == "expm1":
             function, inner = BRACKET, (Term(1.0, (Factor(EXP, inner),)), Term(-1.0, is_held=True))
         if function is not INPUT:
-            inner = normalised(inner, units, fitter)
-            lead, scale, is_odd = _lead(inner), 1.0, trees.is_odd(power)
-            fitter.evaluate(inner)
-            values = fitter.work[0, SUM]
+            inner = tuple(_normalised(each, units, fitter) for each in inner)
+            lead, scale = _lead(inner), 1.0
             if function in (BRACKET, *_ODD, *_EVEN):
+                values = fitter.evaluate(inner).sums[0]
+                is_odd = trees.is_odd(power)
                 is_free = function in _EVEN or values.min() < 0 < values.max()
                 is_negative = weight < 0 if is_free and is_odd and not function else lead.weight < 0
                 scale = -1.0 if (is_negative if is_free else values.max() <= 0) else 1.0
@@ -99,7 +91,7 @@ def _normalised(term: Term, units: Units, fitter: Fitter) -> Term:
 
 
 def _lead(terms: Sum) -> Term:
-    """The term that gets the weight 1: x in K + x, but the 1 in 1 + k*x/y."""
+    """Return the term that gets the weight 1: x in K + x, but the 1 in 1 + k*x/y."""
     varying = [term for term in terms if term.factors]
     if len(varying) == len(terms) or all(
         len(t.factors) == 1 and t.factors[0].function is INPUT and t.factors[0].power > 0 for t in varying
@@ -109,8 +101,8 @@ def _lead(terms: Sum) -> Term:
 
 
 def snapped(tree: Sum, units: Units, fitter: Fitter, keeps_outermost: bool) -> Sum:
-    """One weight at a time, the surest first, with the others refitted after each."""
-    tree, loss = fitter.refine(normalised(tree, units, fitter), tolerance=1e-9)
+    """Snap one weight at a time, the surest first, and refit the others after each."""
+    tree, loss = fitter.refine(tuple(_normalised(term, units, fitter) for term in tree), tolerance=1e-9)
     refused: set[Path] = set()
     while choices := [c for c in _choices(tree, units, fitter, keeps_outermost) if c[1] not in refused]:
         _, path, term = max(choices, key=lambda choice: choice[0])

@@ -1,20 +1,20 @@
 """The formulas that the search works on: a sum of terms, each a weight times powers of inputs and of functions of sums.
 
 Invariants:
-- A power that is in `SIMPLE` is held, and any other is fitted. So the search frees one by nudging it.
+- A power that is in `SIMPLE` is held, and any other is fitted. So the search frees one by adding `FREE_OFFSET`.
 - An odd power keeps the sign of its base. Any other is a power of the absolute value, so every formula is real.
 """
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from symfeat._discovery.functions import BLOCKS, BRACKET
+from symfeat._discovery.functions import BRACKET, PRIMITIVES
 
 INPUT = "input"
-NUDGE = 1e-6
-_SIZES = {BRACKET: -2, "relu": -1, "expm1": 3}  # of a function, less any weight of 1 inside it
+FREE_OFFSET = 1e-6
+_SIZES = {BRACKET: -2, "relu": -1, "expm1": 3}  # A function's size leaves out any weight of 1 inside it.
 
-# What each part costs to describe, in nats. A part earns its place if it adds as much to the log-likelihood.
+# Each part has a cost of description, in nats. A part earns its place if it adds as much to the log-likelihood.
 TERM_COST, INPUT_COST, FITTED_POWER_COST = 4.0, 2.0, 6.0
 _POWERS = {(1,): 0.5, (2, 1 / 2): 1.5, (3, 4, 3 / 2): 2.5, (5, 6, 5 / 2, 1 / 3, 2 / 3, 1 / 4): 3.5}
 _POWERS |= {(*range(7, 13), 7 / 2, 4 / 3, 5 / 3, 3 / 4): 4.5}
@@ -23,22 +23,22 @@ SIMPLE = {sign * float(power): cost for powers, cost in _POWERS.items() for powe
 
 class Factor(NamedTuple):
     function: str
-    argument: Any  # a `Sum`, or the number of an input
+    argument: Any  # This is a `Sum`, or the number of an input.
     power: float = 1.0
 
 
 class Term(NamedTuple):
     weight: float
     factors: tuple[Factor, ...] = ()
-    is_held: bool = False  # whether the weight is a simple number, and not fitted
+    is_held: bool = False  # A held weight is a simple number, and is not fitted.
 
 
 Sum = tuple[Term, ...]
-Path = tuple[int, ...]  # the places of a term, of one of its factors, of a term of that, and so on
+Path = tuple[int, ...]  # It leads to a term, to one of its factors, to a term of that, and so on.
 
 
 def walk(tree: Sum, path: Path = ()) -> Iterator[tuple[Path, Any]]:
-    """Each term and factor, before its parts."""
+    """Yield each term and factor, before its parts."""
     for i, term in enumerate(tree):
         yield (*path, i), term
         for j, factor in enumerate(term.factors):
@@ -48,7 +48,7 @@ def walk(tree: Sum, path: Path = ()) -> Iterator[tuple[Path, Any]]:
 
 
 def replaced(tree: Sum, path: Path, *parts: Any) -> Sum:
-    """With these terms or factors, or none, in the place of one."""
+    """Put these terms or factors, or none, in the place of one."""
     i = path[0]
     if len(path) > 1:
         j, term = path[1], tree[i]
@@ -60,7 +60,7 @@ def replaced(tree: Sum, path: Path, *parts: Any) -> Sum:
 
 
 def with_values(tree: Sum, values: Iterator[float]) -> Sum:
-    """With a new weight or power for each part, in the order of `walk`."""
+    """Give each part a new weight or power, in the order of `walk`."""
 
     def factor(old: Factor) -> Factor:
         power = next(values)
@@ -70,7 +70,7 @@ def with_values(tree: Sum, values: Iterator[float]) -> Sum:
 
 
 def own_cost(function: str) -> float:
-    return INPUT_COST if function is INPUT else BLOCKS[function].cost
+    return INPUT_COST if function is INPUT else PRIMITIVES[function].cost
 
 
 def cost(tree: Sum) -> float:
@@ -80,14 +80,14 @@ def cost(tree: Sum) -> float:
         for function, argument, power in term.factors:
             total += own_cost(function) + SIMPLE.get(power, FITTED_POWER_COST)
             if function is not INPUT:
-                total += cost(argument) - TERM_COST / 2 * (not function)  # a bracket has one weight fewer to fit
+                total += cost(argument) - TERM_COST / 2 * (not function)  # A bracket has one weight fewer to fit.
     return total
 
 
-def outline(tree: Sum) -> int:
-    """A hash that is the same for formulas that differ only in order and in what is fitted."""
+def structure_hash(tree: Sum) -> int:
+    """Formulas that differ only in order and in their fitted coefficients have the same hash."""
     terms = [
-        sorted((f, a if f is INPUT else outline(a), 2 * p if p in SIMPLE else 0.0) for f, a, p in term.factors)
+        sorted((f, a if f is INPUT else structure_hash(a), 2 * p if p in SIMPLE else 0.0) for f, a, p in term.factors)
         for term in tree
     ]
     return hash(tuple(sorted(map(tuple, terms))))
@@ -106,23 +106,16 @@ def is_odd(power: float) -> bool:
 
 
 def with_factors(tree: Sum, change: Callable[[tuple[Factor, ...]], tuple[Factor, ...]]) -> Sum:
-    """With a change made to the factors of every term, from the inside out."""
-    return tuple(
-        Term(
-            term.weight,
-            change(
-                tuple(
-                    f if f.function is INPUT else f._replace(argument=with_factors(f.argument, change))
-                    for f in term.factors
-                )
-            ),
-        )
-        for term in tree
-    )
+    """Change the factors of every term, from the inside out."""
+
+    def inside(old: Factor) -> Factor:
+        return old if old.function is INPUT else old._replace(argument=with_factors(old.argument, change))
+
+    return tuple(Term(term.weight, change(tuple(map(inside, term.factors)))) for term in tree)
 
 
 def merged(factors: Sequence[Factor]) -> tuple[Factor, ...]:
-    """With each base once. A power that was to be fitted still is."""
+    """Add up the powers of each base. A power that was to be fitted still is."""
     powers: dict[tuple[str, Any], float] = {}
     for function, argument, power in factors:
         powers[function, argument] = powers.get((function, argument), 0.0) + power
@@ -130,17 +123,16 @@ def merged(factors: Sequence[Factor]) -> tuple[Factor, ...]:
 
 
 def size(tree: Sum, sizes: Sequence[int]) -> int:
-    """The operations, inputs and numbers that it takes to write, before any weight is found to be 1."""
+    """Count the operations, inputs and numbers that it takes to write, before any weight is found to be 1."""
     total = 2 * len(tree) - 1 + all(term.weight < 0 for term in tree)
     for term in tree:
         for function, argument, power in term.factors:
             inner = sizes[argument] if function is INPUT else size(argument, sizes) + _SIZES.get(function, 1)
-            total += (
-                1 + inner + (0 if abs(power) == 1 else 4 if power % 1 and power in SIMPLE and abs(power) != 0.5 else 2)
-            )
+            is_fraction = power % 1 and power in SIMPLE and abs(power) != 0.5
+            total += 1 + inner + (0 if abs(power) == 1 else 4 if is_fraction else 2)
     return total
 
 
 def depth(tree: Sum) -> int:
-    """Of sums within sums."""
+    """Count the levels of sums within sums."""
     return max((1 + depth(f.argument) for term in tree for f in term.factors if f.function is not INPUT), default=0)

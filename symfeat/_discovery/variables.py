@@ -18,14 +18,14 @@ Places = NDArray[np.integer]
 
 MOST_VARIABLES = 32
 _LEAST_LEVEL_ROWS = 3
-_NARROW = 0.01  # a range that is a smaller share of the values, as that of calendar years is
+_NARROW = 0.01  # An input whose range is a smaller share of its values, as with calendar years, is shifted.
 
 
 class Variable(NamedTuple):
     node: Node
-    filled: Node  # with a value for its gaps, if it has any
+    filled: Node  # This has a value for the gaps, if there are any.
     values: Floats
-    gaps: Floats  # 1 where there is one
+    gaps: NDArray[np.bool_]
 
 
 def variables_of(terms: Sequence[Node], kinds: dict[str, Kind], batch: Batch, training: Places) -> list[Variable]:
@@ -53,7 +53,7 @@ def _indicators(category: Node, batch: Batch) -> Iterator[Variable]:
         level = column.levels[code] if isinstance(column, Labels) else code
         # A gap is a level like any other, so no row is incomplete.
         node = indicator(filled, level)
-        yield Variable(node, node, (codes == code) * 1.0, np.zeros(len(gaps)))
+        yield Variable(node, node, (codes == code) * 1.0, np.zeros_like(gaps))
 
 
 def _numbers(term: Node, batch: Batch, training: Places) -> Iterator[Variable]:
@@ -70,12 +70,12 @@ def _numbers(term: Node, batch: Batch, training: Places) -> Iterator[Variable]:
         middle = float(np.nanquantile(values[training], 0.5, method="lower"))
         filled, values = apply("coalesce", term, nodes.number(middle)), np.where(gaps, middle, values)
         if gaps.sum() >= _LEAST_LEVEL_ROWS:
-            yield Variable(apply("isna", term), apply("isna", term), gaps * 1.0, np.zeros(len(gaps)))
-    yield Variable(nodes.shifted(term, origin), nodes.shifted(filled, origin), values - origin, gaps * 1.0)
+            yield Variable(apply("isna", term), apply("isna", term), gaps * 1.0, np.zeros_like(gaps))
+    yield Variable(nodes.shifted(term, origin), nodes.shifted(filled, origin), values - origin, gaps)
 
 
 def screened(variables: Sequence[Variable], target: Floats, training: Places) -> list[Variable]:
-    """If there are too many, those that forward selection takes, on curves in the ranks of each.
+    """If there are too many, keep those that forward selection takes, on curves in the ranks of each.
 
     The size of the target is explained too, as that shows an input that only scales another.
     """
@@ -97,7 +97,7 @@ def screened(variables: Sequence[Variable], target: Floats, training: Places) ->
 
 
 def _ranks(rows: Floats) -> Floats:
-    """From -1/2 to 1/2, and the same for ties."""
+    """Ranks go from -1/2 to 1/2, and ties share one."""
     from scipy.stats import rankdata
 
     return np.asarray((rankdata(rows, axis=1) - 0.5) / rows.shape[1] - 0.5)

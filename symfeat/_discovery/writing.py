@@ -8,14 +8,13 @@ from typing import Any, NamedTuple
 
 from symfeat._discovery import trees
 from symfeat._discovery.fitter import Fitter
-from symfeat._discovery.native.layout import SIGN
 from symfeat._discovery.snapping import Units, nearest_simple
 from symfeat._discovery.trees import INPUT, SIMPLE, Factor, Sum, Term
 from symfeat._language import nodes
 from symfeat._language.nodes import ONE, Node, apply, number
 from symfeat._language.resolve import read_template
 
-_MOST_TIDIED = 40  # the size above which SymPy takes long, and seldom helps
+_MOST_FACTORED = 40  # Above this size SymPy takes long, and seldom helps.
 _EXTREME = 1e130
 
 
@@ -25,24 +24,25 @@ class Written(NamedTuple):
     right: Node
     size: int
     values: dict[str, float]
-    terms: list[Node]  # the outermost, without their weights
-    is_settled: bool  # whether every weight snapped, so that the constants are to stay as they are
+    terms: list[Node]  # These are the outermost, without their weights.
+    is_snapped: bool  # If every weight snapped, the constants are to stay as they are.
 
 
 def written(inputs: Sequence[Node], units: Units, taken: Sequence[str], tree: Sum, fitter: Fitter) -> Written | None:
-    """None if a constant is too near the limits of floating point. A constant must not look like a name in `taken`."""
-    fitter.evaluate(tree)
+    """Return None if a constant is near the limits of floating point. No constant looks like a name in `taken`."""
+    signs = fitter.evaluate(tree).signs
     negative = {
         part[:2]
-        for signs, (_, part) in zip(fitter.work[1:, SIGN], trees.walk(tree), strict=False)
-        if isinstance(part, Factor) and (fitter.inputs[part.argument] if part.function is INPUT else signs).min() < 0
+        for place, (_, part) in enumerate(trees.walk(tree), 1)
+        if isinstance(part, Factor)
+        and (fitter.inputs[part.argument] if part.function is INPUT else signs[place]).min() < 0
     }
     writer = _Writer(inputs, units, negative)
     right = _shortest(writer.sum(tree, True), inputs)
     size = right.size
     if not all(1 / _EXTREME < value < _EXTREME for value in writer.values.values()) and size > 1:
         return None
-    if is_settled := not writer.values.keys() & nodes.postorder([right]):
+    if is_snapped := not writer.values.keys() & nodes.postorder([right]):
         # An equation needs a constant to refit.
         right = nodes.total(_with_constant(writer, op, term) for op, term in nodes.chain(right, ("+", "-")))
     terms = [writer.product([], [], term.factors) for term in sorted(tree, key=_simplest_first)]
@@ -57,7 +57,7 @@ def written(inputs: Sequence[Node], units: Units, taken: Sequence[str], tree: Su
         size,
         {names[leaf].value: writer.values[leaf] for leaf in leaves},
         [nodes.substituted(term, numbers) for term in terms],
-        is_settled,
+        is_snapped,
     )
 
 
@@ -97,21 +97,18 @@ class _Writer:
                 roots[power < 0].append(base)
             else:
                 (below if power < 0 else above).append(self._power(base, abs(power)))
-        if any(roots):
-            (above if roots[0] else below).append(
-                apply("sqrt", _quotient(*roots) if roots[0] else nodes.product(roots[1]))
-            )
+        if roots[0]:
+            above.append(apply("sqrt", _quotient(*roots)))
+        elif roots[1]:
+            below.append(apply("sqrt", nodes.product(roots[1])))
         return _quotient(above, below)
 
     def _power(self, base: Node, power: float) -> Node:
         if power not in SIMPLE:
             return apply("**", base, self.constant(power))
         fraction = Fraction(power).limit_denominator(12)
-        return (
-            base
-            if power == 1
-            else apply("**", base, _quotient([number(fraction.numerator)], [number(fraction.denominator)]))
-        )
+        exponent = _quotient([number(fraction.numerator)], [number(fraction.denominator)])
+        return base if power == 1 else apply("**", base, exponent)
 
 
 def _simplest_first(term: Term) -> float:
@@ -138,7 +135,7 @@ def _quotient(above: Sequence[Node], below: Sequence[Node]) -> Node:
 
 def _shortest(right: Node, inputs: Sequence[Node]) -> Node:
     """It stays as it is, unless SymPy can collect or factor it into less."""
-    if right.size > _MOST_TIDIED or not any(node.op in "+-" for node in nodes.postorder([right])):
+    if right.size > _MOST_FACTORED or not any(node.op in "+-" for node in nodes.postorder([right])):
         return right
     import sympy
 
@@ -154,10 +151,7 @@ def _shortest(right: Node, inputs: Sequence[Node]) -> Node:
         others = [sympy.factor_terms(part), *([sympy.factor(part)] if part.is_rational_function() else [])]
         return min([part, *others], key=lambda form: from_sympy(form).size)
 
-    forms = [
-        from_sympy(form)
-        for form in (expression.replace(lambda part: part.is_Add, factored), sympy.together(expression))
-    ]
+    forms = map(from_sympy, (expression.replace(lambda part: part.is_Add, factored), sympy.together(expression)))
     shown = {leaf: node for node, leaf in hidden.items()}
     return min([right, *(nodes.substituted(_positive_first(form), shown) for form in forms)], key=_length)
 

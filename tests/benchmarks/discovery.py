@@ -1,7 +1,10 @@
 """Finding formulas from data alone, beside the peers: `python tests/benchmarks/discovery.py --help`."""
 
 import argparse
+import os
+import subprocess
 import sys
+import tempfile
 import time
 import warnings
 from pathlib import Path
@@ -41,6 +44,16 @@ TABLES = {
     "CPS1988": (from_r("AER", "CPS1988"), "wage"),
     "quakes": (from_r("datasets", "quakes"), "stations"),
     "Hitters": (from_r("ISLR", "Hitters"), "Salary"),
+}
+
+# Each has a column for `curve_fit`, and its target.
+SMALL_TABLES = {
+    ("datasets", "trees"): ("Girth", "Volume"),
+    ("datasets", "Puromycin"): ("conc", "rate"),
+    ("datasets", "mtcars"): ("wt", "mpg"),
+    ("datasets", "swiss"): ("Education", "Fertility"),
+    ("MASS", "mammals"): ("body", "brain"),
+    ("datasets", "CO2"): ("conc", "uptake"),
 }
 
 
@@ -96,6 +109,30 @@ def tables(only, seed, operon):
         size = next(row.size for row in found.table if row.model is found.best)
         print(f"{name:10} {len(data):6} rows {seconds:5.1f} s  size {size:3}  {ratios[-1].round(3)}", flush=True)
     print(f"median {np.median(ratios, axis=0).round(3)}, worst {np.max(ratios, axis=0).round(3)}")
+
+
+def first_run():
+    """Whole scripts on an empty cache, as a multiple of the time of one that calls `curve_fit`."""
+
+    def seconds(script):
+        with tempfile.TemporaryDirectory() as cache:
+            start = time.perf_counter()
+            environment = os.environ | {"SYMFEAT_CACHE_DIR": cache}
+            subprocess.run([sys.executable, "-c", script], env=environment, check=True, stdout=subprocess.DEVNULL)
+            return time.perf_counter() - start
+
+    with tempfile.TemporaryDirectory() as folder:
+        for (package, name), (column, target) in SMALL_TABLES.items():
+            path = Path(folder) / f"{name}.csv"
+            data = from_r(package, name)()
+            data.to_csv(path, index=False)
+            ours = f"import symfeat as sf; print(sf.discover({str(path)!r}, {target!r}))"
+            theirs = (
+                f"import numpy, pandas, scipy.optimize; data = pandas.read_csv({str(path)!r}); "
+                f"print(scipy.optimize.curve_fit(lambda x, a, b: a * x**b, data[{column!r}], data[{target!r}]))"
+            )
+            own, peer = np.min([(seconds(ours), seconds(theirs)) for _ in range(3)], axis=0)
+            print(f"{name:10} {len(data):4} rows {own:5.2f} s, curve_fit {peer:5.2f} s: {own / peer:.1f}x", flush=True)
 
 
 def operon_fit(inputs, target, seconds, seed, length=30):
@@ -155,6 +192,7 @@ def operon_is_true(problem, seconds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(required=True)
+    commands.add_parser("first-run", help=first_run.__doc__).set_defaults(work=first_run)
     for work in laws, tables:
         sub = commands.add_parser(work.__name__, help=work.__doc__)
         sub.set_defaults(work=work)

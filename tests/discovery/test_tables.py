@@ -100,6 +100,13 @@ def test_two_classes_get_a_logistic_formula():
         assert np.mean(best.predict({"a": np.r_[fresh[0], 9], "b": np.r_[fresh[1], 9]})[:-1] == truth) > 0.97
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_separable_classes_do_not_make_the_formula_so_sure_that_one_miss_rules_it_out(seed):
+    found = sf.discover({"a": A, "b": B, "y": A > 1.2 * B}, "y", effort=0.02, seed=seed)
+    assert 1e-5 < found.table[-1].train_error < 0.01
+    assert found.best is found.table[-1].model
+
+
 def test_the_options_limit_the_formulas():
     def equations(**options):
         return " ".join(row.equation for row in sf.discover(LAW, "y", effort=0.03, **options).table)

@@ -1,1 +1,1 @@
-"""Fitting and pruning one formula, as machine code. It is compiled once for a machine, and allocates nothing."""
+"""Fitting and pruning any formula, as machine code that is compiled once for a machine and allocates nothing."""

@@ -1,97 +1,101 @@
-"""Fitting the weights and powers of a formula."""
+"""Fitting the coefficients of a formula by Levenberg-Marquardt."""
 
 import math
 from typing import Any
 
-from symfeat._discovery.native.evaluation import forward, linearise
-from symfeat._discovery.native.layout import (
-    LOG,
-    MULTIPLIED,
-    STATE,
-)
-from symfeat._discovery.native.loops import compiled, dot
+from symfeat._discovery.native.evaluation import dot, forward, linearise
+from symfeat._discovery.native.layout import MULTIPLIED, Workspace
 
-_ROUNDING = 1e-13  # of a diagonal entry of the Gram matrix
+_ROUNDING = 1e-13  # This share of a diagonal entry of the Gram matrix is rounding error.
 
 
-@compiled
-def factorise(gram: Any, count: int, values: Any, free: Any, share: float, prior: float, factor: Any) -> None:
-    """Cholesky's method, with damping: a share of the diagonal, and a prior that a value moves by its size or by 1."""
-    for i in range(count):
+def factorise(space: Workspace, damping: float, prior: float) -> None:
+    """Find the Cholesky factor of the Gram matrix, with a floor on its pivots so that it cannot fail.
+
+    The diagonal grows by the share `damping`, and by a prior that a coefficient moves by its own size or by 1.
+    """
+    gram, factor = space.gram, space.cholesky
+    for i in range(space.free_count):
         for j in range(i + 1):
-            rest = gram[i, j]
+            rest = gram[i][j]
             if i == j:
-                rest += (share + _ROUNDING) * rest + prior / max(1.0, values[free[i]] ** 2) + 1e-300
+                rest += (damping + _ROUNDING) * rest + prior / max(1.0, space.origin[i] * space.origin[i]) + 1e-300
             for k in range(j):
-                rest -= factor[i, k] * factor[j, k]
-            factor[i, j] = math.sqrt(max(rest, _ROUNDING * gram[i, i])) if i == j else rest / factor[j, j]
+                rest -= factor[i][k] * factor[j][k]
+            if i == j:
+                factor[i][i] = math.sqrt(max(rest, _ROUNDING * gram[i][i]))
+            else:
+                factor[i][j] = rest / factor[j][j]
 
 
-@compiled
-def solve(factor: Any, count: int, vector: Any) -> None:
-    for i in range(count):
+def solve(space: Workspace, vector: Any) -> None:
+    factor = space.cholesky
+    for i in range(space.free_count):
+        rest = vector[i]
         for k in range(i):
-            vector[i] -= factor[i, k] * vector[k]
-        vector[i] /= factor[i, i]
-    for i in range(count - 1, -1, -1):
-        vector[i] /= factor[i, i]
+            rest -= factor[i][k] * vector[k]
+        vector[i] = rest / factor[i][i]
+    for i in range(space.free_count - 1, -1, -1):
+        vector[i] /= factor[i][i]
         for k in range(i):
-            vector[k] -= factor[i, k] * vector[i]
+            vector[k] -= factor[i][k] * vector[i]
 
 
-@compiled
-def take_step(parts: Any, values: Any, free: Any, count: int, step: Any, out: Any) -> None:
-    for part in range(len(parts)):
-        out[part] = values[part]
-    for i in range(count):
-        value = values[free[i]]
-        # In c*exp(k*x), a change of k is made up for by a factor on c.
-        is_scale = parts[free[i], STATE] == MULTIPLIED and value != 0
-        out[free[i]] = value * math.exp(min(step[i] / value, 50.0)) if is_scale else value + step[i]
+def take_step(space: Workspace) -> None:
+    for i in range(space.free_count):
+        part, origin = space.parts[space.free[i]], space.origin[i]
+        part.coefficient = origin + space.step[i]
+        if part.state == MULTIPLIED and origin != 0:
+            # In c*exp(k*x), a change of k is made up for by a factor on c.
+            part.coefficient = origin * math.exp(min(space.step[i] / origin, 50.0))
 
 
-@compiled
-def descend(data: Any, parts: Any, values: Any, space: Any, iterations: int, tolerance: float, bar: float) -> float:
-    """Levenberg-Marquardt. It gives up once the loss falls too slowly to get under the bar."""
-    work, jacobian, free, gram, factor, vectors, effort, _, rows = space
-    step, trial, damping = vectors[0], vectors[1], 0.03
-    loss = forward(data, parts, values, work)
-    effort[0] += len(parts)
+def _loss_after_step(space: Workspace) -> float:
+    take_step(space)
+    space.effort += space.part_count
+    return forward(space)
+
+
+def descend(space: Workspace, iterations: int, bound: float) -> float:
+    """Return the least loss. It gives up once the loss falls too slowly to get under the bound."""
+    damping = 0.03
+    loss = forward(space)
+    space.effort += space.part_count
     for iteration in range(iterations):
-        if not 1e-28 * rows < loss < math.inf:
+        # Going on would gain nothing, and where two classes are separable the weights would grow without end.
+        if not 0.01 * space.loss_floor < loss < math.inf:
             break
-        count = linearise(data, parts, values, work, jacobian, free, gram)
-        effort[0] += len(parts) + count * count // 8
-        new = promised = math.inf
+        linearise(space)
+        count = space.free_count
+        space.effort += space.part_count + count * count // 8
         for _ in range(6):
-            factorise(gram, count, values, free, 1e-5 * damping, damping * loss, factor)
+            factorise(space, 1e-5 * damping, damping * loss)
             for i in range(count):
-                step[i] = gram[i, -1]
-            solve(factor, count, step)
-            promised = 0.0
+                space.step[i] = space.gradient[i]
+            solve(space, space.step)
+            predicted = 0.0
             for i in range(count):
-                promised += step[i] * gram[i, -1] / loss
-            take_step(parts, values, free, count, step, trial)
-            new = forward(data, parts, trial, work)
-            effort[0] += len(parts)
+                predicted += space.step[i] * space.gradient[i] / loss
+            new = _loss_after_step(space)
             if loss <= new < 1e6 * loss:
                 # The valley bends. A second step with the same Jacobian comes back to its floor.
                 for i in range(count):
-                    vectors[5, i] = dot(jacobian[i], work[0, LOG])
-                solve(factor, count, vectors[5])
+                    space.spare[i] = dot(space, space.jacobian[i], space.outputs[0])
+                solve(space, space.spare)
                 for i in range(count):
-                    step[i] += vectors[5, i]
-                take_step(parts, values, free, count, step, trial)
-                new = forward(data, parts, trial, work)
-                effort[0] += len(parts)
+                    space.step[i] += space.spare[i]
+                new = _loss_after_step(space)
             if new < loss:
                 break
             damping *= 10
         if not new < loss:
-            return forward(data, parts, values, work)
-        for part in range(len(parts)):
-            values[part] = trial[part]
-        ratio, loss, damping = new / loss, new, damping / 5
-        if (max(1 - ratio, promised) < tolerance and iteration > 0) or (iteration > 3 and loss * ratio**12 > bar):
+            for i in range(count):
+                space.parts[space.free[i]].coefficient = space.origin[i]
+            return forward(space)
+        ratio = new / loss
+        loss = new
+        damping /= 5
+        has_converged = iteration > 0 and max(1 - ratio, predicted) < space.tolerance
+        if has_converged or (iteration > 3 and loss * math.pow(ratio, 12) > bound):
             break
     return loss

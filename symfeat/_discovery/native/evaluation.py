@@ -1,122 +1,125 @@
-"""The values of a formula, and its derivatives by reverse accumulation.
-
-A formula comes as a list of its parts, each before its own parts and with one value: a term's weight or a factor's
-power. A term is the exponential of a sum of logarithms, times a sign, so every power costs the same to compute and
-to differentiate. Functions are programs of the kernel.
-"""
+"""The values of a formula, and its derivatives by reverse accumulation."""
 
 import math
 from typing import Any
 
-import numba
+from symfeat._discovery.functions import EXP, PRIMITIVES
+from symfeat._discovery.native.expressions import function_at, loss_at, total
+from symfeat._discovery.native.layout import HELD, PRUNED, TERM, Workspace
+from symfeat._engine.cpu.exponentials import exp, log
 
-from symfeat._discovery.native.layout import (
-    CHAIN,
-    EXP_PROGRAM,
-    FACTOR_OF_INPUT,
-    GONE,
-    HELD,
-    KIND,
-    LOG,
-    LOSS_PROGRAM,
-    PARENT,
-    SIGN,
-    SLOPE,
-    SOURCE,
-    STATE,
-    SUM,
-    TERM,
-    UNSIGNED,
-)
-from symfeat._discovery.native.loops import add, compiled, dot, dots, multiply
-from symfeat._engine.cpu.minimiser import call_at
+_EXP_KIND = list(PRIMITIVES).index(EXP)
 
 
-@compiled
-def _apply_sign(out: Any, signs: Any, power: float) -> None:
-    at_zero, negative = 0.0 if power > 0 else math.inf, -1.0 if power % 2 == 1 else 1.0
-    for i in range(len(out)):
-        out[i] *= at_zero if signs[i] == 0 else negative if signs[i] < 0 else 1.0
+def is_odd(power: float) -> bool:
+    return abs(power) % 2 == 1
 
 
-@compiled
-def _run(data: Any, program: int, source: Any, out: Any) -> None:
-    programs, sources, kernel, registers = data[2], data[3], data[4], data[5]
-    sources[0], rows = source.ctypes.data, len(source)
-    header, constants = programs[program, 0], programs[program, 1]
-    at, to = numba.int64(sources.ctypes.data), numba.int64(out.ctypes.data)
-    call_at((kernel, header, registers, 0, 0, constants, at, 0, rows, to, rows, 0))
+def dot(space: Workspace, left: Any, right: Any) -> float:
+    products = left[0] * right[0]
+    for i in range(1, space.vectors):
+        products += left[i] * right[i]
+    return total(products)  # type: ignore[no-any-return]
 
 
-@compiled
-def end_of(parts: Any, part: int) -> int:
-    """Where the part's own parts end."""
-    end = part + 1
-    while end < len(parts) and parts[end, PARENT] >= part:
-        end += 1
-    return end
+def _evaluate_term(space: Workspace, place: int) -> None:
+    term, logs, out = space.parts[place], space.sums[place], space.outputs[place]
+    for i in range(space.vectors):
+        out[i] = 1.0
+        if term.has_sum:
+            out[i] = exp(logs[i])
+    for child in range(place + 1, term.end):
+        factor = space.parts[child]
+        if factor.parent == place and factor.state != PRUNED and not factor.is_positive:
+            signs = space.signs[factor.source]
+            at_zero = 0.0 if factor.coefficient > 0 else math.inf
+            below_zero = -1.0 if is_odd(factor.coefficient) else 1.0
+            for i in range(space.vectors):
+                out[i] *= at_zero if signs[i] == 0 else below_zero if signs[i] < 0 else 1.0
 
 
-@compiled
-def forward(data: Any, parts: Any, values: Any, work: Any) -> float:
-    """The loss. The first part stands for the whole sum, and gets each row's residual and its slope."""
-    logs, signs, seen = data[0], data[1], data[6]  # for each part, how many of its own parts are in its sum
-    for part in range(len(parts)):
-        seen[part] = 0
-    for part in range(len(parts) - 1, 0, -1):
-        if parts[part, STATE] == GONE:
+def _evaluate_function(space: Workspace, place: int) -> None:
+    kind, arguments = space.parts[place].kind, space.sums[place]
+    signs, logs, slopes = space.signs[place], space.outputs[place], space.slopes[place]
+    if kind == _EXP_KIND:
+        # Its logarithm is exact, even where its value would overflow.
+        for i in range(space.vectors):
+            signs[i], logs[i], slopes[i] = 1.0, arguments[i], 1.0
+    else:
+        for i in range(space.vectors):
+            logs[i], slopes[i] = function_at(kind, arguments[i])
+        for i in range(space.vectors):
+            value = logs[i]
+            signs[i] = 1.0 if value > 0 else -1.0 if value < 0 else value
+            logs[i] = log(value * signs[i] + (1.0 if value == 0 else 0.0))
+            slopes[i] = 0.0 if value == 0 else slopes[i] / value
+
+
+def forward(space: Workspace) -> float:
+    """Evaluate each part, from the inside out, and return the loss."""
+    for place in range(space.part_count):
+        space.parts[place].has_sum = False
+    for place in range(space.part_count - 1, 0, -1):
+        part = space.parts[place]
+        if part.state == PRUNED:
             continue
-        kind, parent, own = parts[part, KIND], parts[part, PARENT], work[part]
-        if kind == FACTOR_OF_INPUT:
-            row = logs[parts[part, SOURCE]]
-        elif kind != TERM:
-            _run(data, kind, own[SUM], own[SIGN])
-            row = own[LOG]
-        else:
-            row = own[SIGN]
-            if seen[part]:
-                _run(data, EXP_PROGRAM, own[SUM], row)
-            else:
-                for i in range(len(row)):
-                    row[i] = 1.0
-            for child in range(part + 1, end_of(parts, part)):
-                if parts[child, PARENT] == part and parts[child, STATE] != GONE and not parts[child, UNSIGNED]:
-                    is_input = parts[child, KIND] == FACTOR_OF_INPUT
-                    _apply_sign(row, signs[parts[child, SOURCE]] if is_input else work[child, SIGN], values[child])
-        add(work[parent, SUM], values[part], row, not seen[parent])
-        seen[parent] += 1
-    _run(data, LOSS_PROGRAM, work[0, SUM], work[0, SIGN])
-    loss = dot(work[0, SIGN], work[0, SIGN])
+        if part.kind == TERM:
+            _evaluate_term(space, place)
+        elif part.kind >= 0:
+            _evaluate_function(space, place)
+        sums, outputs, coefficient = space.sums[part.parent], space.outputs[part.source], part.coefficient
+        has_sum = space.parts[part.parent].has_sum
+        for i in range(space.vectors):
+            sums[i] = coefficient * outputs[i] + (sums[i] if has_sum else 0.0)
+        space.parts[part.parent].has_sum = True
+    for i in range(space.vectors):
+        weight = space.root_weights[i]
+        root, residual, slope = loss_at(space.loss_kind, space.sums[0][i], space.target[i], space.threshold)
+        space.signs[0][i], space.outputs[0][i], space.adjoints[0][i] = weight * root, weight * residual, weight * slope
+    loss = dot(space, space.signs[0], space.signs[0])
     return loss if loss < math.inf else math.inf
 
 
-@compiled
-def linearise(data: Any, parts: Any, values: Any, work: Any, jacobian: Any, free: Any, gram: Any) -> int:
-    """After `_forward`: a row of the Jacobian for each part in `free`, their Gram matrix, and how many there are.
+def _multiply(space: Workspace, out: Any, scale: float, left: Any, right: Any) -> None:
+    for i in range(space.vectors):
+        out[i] = scale * left[i] * right[i]
 
-    The last column of `gram` gets the gradient. Each part's CHAIN row becomes the slope of the prediction: in the sum
-    for a function, and in the logarithm for a term.
-    """
+
+def backward(space: Workspace) -> None:
+    """After `forward`, find the adjoints, the free coefficients and the Jacobian."""
     count = 0
-    for part in range(1, len(parts)):
-        kind, state, own, above = parts[part, KIND], parts[part, STATE], work[part], work[parts[part, PARENT], CHAIN]
-        if state == GONE:
+    for place in range(1, space.part_count):
+        part = space.parts[place]
+        if part.state == PRUNED:
             continue
-        if state != HELD:
-            row = own[SIGN] if kind == TERM else data[0][parts[part, SOURCE]] if kind == FACTOR_OF_INPUT else own[LOG]
-            multiply(jacobian[count], 1.0, above, row)
-            free[count] = part
+        above = space.adjoints[part.parent]
+        if part.state != HELD:
+            _multiply(space, space.jacobian[count], 1.0, above, space.outputs[part.source])
+            space.free[count], space.origin[count] = place, part.coefficient
             count += 1
-        if kind == TERM:
-            multiply(own[CHAIN], values[part], above, own[SIGN])
-        elif kind != FACTOR_OF_INPUT:
-            multiply(own[CHAIN], values[part], above, own[SLOPE])
-    for i in range(count):
+        if part.kind == TERM:
+            _multiply(space, space.adjoints[place], part.coefficient, above, space.outputs[place])
+        elif part.kind >= 0:
+            _multiply(space, space.adjoints[place], part.coefficient, above, space.slopes[place])
+    space.free_count = count
+
+
+def linearise(space: Workspace) -> None:
+    """After `forward`, find the gradient and the lower triangle of the Jacobian's Gram matrix."""
+    backward(space)
+    for i in range(space.free_count):
+        row, gram = space.jacobian[i], space.gram[i]
+        # Four products at a time share each value that is loaded.
         for j in range(0, i + 1, 4):
-            # Four at a time, as each value that is loaded then serves several products.
             k, m, n = min(j + 1, i), min(j + 2, i), min(j + 3, i)
-            gram[i, j], gram[i, k], gram[i, m], gram[i, n] = dots(
-                jacobian[i], jacobian[j], jacobian[k], jacobian[m], jacobian[n]
-            )
-        gram[i, -1] = dot(jacobian[i], work[0, LOG])
-    return count
+            first, second, third, fourth = space.jacobian[j], space.jacobian[k], space.jacobian[m], space.jacobian[n]
+            a, b, c, d = row[0] * first[0], row[0] * second[0], row[0] * third[0], row[0] * fourth[0]
+            for v in range(1, space.vectors):
+                a, b, c, d = (
+                    a + row[v] * first[v],
+                    b + row[v] * second[v],
+                    c + row[v] * third[v],
+                    d + row[v] * fourth[v],
+                )
+            gram[j], gram[k], gram[m], gram[n] = total(a), total(b), total(c), total(d)
+        space.gradient[i] = dot(space, row, space.outputs[0])

@@ -1,132 +1,136 @@
 """Dropping the parts of a formula that earn too little, and rounding its powers."""
 
 import math
-from typing import Any
 
 from symfeat._discovery.native.descent import descend, factorise, solve, take_step
-from symfeat._discovery.native.evaluation import end_of, forward, linearise
-from symfeat._discovery.native.layout import (
-    GONE,
-    HELD,
-    KIND,
-    PARENT,
-    SIGN,
-    STATE,
-    TERM,
-)
-from symfeat._discovery.native.loops import compiled
+from symfeat._discovery.native.evaluation import backward, forward, is_odd, linearise
+from symfeat._discovery.native.expressions import total
+from symfeat._discovery.native.layout import HELD, PRUNED, TERM, Workspace
 
 
-@compiled
-def _cost(parts: Any, values: Any, costs: Any, simple: Any, first: int) -> float:
-    """Of a part with its own parts."""
-    total = 0.0
-    for part in range(first, end_of(parts, first)):
-        if parts[part, STATE] != GONE:
-            total += costs[part]
-            if parts[part, KIND] != TERM:
-                price = simple[0, 1]
-                for k in range(1, len(simple)):
-                    price = simple[k, 1] if values[part] == simple[k, 0] else price
-                total += price
-    return total
+def _cost(space: Workspace, first: int) -> float:
+    """Return the cost of describing a part, with its own parts."""
+    cost = 0.0
+    for place in range(first, space.parts[first].end):
+        part = space.parts[place]
+        if part.state != PRUNED:
+            cost += part.cost
+            if part.kind != TERM:
+                power_cost = space.simple_costs[0]
+                for k in range(1, space.simple_count):
+                    power_cost = space.simple_costs[k] if part.coefficient == space.simple_powers[k] else power_cost
+                cost += power_cost
+    return cost
 
 
-@compiled
-def _can_go(parts: Any, part: int) -> bool:
-    """A sum needs a term."""
-    others = 0
-    for other in range(1, len(parts)):
-        others += other != part and parts[other, PARENT] == parts[part, PARENT] and parts[other, STATE] != GONE
-    return others > 0 or parts[part, KIND] != TERM
+def _is_only_term(space: Workspace, place: int) -> bool:
+    part, siblings = space.parts[place], 0
+    for other in range(part.parent + 1, space.parts[part.parent].end):
+        siblings += other != place and space.parts[other].parent == part.parent and space.parts[other].state != PRUNED
+    return part.kind == TERM and not siblings
 
 
-@compiled
-def _round(data: Any, parts: Any, values: Any, space: Any, rules: Any, loss: float, most: int) -> int:
-    """Set values to 0 or powers to simple ones, the best known first, where the loss's quadratic model says it pays.
+def _next_to_round(space: Workspace, loss: float) -> int:
+    """Of the free coefficients that it pays to round, return the best determined, or -1. It gets its `rounded`."""
+    chosen, least_variance = -1, math.inf
+    for i in range(space.free_count):
+        part, variance = space.parts[space.free[i]], space.gram[i][i]
+        if part.state == HELD or part.state == PRUNED or part.is_refused or not 0 < variance < least_variance:
+            continue
+        best, is_only_term = 0.0, _is_only_term(space, space.free[i])
+        for k in range(1 if part.kind == TERM else space.simple_count):
+            change = space.origin[i] + space.step[i] - space.simple_powers[k]
+            if k and abs(change) > 1:
+                continue
+            saved = space.simple_costs[0] - space.simple_costs[k] if k else space.savings[i]
+            gain = space.parsimony * saved - 0.5 * space.rows * math.log1p(change * change / variance / loss)
+            if gain > best and (k or not is_only_term):
+                best = gain
+                chosen, least_variance = i, variance
+                part.rounded = space.simple_powers[k]
+    return chosen
 
-    Each change moves the other values to make up for it, as in Babai's rounding. Returns how many were made.
+
+def _round(space: Workspace, loss: float, most: int) -> int:
+    """Set coefficients to 0 or powers to simple ones, where the loss's quadratic model says that it pays.
+
+    Each change moves the other coefficients to make up for it, as in Babai's rounding. It returns how many it made.
     """
-    work, jacobian, free, gram, factor, vectors, effort, floor, rows = space
-    costs, simple, strictness, refused = rules
-    count = linearise(data, parts, values, work, jacobian, free, gram)
-    effort[0] += len(parts) + count * count // 4
-    loss = max(loss + floor, 1e-11 * rows)  # the model is no finer than the Gram matrix
-    factorise(gram, count, values, free, 0.0, 0.1 * loss / rows, factor)
-    covariance, step, targets, savings = gram, vectors[0], vectors[2], vectors[5]
+    linearise(space)
+    count, covariance = space.free_count, space.gram
+    space.effort += space.part_count + count * count // 4
+    loss = max(loss + space.loss_floor, 1e-11 * space.rows)  # The model is no finer than the Gram matrix.
+    factorise(space, 0.0, 0.1 * loss / space.rows)
     for i in range(count):
         for j in range(count):
-            covariance[i, j] = i == j
-        solve(factor, count, covariance[i])
-        step[i], savings[i] = 0.0, _cost(parts, values, costs, simple, free[i])
+            covariance[i][j] = i == j
+        solve(space, covariance[i])
+        space.step[i] = 0.0
+        space.savings[i] = _cost(space, space.free[i])
     made = 0
-    while made < most:
-        chosen, target = -1, 0.0
-        for i in range(count):
-            part, variance = free[i], covariance[i, i]
-            if parts[part, STATE] in (HELD, GONE) or refused[part] or not variance > 0:
-                continue
-            if chosen >= 0 and variance >= covariance[chosen, chosen]:
-                continue
-            value, best = values[part] + step[i], 0.0
-            for k in range(1 if parts[part, KIND] == TERM else len(simple)):
-                if k and abs(value - simple[k, 0]) > 1:
-                    continue
-                saved = simple[0, 1] - simple[k, 1] if k else savings[i]
-                gain = strictness * saved - rows / 2 * math.log1p((value - simple[k, 0]) ** 2 / variance / loss)
-                if gain > best and (k > 0 or _can_go(parts, part)):
-                    best, chosen, target = gain, i, simple[k, 0]
+    for _ in range(most):
+        chosen = _next_to_round(space, loss)
         if chosen < 0:
             break
-        part, variance = free[chosen], covariance[chosen, chosen]
-        change = target - values[part] - step[chosen]
-        loss += change**2 / variance
+        space.last_rounded = space.free[chosen]
+        part, variance = space.parts[space.last_rounded], covariance[chosen][chosen]
+        change = part.rounded - space.origin[chosen] - space.step[chosen]
+        loss += change * change / variance
         for i in range(count):
-            vectors[1, i] = covariance[chosen, i]
+            space.spare[i] = covariance[chosen][i]
         for i in range(count):
-            step[i] += vectors[1, i] * change / variance
+            share = space.spare[i] / variance
+            space.step[i] += share * change
             for j in range(count):
-                covariance[i, j] -= vectors[1, i] * vectors[1, j] / variance
-        parts[part, STATE], targets[part], refused[0] = HELD, target, part
-        if target == 0:
-            for inner in range(part, end_of(parts, part)):
-                parts[inner, STATE] = GONE
+                covariance[i][j] -= share * space.spare[j]
+        part.state = HELD
+        if part.rounded == 0:
+            for inner in range(space.last_rounded, part.end):
+                space.parts[inner].state = PRUNED
         made += 1
-    take_step(parts, values, free, count, step, vectors[1])
+    take_step(space)
     for i in range(count):
-        state = parts[free[i], STATE]
-        values[free[i]] = 0.0 if state == GONE else targets[free[i]] if state == HELD else vectors[1, free[i]]
-    for i in range(count):
-        part = free[i]
-        # A fitted power is of the absolute value. Once it is odd it keeps the sign, so the weight makes up for that.
-        if parts[part, KIND] >= 0 and parts[part, STATE] == HELD and values[part] % 2 == 1:
-            values[parts[part, PARENT]] *= -1.0 if work[part, SIGN, 0] < 0 else 1.0
+        part = space.parts[space.free[i]]
+        if part.state == HELD:
+            part.coefficient = part.rounded
+            # A fitted power is of the absolute value. An odd one keeps the sign, so the weight makes up for that.
+            if part.kind >= 0 and is_odd(part.rounded) and total(space.signs[part.source][0]) < 0:
+                space.parts[part.parent].coefficient *= -1
     return made
 
 
-@compiled
-def prune(
-    data: Any, parts: Any, values: Any, space: Any, rules: Any, loss: float, iterations: int, tolerance: float
-) -> float:
-    """Round and refit, while that shortens the description. If it does not, try again with fewer changes."""
-    work, vectors, floor = space[0], space[5], space[7]
-    costs, simple, strictness, refused = rules
-    most, half = len(parts), space[8] / 2
-    for _ in range(iterations // 3):
-        length = half * math.log(loss + floor) + strictness * _cost(parts, values, costs, simple, 0)
-        for part in range(len(parts)):
-            vectors[3, part], vectors[4, part] = values[part], parts[part, STATE]
-        made = _round(data, parts, values, space, rules, loss, most)
+def _prune(space: Workspace) -> None:
+    """Round and refit while that shortens the description. Where it does not, try again with fewer changes."""
+    most, half = space.part_count, 0.5 * space.rows
+    for _ in range(space.iterations // 3):
+        length = half * math.log(space.loss + space.loss_floor) + space.parsimony * _cost(space, 0)
+        for place in range(space.part_count):
+            part = space.parts[place]
+            part.saved_coefficient, part.saved_state = part.coefficient, part.state
+        made = _round(space, space.loss, most)
         if not made:
             break
-        bar = math.exp((length - strictness * _cost(parts, values, costs, simple, 0)) / half) - floor
-        new = descend(data, parts, values, space, iterations // 2, tolerance, bar)
-        if new < bar:
-            loss, most = new, len(parts)
+        bound = math.exp((length - space.parsimony * _cost(space, 0)) / half) - space.loss_floor
+        new = descend(space, space.iterations // 2, bound)
+        if new < bound:
+            space.loss = new
+            most = space.part_count
             continue
-        for part in range(len(parts)):
-            values[part], parts[part, STATE] = vectors[3, part], int(vectors[4, part])
-        refused[refused[0]] |= made == 1
+        for place in range(space.part_count):
+            part = space.parts[place]
+            part.coefficient, part.state = part.saved_coefficient, part.saved_state
+        space.parts[space.last_rounded].is_refused = made == 1
         most = max(made // 2, 1)
-        forward(data, parts, values, work)
-    return loss
+        forward(space)
+
+
+def refine(space: Workspace) -> int:
+    """Fit and prune the formula, or with no iterations only differentiate it. This is what `Fitter` calls."""
+    for place in range(space.part_count):
+        space.parts[place].is_refused = False
+    space.loss = descend(space, space.iterations, space.bound)
+    if not space.iterations:
+        backward(space)
+    elif space.parsimony and space.loss < space.bound:
+        _prune(space)
+    return 0

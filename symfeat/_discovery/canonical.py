@@ -4,27 +4,17 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from symfeat._data.table import Floats
+from symfeat._discovery import trees
 from symfeat._discovery.functions import BRACKET, EXP
-from symfeat._discovery.trees import (
-    FITTED_POWER_COST,
-    INPUT,
-    INPUT_COST,
-    SIMPLE,
-    Factor,
-    Sum,
-    Term,
-    is_odd,
-    raised,
-    scaled,
-)
+from symfeat._discovery.observations import are_binary
+from symfeat._discovery.trees import INPUT, SIMPLE, Factor, Sum, Term, is_odd, raised, scaled
 from symfeat._language.functions import FUNCTIONS
 
 
-class Tidier:
-    """`is_signed` tells which inputs can be negative, and `is_binary` which are only 0 or 1."""
-
-    def __init__(self, is_signed: Sequence[bool], is_binary: Sequence[bool]) -> None:
-        self._is_signed, self._is_binary = is_signed, is_binary
+class Canonicaliser:
+    def __init__(self, inputs: Floats) -> None:
+        self._is_signed, self._is_binary = (inputs.min(axis=1) < 0).tolist(), are_binary(inputs).tolist()
 
     def __call__(self, tree: Sum) -> Sum:
         weights: dict[tuple[Factor, ...], float] = {}
@@ -72,10 +62,10 @@ class Tidier:
     def _power(self, function: str, argument: Any, power: float) -> float:
         if function is INPUT and not self._is_signed[argument]:
             return 1.0 if self._is_binary[argument] else _rounded(power)
-        return power if is_odd(_rounded(power)) else _rounded(power)  # an odd power would bring the sign back
+        return power if is_odd(_rounded(power)) else _rounded(power)  # An odd power would bring the sign back.
 
     def _can_open(self, term: Term, power: float) -> bool:
-        """Whether (a*b)**p is a**p*b**p."""
+        """Tell whether (a*b)**p is a**p*b**p."""
         return all(
             function == EXP
             or (function is INPUT and not self._is_signed[argument])
@@ -84,7 +74,7 @@ class Tidier:
         )
 
     def _common(self, bracket: Sum, power: float, outside: Sequence[Factor]) -> tuple[Factor, ...]:
-        """The powers of inputs to take out of a bracket, so that the fewest remain."""
+        """Return the powers of inputs to take out of a bracket, so that the fewest remain."""
         inside = [{a: p for f, a, p in term.factors if f is INPUT} for term in bracket]
         moved = []
         for place in {place for powers in inside for place in powers}:
@@ -92,18 +82,18 @@ class Tidier:
                 continue
             own = [powers.get(place, 0.0) for powers in inside]
             outer = sum(p for f, a, p in outside if f is INPUT and a == place)
-            prices = {
-                shift: _price(outer + shift * power) + sum(_price(p - shift) + 0.01 * (p < shift) for p in own)
+            costs = {
+                shift: _cost(outer + shift * power) + sum(_cost(p - shift) + 0.01 * (p < shift) for p in own)
                 for shift in (0.0, *own, -outer / power)
                 if not (self._is_signed[place] and shift % 1)
             }
-            if shift := min(prices, key=prices.__getitem__):
+            if shift := min(costs, key=costs.__getitem__):
                 moved.append(Factor(INPUT, place, shift))
         return tuple(moved)
 
 
-def _price(power: float) -> float:
-    return INPUT_COST + SIMPLE.get(_rounded(power), FITTED_POWER_COST) if abs(power) > 1e-12 else 0.0
+def _cost(power: float) -> float:
+    return trees.INPUT_COST + SIMPLE.get(_rounded(power), trees.FITTED_POWER_COST) if abs(power) > 1e-12 else 0.0
 
 
 def _rounded(power: float) -> float:

@@ -1,6 +1,5 @@
 """The `FeatureMap` that users build."""
 
-import dataclasses
 import functools
 from collections.abc import Sequence
 from typing import Any
@@ -20,11 +19,14 @@ from symfeat._formula.formula import MOST_TERMS_RENDERED, Formula
 from symfeat._formula.lines import Line, offset_lines, slot
 from symfeat._formula.sums import Score, Sum
 from symfeat._language import nodes
+from symfeat._language.blocks import TermBlock, regrouped
 from symfeat._language.latex import Latex
 from symfeat._language.polynomials import multiplied_out
-from symfeat._language.printing import texts, unambiguous_texts
-from symfeat._language.resolve import read_back
+from symfeat._language.printing import texts, unambiguous_text
+from symfeat._language.resolve import Item, read_back
 from symfeat._plan.plan import Plan
+from symfeat._plan.recovery import recovered_blocks
+from symfeat._plan.saved import decode_blocks, encode_blocks
 from symfeat._plan.written import Written
 from symfeat._rows.inputs import Inputs, is_plain_matrix
 from symfeat._rows.sample import Sample
@@ -122,7 +124,8 @@ class FeatureMap:
     def expand(self) -> "FeatureMap":
         """The same map with each term multiplied out."""
         plan = self._plan.settled()
-        return map_of(Plan.of(tuple(multiplied_out(plan.terms)), plan.inputs).with_offsets(plan.offsets))
+        blocks = regrouped(zip(plan.owners, multiplied_out(plan.terms), strict=True))
+        return map_of(Plan.of_blocks(blocks, plan.inputs).with_offsets(plan.offsets))
 
     def latex(self) -> str:
         """The map as Φ(inputs) = (terms), for maths mode with amsmath."""
@@ -156,6 +159,12 @@ class FeatureMap:
         score = Score(total, total, total, total) if plan.offsets else Score.as_given(total)
         return Formula(lines, (score,), plan.inputs)
 
+    @property
+    def _flat_items(self) -> list[str | nodes.Node]:
+        """What was written, with each block as its terms."""
+        items = self._written.items
+        return [part for item in items for part in (item.terms if isinstance(item, TermBlock) else [item])]
+
     def _identity(self) -> Any:
         return self._written.items if self._plan.needs else self._plan.settled().parts, self._plan.inputs.names
 
@@ -169,56 +178,54 @@ class FeatureMap:
         if not self._plan.needs:
             names = [*self._names, *(f"offset({offset})" for offset in texts(self._plan.offsets))]
             return f"FeatureMap([{listing(list(map(repr, names)), 30)}], inputs={self.inputs})"
-        items = [item if isinstance(item, str) else texts([item])[0] for item in self._written.items]
+        items = [item if isinstance(item, str) else texts([item])[0] for item in self._flat_items]
         return f"FeatureMap({items}{f', inputs={self.inputs}' if self._written.declared else ''})"
 
     def _repr_latex_(self) -> str | None:
         return None if self._plan.needs or len(self) > MOST_TERMS_RENDERED else f"$\\displaystyle {self.latex()}$"
 
     def __getstate__(self) -> dict[str, Any]:
-        """Only text and numbers, so that a pickle opens in every later release. Keep these keys as they are."""
-        items, inputs = self._written.items, self._written.declared
-        expressions = [(key, known) for key, known in inputs.levels.items() if key.op != "input"] if inputs else []
+        """Give only text and numbers, so that a pickle opens in every later release. Keep these keys as they are."""
+        inputs = self._written.declared
+        levels = inputs.levels if inputs else {}
         return {
-            "items": [item if isinstance(item, str) else unambiguous_texts([item]) for item in items],
+            "items": [item if isinstance(item, str) else [unambiguous_text(item)] for item in self._flat_items],
             "inputs": inputs and (inputs.names, inputs.width, inputs.column_levels),
-            "expression_levels": {unambiguous_texts([key])[0]: known for key, known in expressions},
+            "expression_levels": {unambiguous_text(key): known for key, known in levels.items() if key.op != "input"},
             "other_order": inputs.other_order if inputs else (),
-            "groups": [group if isinstance(group, str) else None for group in self._written.groups],
+            "blocks": encode_blocks([item for item in self._written.items if isinstance(item, TermBlock)]),
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        items = tuple(item if isinstance(item, str) else read_back(item[0]) for item in state["items"])
+        items: list[Item] = [item if isinstance(item, str) else read_back(item[0]) for item in state["items"]]
+        if state.get("blocks") or state.get("groups"):  # a bound map has its terms first, and then any offsets
+            terms = [item for item in items if isinstance(item, nodes.Node)]
+            saved = state.get("blocks")
+            blocks = decode_blocks(saved, terms) if saved else recovered_blocks(terms, state["groups"])
+            items = [*blocks, *items[len(terms) :]]
         inputs = None
         if state["inputs"]:
             names, width, of_columns = state["inputs"]
             levels = {nodes.column(name): known for name, known in of_columns.items()}
             levels |= {read_back(term): known for term, known in state.get("expression_levels", {}).items()}
             inputs = Inputs(names, width, levels, state.get("other_order", ()))
-        groups = tuple(group or item for group, item in zip(state.get("groups", ()), items, strict=False))
-        FeatureMap.__init__(self, Written(items, inputs, groups))
+        FeatureMap.__init__(self, Written(tuple(items), inputs))
 
 
 def written(features: Any, inputs: Any = None) -> Written:
     """Whatever may stand for features: text, a list, SymPy expressions or a map."""
     if isinstance(features, FeatureMap):
         features = features._written
-    if isinstance(features, Written):
-        return (
-            features
-            if inputs is None
-            else dataclasses.replace(Written.of(features.items, inputs), groups=features.groups)
-        )
-    return Written.of(features, inputs)
+    return (features if isinstance(features, Written) else Written.of(features)).declaring(inputs)
 
 
 def map_of(plan: Plan) -> FeatureMap:
-    offsets = (f"offset({offset})" for offset in unambiguous_texts(plan.offsets))
-    return FeatureMap(Written((*plan.terms, *offsets), plan.inputs, plan.groups))
+    offsets = (f"offset({unambiguous_text(offset)})" for offset in plan.offsets)
+    return FeatureMap(Written((*plan.blocks, *offsets), plan.inputs))
 
 
 def without_offset(features: FeatureMap) -> FeatureMap:
-    """For callers that hand on the columns alone, where an offset would vanish."""
+    """The map, for callers that hand on the columns alone. It is refused if an offset would vanish."""
     if offsets := texts(features._plan.offsets):
         raise FeatureError(
             f"offset({offsets[0]}) has no column, so it would be lost here. Leave it out, make it an ordinary term, "

@@ -49,10 +49,10 @@ def plan_for(features: Any, dataset: Dataset, intercept: bool, hints: Hints = Hi
         option = Option("start" if hints.start else "bounds")
         raise SymfeatError(option, ' applies only to an equation, whose constants have names, as in "y = a*exp(-k*t)".')
     plan = written(features).against(dataset.table, reserved=dataset.reserved, intercept=intercept)
-    if not (_formula(features, dataset.table) or written(features).groups):  # a settled map has no text to put right
-        warn_of_pitfalls(plan.terms, plan.groups, intercept)
-    for doubt in plan.doubts:
-        warn(doubt)
+    if not (_formula(features, dataset.table) or written(features).is_bound):  # a bound map has no text to put right
+        warn_of_pitfalls(plan.blocks, intercept)
+    for message in plan.warnings:
+        warn(message)
     if plan.has_gaps:
         warn_of_dropped_gaps(plan.terms, plan.required)
     took_columns = plan.takes_all and len(plan.columns) > 1 and not dataset.table.positional

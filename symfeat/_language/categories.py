@@ -16,20 +16,41 @@ Level = str | float
 class Indicators(NamedTuple):
     terms: list[Node]
     baseline: Node
-    levels: tuple[Level, ...] = ()  # with the baseline first; none if every value has a term
+
+
+class Grouping(NamedTuple):
+    """Which levels of a category have a term, and where the others go."""
+
+    kept: tuple[Level, ...]  # sorted
+    baseline: Level
+    has_rest: bool = False  # whether rare and unseen levels have a term together
+    host: Level | None = None  # the level whose term unseen levels share
+
+    @property
+    def known(self) -> tuple[Level, ...]:
+        """The only levels that a row may have, with the baseline first. It is empty if any level has a term."""
+        if self.has_rest or self.host is not None:
+            return ()
+        return (self.baseline, *(level for level in self.kept if level != self.baseline))
 
 
 def indicator(category: Node, level: Level) -> Node:
     return apply("==", category, nodes.literal(level))
 
 
+def level_of(literal: Node) -> Level | None:
+    """The text or the number that a node stands for, if it is constant."""
+    level: Level | None = literal.value if literal.op == "label" else literal.constant
+    return level
+
+
 def among(category: Node, levels: Sequence[Level], op: str = "in") -> Node:
     return apply(op, category, *map(nodes.literal, levels))
 
 
-def onehot(
+def grouping(
     category: Node, counts: Mapping[Level, float], ref: Level | None, min_count: int, is_open: bool
-) -> Indicators:
+) -> Grouping:
     """If it `is_open`, unseen levels share a term with those under `min_count`, or else with the commonest."""
     kept = [level for level, count in counts.items() if count >= min_count]
     if not kept:
@@ -39,15 +60,17 @@ def onehot(
         cause = f"has fewer than {min_count:g} rows at" if ref in counts else "has no level"
         remedy = f"Did you mean {guess!r}?" if guess else f"For ref, take one of {listing(list(map(_shown, kept)))}."
         raise DataError(f"{text(category)} {cause} {_shown(ref)}. {remedy}")
-    first, terms = kept[0] if ref is None else ref, {level: indicator(category, level) for level in kept}
-    if not is_open:
-        return Indicators(list(terms.values()), terms[first], (first, *(level for level in kept if level != first)))
-    if len(kept) < len(counts):
-        return Indicators([*terms.values(), among(category, kept, "not in")], terms[first])
-    commonest = max(kept, key=counts.__getitem__)
-    if others := [level for level in kept if level != commonest]:
-        terms[commonest] = among(category, others, "not in")
-    return Indicators(list(terms.values()), terms[first])
+    has_rest = is_open and len(kept) < len(counts)
+    host = max(kept, key=counts.__getitem__) if is_open and not has_rest else None
+    return Grouping(tuple(kept), kept[0] if ref is None else ref, has_rest, host)
+
+
+def onehot(category: Node, levels: Grouping) -> Indicators:
+    terms = {level: indicator(category, level) for level in levels.kept}
+    if levels.host is not None and len(terms) > 1:
+        terms[levels.host] = among(category, [level for level in terms if level != levels.host], "not in")
+    rest = [among(category, levels.kept, "not in")] if levels.has_rest else []
+    return Indicators([*terms.values(), *rest], terms[levels.baseline])
 
 
 def _shown(level: Level) -> str:

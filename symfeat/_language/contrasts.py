@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from symfeat._language import nodes
+from symfeat._language.blocks import Generated
 from symfeat._language.generators import distribute
 from symfeat._language.limits import Work, check_term_count
 from symfeat._language.nodes import ONE, Node, TermKey
@@ -20,7 +21,8 @@ class Factor:
     """A variable's columns. With a `baseline` it is a category, and they are its indicators."""
 
     terms: tuple[Node, ...]
-    baseline: Node | None = None
+    baseline: Node | None
+    generated: tuple[Generated, ...]
 
     def coded(self, in_full: bool) -> list[Node]:
         return [term for term in self.terms if in_full or term is not self.baseline]

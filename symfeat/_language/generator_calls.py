@@ -1,14 +1,15 @@
-"""Calls of generators: their arguments checked, and a note of what they take from the data."""
+"""Calls of generators: their arguments checked, and a record of what they make."""
 
 import itertools
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from symfeat._errors import DataError, FeatureError, warn
+from symfeat._errors import DataError, FeatureError
 from symfeat._language import categories, generators, learned, nodes
-from symfeat._language.categories import Indicators, Level
-from symfeat._language.learned import Learner
+from symfeat._language.blocks import Generated
+from symfeat._language.categories import Grouping, Indicators, Level
+from symfeat._language.learned import Learner, Questions
 from symfeat._language.limits import MAX_DEGREE, MAX_TERMS, check_term_count
 from symfeat._language.nodes import ONE, ZERO, Node
 from symfeat._language.printing import text
@@ -40,14 +41,20 @@ _OPTIONS = {"fourier": ("period",), "onehot": ("ref", "min_count"), "spline": ("
 @dataclass
 class GeneratorCalls:
     numeric: Sequence[str] | None
-    learner: Learner | None
+    questions: Questions | None
     pi: Node
     inputs: dict[str, None]  # those met so far, shared with the caller to keep the order of first appearance
     takes_all: bool = False
     needs: str = ""
     levels: dict[Node, tuple[Level, ...]] = field(default_factory=dict)
-    baselines: set[tuple[Node, int]] = field(default_factory=set)  # in the term being read
+    warnings: list[str] = field(default_factory=list)
+    # The last three are of the term being read.
+    generated: list[Generated] = field(default_factory=list)
+    baselines: set[tuple[Node, int]] = field(default_factory=set)
     last_indicators: Indicators | None = None
+
+    def start_term(self) -> None:
+        self.generated, self.baselines, self.last_indicators = [], set(), None
 
     def all_inputs(self, taker: str) -> list[Node]:
         self.takes_all = True
@@ -78,8 +85,8 @@ class GeneratorCalls:
         if name == "expand":
             return generators.expand(flattened(given))
         if name == "cut":
-            x, *edges = given
-            return self._indicators(categories.cut(single(x, name), [level(edge, "An edge of cut") for edge in edges]))
+            x, edges = single(given[0], name), [level(edge, "An edge of cut") for edge in given[1:]]
+            return self._indicators(name, x, categories.cut(x, edges))
         if name == "onehot" and len(given) == 1 and self.last_indicators and given[0] is self.last_indicators.terms:
             if options:
                 raise FeatureError("These are indicators already, and the first is the baseline. Leave out the option.")
@@ -89,56 +96,56 @@ class GeneratorCalls:
             if len(given) > 1 or term.constant is not None:
                 raise FeatureError(f"{name} cannot take these arguments. {usage}")
             return self._onehot(term, **options) if name == "onehot" else self._one_learned(name, term)
+        return self._sized(name, given, next((arg for arg in args if isinstance(arg, Option)), None))
+
+    def _sized(self, name: str, given: Sequence[Value], option: Option | None) -> list[Node]:
+        """Call a generator that takes some inputs and then a number."""
         *given, last = given
         misplaced = any(isinstance(arg, Node) and arg.constant is not None for arg in given)
         if misplaced or not isinstance(last, Node) or last.constant is None:
-            raise FeatureError(f"{name} takes inputs or expressions, then one number. {usage}")
+            raise FeatureError(f"{name} takes inputs or expressions, then one number. Write {GENERATORS[name]}.")
         variables = [term for term in dict.fromkeys(flattened(given)) if term is not ONE]
         variables = variables if given else self.all_inputs(name)
         if name == "fourier":
             harmonics = whole_number(last, "The number of harmonics", 1, MAX_TERMS // 2)
-            return generators.fourier(
-                variables, harmonics, single(options["period"], name) if options else None, self.pi
-            )
-        if "knots" in options:
-            knots = _knots(next(arg for arg in args if isinstance(arg, Option)))
+            return generators.fourier(variables, harmonics, option and single(option.value, name), self.pi)
+        if option and option.name == "knots":
+            knots = _knots(option)
             check_term_count(len(variables) * (len(knots) - 1))
-            return [term for variable in variables for term in learned.spline_on(variable, knots)]
+            return [term for x in variables for term in self._record(name, [x], learned.spline_on(x, knots))]
         if name in _BY_DEGREE:
             return _BY_DEGREE[name](variables, whole_number(last, "The degree", 0, MAX_DEGREE))
         columns = whole_number(last, "The number of columns", 1, MAX_DEGREE)
-        learner = self._learner(name)
-        if learner is None:
+        if (rows := self._rows(name)) is None:
             return variables
         if name == "rbf":
-            return learned.rbf(variables, columns, learner)
-        return [term for variable in variables for term in learned.spline(variable, columns, learner)]
+            return self._record(name, variables, rows.ask(learned.rbf, tuple(variables), columns))
+        found = {x: rows.ask(learned.find_knots, x, columns + 1) for x in variables}
+        return [term for x in variables for term in self._record(name, [x], learned.spline_on(x, found[x]))]
 
-    def _learner(self, user: str) -> Learner | None:
-        if self.learner is None and not self.needs:
+    def _rows(self, user: str) -> Questions | None:
+        if self.questions is None and not self.needs:
             self.needs = f"{user} learns from data. Use the map that bind(training data) returns; fit binds by itself."
-        return self.learner
+        return self.questions
+
+    def _record(self, generator: str, inputs: Sequence[Node], columns: list[Node]) -> list[Node]:
+        self.generated.append(Generated(generator, tuple(inputs), tuple(columns)))
+        return columns
 
     def _one_learned(self, name: str, term: Node) -> Node:
-        learner = self._learner(name)
-        if learner is None:
+        if (rows := self._rows(name)) is None:
             return term if name == "scale" else nodes.apply("coalesce", term, ZERO)
-        return (learned.scale if name == "scale" else learned.impute)(term, learner)
+        return self._record(name, [term], [rows.ask(learned.scale if name == "scale" else learned.impute, term)])[0]
 
     def _onehot(self, term: Node, ref: Node | None = None, min_count: Node | None = None) -> list[Node]:
         least = 0 if min_count is None else whole_number(min_count, "min_count", 1, 10**15)
-        first = None if ref is None else level(ref, "ref").value if ref.op == "label" else level(ref, "ref").constant
-        learner = self._learner("onehot")
-        if learner is None:
+        first = None if ref is None else categories.level_of(level(ref, "ref"))
+        if (rows := self._rows("onehot")) is None:
             return [nodes.apply("isna", term.args[0]) if nodes.is_text(term) else term]
-        counts = learner.levels(term)
-        if learner.is_partial:  # the other rows must get a prediction, whatever their levels
-            least = min(least, int(max(counts.values())))
-            first = first if first is not None and counts.get(first, -1) >= least else None
-        found = categories.onehot(term, counts, first, least, is_open=learner.is_partial or min_count is not None)
-        if found.levels:
-            self.levels[term] = found.levels
-        return self._indicators(found)
+        levels = rows.ask(_grouping, term, first, least)
+        if known := levels.known:
+            self.levels[term] = known
+        return self._indicators("onehot", term, categories.onehot(term, levels))
 
     def category(self, column: Node) -> list[Node]:
         """The indicators of a column that nobody called a category, so that it may be numbers with a slip in them."""
@@ -146,7 +153,7 @@ class GeneratorCalls:
         levels = [level for level in self.levels.get(column, ()) if isinstance(level, str)]
         words = [level for level in levels if not _NUMBER.fullmatch(level)]
         if 0 < 10 * len(words) < len(levels):
-            warn(
+            self.warnings.append(
                 f"{text(column)} is a category of {len(levels):,} levels, as it has text such as {words[0]!r} among "
                 f"its numbers. Mend those cells, or write C({text(column)}) if it is a category."
             )
@@ -154,19 +161,24 @@ class GeneratorCalls:
 
     def indicators_by_level(self, column: Node) -> tuple[tuple[str, Node], ...]:
         """Each level's name and indicator, or none until there is data."""
-        if (learner := self._learner("A constant for each level")) is None:
+        if (rows := self._rows("A constant for each level")) is None:
             return ()
-        counts = learner.levels(column)
-        found = categories.onehot(column, counts, None, 0, is_open=learner.is_partial)
-        if found.levels:
-            self.levels[column] = found.levels
-        names = (level if isinstance(level, str) else text(nodes.number(level)) for level in counts)
-        return tuple(zip(names, found.terms, strict=True))
+        levels = rows.ask(_grouping, column, None, 0).kept
+        names = (level if isinstance(level, str) else text(nodes.number(level)) for level in levels)
+        return tuple(zip(names, self._onehot(column), strict=True))
 
-    def _indicators(self, found: Indicators) -> list[Node]:
+    def _indicators(self, generator: str, value: Node, found: Indicators) -> list[Node]:
         self.baselines.add((found.baseline, 1))
         self.last_indicators = found
-        return found.terms
+        return self._record(generator, [value], found.terms)
+
+
+def _grouping(term: Node, ref: Level | None, min_count: int, learner: Learner) -> Grouping:
+    counts, is_open = learner.levels(term), learner.is_partial or min_count > 0
+    if learner.is_partial:  # the other rows must get a prediction, whatever their levels
+        min_count = min(min_count, int(max(counts.values())))
+        ref = ref if ref is not None and counts.get(ref, -1) >= min_count else None
+    return categories.grouping(term, counts, ref, min_count, is_open)
 
 
 def _knots(option: Option) -> list[float]:

@@ -2,25 +2,18 @@
 
 import itertools
 import math
-from collections.abc import Sequence
-from typing import Protocol
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol, TypeVar
 
 from gmpy2 import mpq
 
 from symfeat._errors import DataError
 from symfeat._language import nodes
 from symfeat._language.categories import Level
-from symfeat._language.limits import check_term_count
 from symfeat._language.nodes import Node, apply, number
 from symfeat._language.printing import text
 
-
-class Quantiles(Protocol):
-    def quantiles(self, term: Node, shares: Sequence[float]) -> list[float]:
-        """For each share, the least value with at least that share of the rows at or below it."""
-
-    def distinct(self, term: Node, most: int) -> list[float]:
-        """The `most` least distinct values."""
+T = TypeVar("T")
 
 
 class Learner(Protocol):
@@ -33,14 +26,36 @@ class Learner(Protocol):
 
     def mean_where_present(self, term: Node) -> float: ...
 
-    def spline(self, x: Node, columns: int) -> list[Node]:
-        """`spline_on` the knots that `find_knots` gives."""
+    def quantiles(self, term: Node, shares: Sequence[float]) -> list[float]:
+        """For each share, the least value with at least that share of the rows at or below it."""
+
+    def distinct(self, term: Node, most: int) -> list[float]:
+        """The `most` least distinct values."""
 
     def levels(self, category: Node) -> dict[Level, float]:
-        """Its values, sorted, each with its number of rows."""
+        """The category's values, sorted, each with its number of rows."""
 
     def clusters(self, terms: Sequence[Node], count: int) -> list[list[float]]:
         """The centres of `count` clusters of rows, or of fewer if there are too few distinct rows."""
+
+
+class Questions:
+    """All that the terms ask of some rows, with the answers. Rows that answer alike give the same terms."""
+
+    def __init__(self, learner: Learner) -> None:
+        self._learner = learner
+        self.answers: dict[tuple[Any, ...], Any] = {}
+
+    def ask(self, question: Callable[..., T], *args: Any) -> T:
+        """`question(*args, learner)`, worked out once."""
+        if (key := (question, *args)) not in self.answers:
+            self.answers[key] = question(*args, self._learner)
+        answer: T = self.answers[key]
+        return answer
+
+    def agree_with(self, earlier: Mapping[tuple[Any, ...], Any]) -> bool:
+        """Whether these rows give the earlier answers. It stops at a difference, as later questions build on it."""
+        return all(self.ask(*question) == answer for question, answer in earlier.items())
 
 
 def _standardised(term: Node, centre: float, spread: float) -> Node:
@@ -67,11 +82,6 @@ def _rounded(value: float, step: float) -> float:
     return round(value, -math.floor(math.log10(step))) + 0.0
 
 
-def spline(x: Node, columns: int, learner: Learner) -> list[Node]:
-    check_term_count(columns)
-    return learner.spline(x, columns)
-
-
 def spline_on(x: Node, knots: Sequence[float]) -> list[Node]:
     """A natural cubic spline, as a line and smooth ramps: each is 0 before three knots and has slope 1 after them."""
     terms = [nodes.shifted(x, knots[0])]
@@ -85,7 +95,8 @@ def spline_on(x: Node, knots: Sequence[float]) -> list[Node]:
     return terms
 
 
-def find_knots(x: Node, count: int, learner: Quantiles) -> list[float]:
+def find_knots(x: Node, count: int, learner: Learner) -> list[float]:
+    """Knots at even quantiles, rounded so that they are short to read."""
     knots = sorted(set(learner.quantiles(x, [i / (count - 1) for i in range(count)])))
     if len(knots) < count:
         # Ties have merged some quantiles. Look at finer ones, then at any values at all.

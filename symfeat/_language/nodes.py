@@ -25,7 +25,8 @@ class Node:
     - "number": `value`, never negative; "constant": the name in `value`; "input": the column named `value`;
     - "label": the text in `value`, which stands only to the right of a condition or in coalesce;
     - "dot": args[0] + args[1]*args[2] + args[3]*args[4] + ..., summed in any order; args[0] is a number or parameter;
-    - "parameter": a number given at run time, whose `value` is a name and an index. Users can write neither of these.
+    - "parameter": a number given at run time, whose `value` is a name and an index. Users can write neither of these;
+    - "verbatim": a leaf that is only for printing, whose `value` is its text and how tightly that holds together.
     """
 
     __slots__ = ("__weakref__", "args", "constant", "op", "size", "value")
@@ -102,6 +103,10 @@ def parameter(name: str, index: int = 0) -> Node:
 
 def label(text: str) -> Node:
     return _node("label", value=text)
+
+
+def verbatim(text: str, binding: int) -> Node:
+    return _node("verbatim", value=(text, binding))
 
 
 def literal(value: str | float) -> Node:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 
 from symfeat._errors import Option, listing, warn
 from symfeat._language import nodes
+from symfeat._language.blocks import TermBlock
 from symfeat._language.nodes import ONE, Node
 from symfeat._language.printing import text, texts
 from symfeat._language.tokens import TermText
@@ -13,9 +14,9 @@ _DROPPING = (("+", "0"), ("-", "1"))
 _SQUARE = re.compile(r"((\*\*|\^)\s*2|(?<![⁰¹²³⁴⁵⁶⁷⁸⁹⁻])²)$")
 
 
-def warn_of_pitfalls(terms: Sequence[Node], groups: Sequence[str | Node], intercept: bool) -> None:
-    """`groups` is what was written for each term."""
-    written = [(term, group) for term, group in zip(terms, groups, strict=True) if isinstance(group, str)]
+def warn_of_pitfalls(blocks: Sequence[TermBlock], intercept: bool) -> None:
+    terms = [term for block in blocks for term in block.terms]
+    written = [(term, block.text) for block in blocks if block.text for term in block.terms]
     if len(written) == 1 and len(terms) <= 1 + intercept and written[0][0].op in ("+", "-"):
         _warn_if_r_notation(written[0][1])
     if not intercept and (maker := dict(written).get(ONE)) and "(" in maker and len(terms) > 1:

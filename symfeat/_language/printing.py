@@ -83,6 +83,8 @@ class Style:
                 return self.number(node.value)
             case "parameter":
                 return self.measurement(*node.value)
+            case "verbatim":
+                return Piece(*node.value)
             case "input":
                 return Piece(self.name(node.value), ATOM)
             case "constant":
@@ -121,12 +123,16 @@ def _printed_parts(node: Node) -> Sequence[Node]:
     return [part for _, part in _links(node)] if node.op in ("+", "-", "*", "/") else node.args
 
 
-def texts(terms: Sequence[Node]) -> list[str]:
-    return [piece.text for piece in Style().pieces(terms)]
+def texts(terms: Sequence[Node], style: Style | None = None) -> list[str]:
+    return [piece.text for piece in (style or Style()).pieces(terms)]
 
 
 def unambiguous_texts(terms: Iterable[Node]) -> list[str]:
-    return [piece.text for piece in Unambiguous().pieces(tuple(terms))]
+    return texts(tuple(terms), Unambiguous())
+
+
+def unambiguous_text(term: Node) -> str:
+    return unambiguous_texts([term])[0]
 
 
 def text(term: Node) -> str:

@@ -5,19 +5,20 @@ import itertools
 import math
 import numbers
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from symfeat._errors import DataError, FeatureError, SymfeatError, listing, nearest, spelling_in
 from symfeat._language import generators, nodes
+from symfeat._language.blocks import Generated, TermBlock, regrouped
 from symfeat._language.categories import Level
 from symfeat._language.conditions import comparison, membership
 from symfeat._language.contrasts import Coding, Factor
 from symfeat._language.equations import Constant, split_index
 from symfeat._language.functions import COMPARISONS, CONSTANTS, DATES, MEMBERSHIPS, SPELLINGS
 from symfeat._language.generator_calls import GENERATORS, GeneratorCalls
-from symfeat._language.learned import Learner
+from symfeat._language.learned import Questions
 from symfeat._language.limits import MAX_DEGREE, MAX_NESTING, check_operation_count, check_term_count
 from symfeat._language.nodes import ONE, Node, TermKey, apply
 from symfeat._language.other_names import WRITTEN_OUT
@@ -28,7 +29,9 @@ from symfeat._language.values import Option, Value, category, flattened, is_colu
 from symfeat._language.wilkinson import Variable, design_of, formula_sides, in_our_words, label
 
 T = TypeVar("T")
+Item = str | Node | TermBlock  # a block is one that was read before
 
+_CONSTANT = TermBlock.of("", [ONE])
 _FROM_SUBSCRIPT = str.maketrans("₀₁₂₃₄₅₆₇₈₉", "0123456789")
 
 
@@ -40,7 +43,7 @@ class Scope:
     numeric: Sequence[str] | None = None  # what `_` and a generator with no inputs take
     positional: bool = False
     dates: Collection[str] = ()  # the columns that are known to hold dates
-    learner: Learner | None = None
+    questions: Questions | None = None  # for the terms that learn from the rows
     indexed: bool = False  # whether a name may have a level after it, as in Vm[treated]
     # In an equation, where a name that is no column is a constant to fit: those of e and pi that are such names.
     constants: Collection[str] | None = None
@@ -51,15 +54,20 @@ class Scope:
 
 @dataclass(frozen=True)
 class Reading:
-    terms: tuple[Node, ...]
-    groups: tuple[str | Node, ...]  # for each term, what the user wrote for it, such as "poly(x, 3)"
+    """The terms that some text stands for, and what else reading it found."""
+
+    blocks: tuple[TermBlock, ...]
     inputs: tuple[str, ...]  # in order of first appearance
     takes_all: bool = False  # whether `_` or a generator took every numeric input
     needs: str = ""  # why the terms are stand-ins until there is data, or "" if they are final
     levels: Mapping[Node, tuple[Level, ...]] = field(default_factory=dict)  # of what stands under onehot
     constants: tuple[Constant, ...] = ()  # of an equation
     offsets: tuple[Node, ...] = ()  # parts of the score whose weight is 1
-    doubts: tuple[str, ...] = ()  # for a fit to warn of
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def terms(self) -> tuple[Node, ...]:
+        return tuple(term for block in self.blocks for term in block.terms)
 
 
 def formula_in(items: Sequence[Any], columns: Collection[str]) -> tuple[str, str] | None:
@@ -70,48 +78,44 @@ def formula_in(items: Sequence[Any], columns: Collection[str]) -> tuple[str, str
     return found[0] if found else None
 
 
-def read_terms(items: Sequence[str | Node], scope: Scope, *, intercept: bool | None = None) -> Reading:
+def read_terms(items: Sequence[Item], scope: Scope, *, intercept: bool | None = None) -> Reading:
     """The terms that the items stand for, each once. With `intercept`, 1 is among them, as by default it is after ~."""
     resolver = _Resolver(scope)
     calls = resolver.generators
     awkward = [name for name in scope.columns or () if name.strip() not in ("", "1") and not is_plain_name(name)]
-    terms: dict[TermKey, Node] = {}
-    origins: dict[TermKey, str | Node] = {}
+    if formula := formula_in(items, awkward):
+        source = TermText(str(items[0]), awkward, formula_at=len(str(items[0])) - len(formula[1]))
+        blocks = resolver.formula(source, formula[0], intercept is not False)
+    else:
+        blocks = (block for item in items for block in resolver.blocks(item, awkward))
+    terms: dict[TermKey, tuple[TermBlock, Node]] = {}
     rests: dict[TermKey, list[TermKey]] = {}  # for a term with a baseline level in it: the rest of its product
     operations = 0
-    groups: Iterable[tuple[str | Node, list[Node]]]
-    formula = formula_in(items, awkward)
-    for item in items:
-        if isinstance(item, Node):
-            calls.baselines.clear()
-            resolver.inputs.update(dict.fromkeys(nodes.input_names([item])))
-            groups = [(item, [item])]
-        elif formula:
-            source = TermText(item, awkward, formula_at=len(item) - len(formula[1]))
-            groups, intercept = resolver.formula(source, formula[0], intercept is not False), False
-        else:
-            source = TermText(item, awkward, scope.indexed)
-            groups = ((text, group) for text, steps in parse(source) for group in resolver.repeat(source, steps))
-        for origin, group in groups:
-            operations += sum(term.size for term in group)
-            check_operation_count(operations)
-            for term in group:
-                key = nodes.term_key(term)
-                terms.setdefault(key, term)
-                origins.setdefault(key, origin)
-                if key.isdisjoint(calls.baselines):
-                    rests[key] = []
-                elif rests.get(key, True):
-                    rests[key] = [key - {factor} for factor in key & calls.baselines]
-            check_term_count(len(terms))
-    if intercept and frozenset() not in terms:
-        terms = {frozenset(): ONE} | terms
+    for block in blocks:
+        operations += sum(term.size for term in block.terms)
+        check_operation_count(operations)
+        for term in block.terms:
+            key = nodes.term_key(term)
+            terms.setdefault(key, (block, term))
+            if key.isdisjoint(calls.baselines):
+                rests[key] = []
+            elif rests.get(key, True):
+                rests[key] = [key - {factor} for factor in key & calls.baselines]
+        check_term_count(len(terms))
+    if intercept and not formula and frozenset() not in terms:
+        terms = {frozenset(): (_CONSTANT, ONE)} | terms
     if not terms and not calls.needs:
         raise FeatureError('There are no terms. Write some, such as "x1, x1**2" or "poly(2)".')
-    kept = [key for key in terms if terms.keys().isdisjoint(rests.get(key, ()))]
-    written = tuple(origins.get(key, ONE) for key in kept)
-    found = (tuple(resolver.inputs), calls.takes_all, calls.needs, calls.levels, tuple(resolver.constants.values()))
-    return Reading(tuple(terms[key] for key in kept), written, *found, tuple(resolver.offsets), resolver.doubts)
+    return Reading(
+        blocks=regrouped(owned for key, owned in terms.items() if terms.keys().isdisjoint(rests.get(key, ()))),
+        inputs=tuple(resolver.inputs),
+        takes_all=calls.takes_all,
+        needs=calls.needs,
+        levels=calls.levels,
+        constants=tuple(resolver.constants.values()),
+        offsets=tuple(resolver.offsets),
+        warnings=tuple(calls.warnings),
+    )
 
 
 def as_item(term: Any) -> str | Node:
@@ -144,61 +148,71 @@ class _Resolver:
         self.inputs: dict[str, None] = {}
         self.constants: dict[str, Constant] = {}
         self.offsets: list[Node] = []
-        self.doubts: tuple[str, ...] = ()
         self.spellings: dict[str, str] = {}  # how the terms spell each column
         self.pi = nodes.constant("π" if "pi" in self._columns else "pi")
-        self.generators = GeneratorCalls(scope.numeric, scope.learner, self.pi, self.inputs)
+        self.generators = GeneratorCalls(scope.numeric, scope.questions, self.pi, self.inputs)
 
-    def formula(self, source: TermText, left: str, intercept: bool) -> Iterator[tuple[str | Node, list[Node]]]:
-        """The terms of each interaction in R's notation, under its label."""
+    def blocks(self, item: Item, awkward: Sequence[str]) -> Iterator[TermBlock]:
+        """The blocks of an item in our own notation."""
+        if not isinstance(item, str):
+            block = TermBlock.of("", [item]) if isinstance(item, Node) else item
+            self.generators.start_term()
+            self.inputs.update(dict.fromkeys(nodes.input_names(block.terms)))
+            yield block
+            return
+        source = TermText(item, awkward, self.scope.indexed)
+        for text, steps in parse(source):
+            if not self._took_offset(source, steps):
+                for terms in self._repeated(source, steps):
+                    yield TermBlock.of(text, terms, self.generators.generated)
+
+    def formula(self, source: TermText, left: str, intercept: bool) -> Iterator[TermBlock]:
+        """A block for each interaction in R's notation."""
         calls, columns = self.generators, self._columns
         on_the_left = _names_in(in_our_words(left, columns), columns)
         design = design_of(source, [name for name in self.scope.others if name not in on_the_left])
-        calls.takes_all, self.doubts = design.takes_all, design.doubts
+        calls.takes_all = design.takes_all
+        calls.warnings += design.warnings
         if self.scope.categories is None:
             calls.needs = "A formula takes its categories from data. Use the map that bind(training data) returns."
-        interactions = []
-        for interaction in design.interactions:
-            if len(interaction) == 1 and self._is_offset(steps := interaction[0].steps):
-                self.offsets.append(self._offset(source, steps))
-            else:
-                interactions.append(interaction)
+        interactions = [i for i in design.interactions if len(i) > 1 or not self._took_offset(source, i[0].steps)]
         factors = {each: self._factor(source, each) for each in dict.fromkeys(itertools.chain(*interactions))}
-        calls.baselines.clear()  # as the coding leaves them out
+        names = {factor.terms: variable.text for variable, factor in reversed(factors.items())}  # C(g) may be g
+        calls.start_term()  # the coding leaves out the baselines itself
         coding = Coding()
         if intercept if design.intercept is None else design.intercept:
-            yield ONE, coding.columns([])
+            yield TermBlock.of("", coding.columns([]))
         for interaction in interactions:
-            yield label(interaction), coding.columns([factors[variable] for variable in interaction])
+            own = [factors[variable] for variable in interaction]
+            variables = tuple(names[factor.terms] for factor in own)
+            generated = tuple(each for factor in own for each in factor.generated)
+            yield TermBlock(label(interaction), tuple(coding.columns(own)), variables, "interaction", generated)
 
     def _factor(self, source: TermText, variable: Variable) -> Factor:
-        calls, steps = self.generators, variable.steps
-        calls.last_indicators = None
-        terms = [term for group in self.repeat(source, steps, offsets=False) for term in group if term is not ONE]
-        if len(steps) == len(terms) == 1 and terms[0].value in (self.scope.categories or ()):
-            terms = calls.category(terms[0])
+        calls, terms, generated = self.generators, list[Node](), list[Generated]()
+        for own in self._repeated(source, variable.steps):
+            is_category = len(variable.steps) == 1 and own[0].value in (self.scope.categories or ())
+            terms += calls.category(own[0]) if is_category else [term for term in own if term is not ONE]
+            generated += calls.generated
         found = calls.last_indicators
-        return Factor(tuple(terms), found.baseline if found and found.terms == terms else None)
+        return Factor(tuple(terms), found.baseline if found and found.terms == terms else None, tuple(generated))
 
-    def _is_offset(self, steps: list[Step]) -> bool:
+    def _took_offset(self, source: TermText, steps: list[Step]) -> bool:
+        """Add the term to the offsets if it is one, and say whether it was."""
         last = steps[-1]
-        return (last.kind, last.text, last.count) == ("call", "offset", 1) and self.scope.constants is None
+        if is_offset := (last.kind, last.text, last.count) == ("call", "offset", 1) and self.scope.constants is None:
+            self.offsets.append(self.run(source, steps[:-1], ONE, lambda value: single(value, "offset")))
+        return is_offset
 
-    def _offset(self, source: TermText, steps: list[Step]) -> Node:
-        return self.run(source, steps[:-1], ONE, lambda value: single(value, "offset"))
-
-    def repeat(self, source: TermText, steps: list[Step], offsets: bool = True) -> Iterator[list[Node]]:
+    def _repeated(self, source: TermText, steps: list[Step]) -> Iterator[list[Node]]:
         """The terms of one written term: once, or once for each input that `_` stands for."""
-        if offsets and self._is_offset(steps):
-            self.offsets.append(self._offset(source, steps))
-            return
         has_blank = any((step.kind, step.text) == ("name", "_") for step in steps)
         for filler in self.generators.all_inputs("_") if has_blank else [ONE]:
             yield self.run(source, steps, filler, lambda value: flattened([value]))
 
     def run(self, source: TermText, steps: list[Step], filler: Node, finish: Callable[[Value], T]) -> T:
         stack: list[Value] = []
-        self.generators.baselines.clear()
+        self.generators.start_term()
         for step in steps:
             args = stack[len(stack) - step.count :]
             del stack[len(stack) - step.count :]

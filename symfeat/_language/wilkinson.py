@@ -64,7 +64,7 @@ class Design(NamedTuple):
     interactions: list[Interaction]  # main effects first
     intercept: bool | None  # None unless the formula has a 0 or a 1
     takes_all: bool
-    doubts: tuple[str, ...]
+    warnings: list[str]
 
 
 @dataclass
@@ -86,7 +86,7 @@ class _Expansion:
     def __init__(self, source: TermText, others: Sequence[str], steps: list[Step]) -> None:
         self.source, self.others, self.steps = source, others, steps
         self.variables: dict[object, Variable] = {}
-        self.doubts: list[str] = []
+        self.warnings: list[str] = []
         self.work = Work()
         self.first: list[int] = []  # for each step, the first of those that make its value
         self.spans: list[tuple[int, int]] = []  # and where that value stands in the text
@@ -117,7 +117,7 @@ class _Expansion:
             except FeatureError as error:
                 raise self.source.error(*self.spans[place], str(error)) from None
         takes_all = any(step.kind == "." for step in self.steps)
-        return Design(sorted(stack[0].terms.values(), key=len), stack[0].intercept, takes_all, tuple(self.doubts))
+        return Design(sorted(stack[0].terms.values(), key=len), stack[0].intercept, takes_all, self.warnings)
 
     def _outline(self) -> Iterator[tuple[int, bool]]:
         """From last to first, the steps that are the notation's operators, and those that end their operands."""
@@ -166,7 +166,7 @@ class _Expansion:
                 _extend(left.terms, right.terms)
             elif right.terms and not [left.terms.pop(key) for key in right.terms if key in left.terms]:
                 name = label(next(iter(right.terms.values())))
-                self.doubts.append(
+                self.warnings.append(
                     f"In a formula, - removes a term, but {name} is not among those before it. Check the spelling, "
                     f"or write I(a - {name}) for a difference."
                 )

@@ -4,8 +4,8 @@ For least squares with ordinary errors that is exactly the F of the two residual
 """
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -54,57 +54,78 @@ def wald_tests(fitted: Fitted) -> tuple[Wald, ...]:
     if fitted.saved_tests is not None:
         return fitted.saved_tests
     if body.find_coefficients is None:
-        raise SymfeatError("This model was saved without its groups of terms, which anova needs. Fit it again.")
+        raise SymfeatError(
+            "This model was saved without the terms as they were written, which anova needs. Fit it again."
+        )
     plan, count = fitted.plan, len(fitted.plan.terms)
-    places = _groups(plan)
+    places = _places(plan)
     # With several scores each weight sums to 0 over them, so the last adds nothing.
     scores = max(len(body.weights) - 1, 1)
     is_estimated = ~np.isnan(uncertainty.errors[:count]) | (body.weights != 0).any(axis=0)
-    estimated = {group: [i for i in own if is_estimated[i]] for group, own in places.items()}
+    estimated = {label: [i for i in own if is_estimated[i]] for label, own in places.items()}
     most = fitted.robust.clusters - 1 if fitted.robust and fitted.robust.clusters else math.inf
     hypotheses, tests = _Hypotheses(fitted, scores), []
-    for group, containing in _containing(plan, places).items():
-        own, others = estimated[group], [i for other in containing for i in estimated[other]]
+    for label, containing in _containing(plan, places).items():
+        own, others = estimated[label], [i for other in containing for i in estimated[other]]
         chi2 = math.nan
         if own and scores * len(others + own) <= most:
             chi2 = hypotheses.wald(others, own)
-        tests.append(Wald(plan.as_written(places[group][0]), scores * len(own), chi2))
+        tests.append(Wald(label, scores * len(own), chi2))
     return tuple(tests)
 
 
-def _groups(plan: Plan) -> dict[str | Node, list[int]]:
-    """The places of each group's terms. The constant is in none."""
+def _places(plan: Plan) -> dict[str, list[int]]:
+    """The places of the terms under each label. The constant has none."""
     places = defaultdict(list)
-    for place, (term, group) in enumerate(zip(plan.terms, plan.groups, strict=True)):
+    for place, (term, block) in enumerate(zip(plan.terms, plan.owners, strict=True)):
         if term is not ONE:
-            places[group].append(place)
+            places[block.label].append(place)
     return places
 
 
-def _factors(term: Node) -> frozenset[tuple[Node, int]]:
-    """x**2 is a factor of its own, as in R, so it does not contain x."""
-    links = nodes.chain(term, ("*", "/"))
-    above = nodes.term_key(nodes.product(node for op, node in links if op == "*"))
-    return above | {(node, -1) for op, node in links if op == "/"}
+def _containing(plan: Plan, places: dict[str, list[int]]) -> dict[str, list[str]]:
+    """For each label, the others that have each of its products of variables within a longer one."""
+    categories = {
+        factor: (each.generator, each.inputs)
+        for each in plan.generated("onehot", "cut")
+        for indicator in each.columns
+        for factor in nodes.factor_powers(indicator)
+    }
+
+    def variables(place: int) -> frozenset[object]:
+        block = plan.owners[place]
+        return frozenset(block.variables) if block.kind == "interaction" else _factors(plan.terms[place], categories)
+
+    products = {label: set(map(variables, own)) for label, own in places.items()}
+    having = defaultdict(list)
+    for label, own in products.items():
+        for product in own:
+            for variable in product:
+                having[variable].append((label, product))
+
+    def around(product: frozenset[object]) -> set[str]:
+        candidates = min((having[variable] for variable in product), key=len, default=[])
+        return {label for label, other in candidates if product < other}
+
+    found = {label: set.intersection(*map(around, own)) - {label} for label, own in products.items()}
+    return {label: sorted(others, key=places.__getitem__) for label, others in found.items()}
 
 
-def _containing(plan: Plan, places: dict[str | Node, list[int]]) -> dict[str | Node, list[str | Node]]:
-    """For each group, those that have each of its terms as a part of a longer product."""
-    # An indicator of a wide category is in no product.
-    looked_at = range(len(plan.terms)) if plan.wide is None else plan.wide.others.tolist()
-    factors, having = {place: _factors(plan.terms[place]) for place in looked_at}, defaultdict(set)
-    for place, own in factors.items():
-        for factor in own:
-            having[factor].add(place)
+def _factors(term: Node, categories: Mapping[Node, object]) -> frozenset[object]:
+    """The variables that a term multiplies, where an indicator stands for its category.
 
-    def of_term(place: int) -> set[str | Node]:
-        if place not in factors:
-            return set()
-        longer = set.intersection(*sorted((having[factor] for factor in factors[place]), key=len))
-        return {plan.groups[other] for other in longer if factors[other] != factors[place]}
-
-    found = {group: set.intersection(*map(of_term, own)) - {group} for group, own in places.items()}
-    return {group: sorted(others, key=places.__getitem__) for group, others in found.items()}
+    Numbers and signs are none. x**2 is a variable of its own, as in R, so it does not contain x; and so is 1/x.
+    """
+    powers, pending = Counter[Node](), [(term, 1)]
+    while pending:
+        node, power = pending.pop()
+        if node.op in ("*", "/", "neg"):
+            pending += zip(node.args, (power, -power if node.op == "/" else power), strict=False)
+        elif exponent := nodes.whole_exponent(node):
+            pending.append((node.args[0], power * exponent))
+        elif node.constant is None:
+            powers[node] += power
+    return frozenset(categories.get(node, (node, power)) for node, power in powers.items())
 
 
 class _Hypotheses:

@@ -55,7 +55,8 @@ class Estimates:
             errors = np.where(own.undetermined, np.nan, np.hypot.reduce(own.factor, axis=1, initial=0.0))
             rows = own.factor.__getitem__
             return cls("constant", own.names, own.values, errors, rows, own.undetermined, fitted.residual_df)
-        body, names, labels = fitted.linear, texts(fitted.plan.terms), labels_of(fitted.plan.terms, fitted.plan.groups)
+        body = fitted.linear
+        names, labels = texts(fitted.plan.terms), labels_of(fitted.plan)
         if len(body.weights) > 1:
             names, labels = ([f"{n}[{c}]" for c in fitted.family.classes for n in each] for each in (names, labels))
         unknown = np.full((len(names), 1), np.nan)

@@ -25,7 +25,7 @@ from symfeat._model.wide import WideUncertainty
 from symfeat._plan.plan import Plan
 from symfeat._rows.domain import Domain, range_of
 from symfeat._rows.levels import check_levels, guarded, is_guarded, refuse_unknown, unknown_rows
-from symfeat._rows.lookup import Category, other_places, wide_categories
+from symfeat._rows.lookup import Category, other_places, wide_among
 from symfeat._rows.sample import Batch
 
 _VALUES_AT_ONCE = 1 << 20
@@ -62,7 +62,7 @@ class Predictor:
         self._dual = body.dual if isinstance(body, Kernel) else None
         self._lookups: list[_Lookup] = []
         first, *others = (
-            body.terms if isinstance(body, Kernel) else [output(plan.score(self._nested(s))) for s in body.stable]
+            body.terms if isinstance(body, Kernel) else [output(plan.score(self._nested(s, plan))) for s in body.stable]
         )
         # A lookup gives NaN for an unknown level, as a guard does.
         looked_up = {lookup.category.node for lookup in self._lookups}
@@ -76,9 +76,9 @@ class Predictor:
         self._limits = np.array([*watched, _FINITE if self._dual else np.clip(domain.target_limits, *_FINITE)])
         self._fast_paths: dict[int, FastPath | None] = {}
 
-    def _nested(self, total: Sum) -> Node:
+    def _nested(self, total: Sum, plan: Plan) -> Node:
         """The weights of a wide category's levels come from a table, as a column of their own."""
-        if not (categories := wide_categories(total.terms)):
+        if not (categories := wide_among(total.terms, plan.generated("onehot"))):
             return total.nested()
         weights, looked_up = np.array(total.weights), []
         for category in categories:

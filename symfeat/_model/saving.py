@@ -3,30 +3,35 @@
 import hashlib
 import json
 import os
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from symfeat._data.output import atomic_write
 from symfeat._errors import SymfeatError
 from symfeat._families import METHODS
-from symfeat._model import format1, format2, format3, format3_wide
+from symfeat._model import format1, format3, format4, format4_wide
 from symfeat._model.fitted import Fitted, Linear
 from symfeat._model.formulas import formula_of
 
-FORMAT, VERSION = "symfeat model", 3
+FORMAT, VERSION = "symfeat model", 4
 _DATA_SUFFIXES = (".csv", ".tsv", ".gz", ".xlsx", ".parquet", ".pq")
-_DECODERS: dict[int, Callable[[Any], Fitted]] = {1: format1.decode, 2: format2.decode, 3: format3.decode}
+_UPGRADES = {1: format1.upgraded, 3: format3.upgraded}  # each gives the content in a later format
 
 
 def to_content(fitted: Fitted, formula: str | None = None) -> dict[str, Any]:
-    """In JSON's own types. `formula` is only for a person who reads the file."""
-    return {"format": FORMAT, "version": VERSION, "formula": formula, **format3.encode(fitted)}
+    """The model in JSON's own types. `formula` is only for a person who reads the file."""
+    return {"format": FORMAT, "version": VERSION, "formula": formula, **format4.encode(fitted)}
 
 
 def from_content(content: Any) -> Fitted:
     _check_known(content, "The pickled model")
-    return _DECODERS[content["version"]](content)
+    return _decoded(content)
+
+
+def _decoded(content: dict[str, Any]) -> Fitted:
+    while content["version"] != VERSION:
+        content = _UPGRADES[content["version"]](content)
+    return format4.decode(content)
 
 
 def write_model(path: str | os.PathLike[str], fitted: Fitted) -> None:
@@ -38,16 +43,16 @@ def write_model(path: str | os.PathLike[str], fitted: Fitted) -> None:
 
 
 def _formula(fitted: Fitted) -> str | None:
-    """Nobody would read the terms of a wide category."""
+    """The printed formula, without the terms of a wide category, which nobody would read."""
     if not isinstance(fitted.body, Linear):
         return None
-    narrow, _ = format3_wide.without_indicators(fitted)
+    narrow, _ = format4_wide.without_indicators(fitted)
     left_out = len(fitted.linear.scores[0].plain.terms) - len(narrow.linear.scores[0].plain.terms)
     return f"{formula_of(narrow)}" + f", with {left_out:,} terms for levels left out" * bool(left_out)
 
 
 def _laid_out(value: Any, indent: str = "") -> str:
-    """Indented, but with each flat list on one line."""
+    """JSON that is indented, but with each flat list on one line."""
     inner = indent + "  "
     if isinstance(value, dict) and value:
         items = (f"{inner}{json.dumps(key)}: {_laid_out(item, inner)}" for key, item in value.items())
@@ -58,7 +63,7 @@ def _laid_out(value: Any, indent: str = "") -> str:
 
 
 def _checksum(content: dict[str, Any]) -> str:
-    """Of the values, not their layout, so that another program may reformat the file."""
+    """A hash of the values, not their layout, so that another program may reformat the file."""
     return hashlib.sha256(json.dumps(_with_floats(content), sort_keys=True).encode()).hexdigest()
 
 
@@ -86,7 +91,7 @@ def read_model(path: str | os.PathLike[str]) -> Fitted:
     try:
         if content.pop("checksum") != _checksum(content):
             raise ValueError("its content does not match its checksum")
-        return _DECODERS[content["version"]](content)
+        return _decoded(content)
     except (ValueError, KeyError, TypeError, IndexError, AttributeError, RecursionError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).splitlines()[0].rstrip(".")
         raise SymfeatError(f"{path} is damaged or was edited: {cause}. Fit and save the model again.") from None
@@ -96,6 +101,8 @@ def _check_known(content: dict[str, Any], origin: str) -> None:
     version = content.get("version")
     if isinstance(version, int) and version > VERSION:
         raise SymfeatError(f"{origin} has format version {version}, which is newer than {VERSION}. Upgrade symfeat.")
+    if version not in (*_UPGRADES, VERSION):
+        raise SymfeatError(f"{origin} has format version {version}, which no release wrote. Fit and save it again.")
     method = content.get("method")
     if isinstance(method, dict) and method.get("name") not in [kind.__name__ for kind in METHODS]:
         raise SymfeatError(f"{origin} has the method {method.get('name')}, which this release lacks. Upgrade symfeat.")

@@ -58,7 +58,8 @@ def _kind_of_errors(robust: Robust | None) -> str:
 
 
 def _weight_tables(fitted: Fitted, body: Linear, level: float) -> Iterator[str]:
-    names, df, heads = labels_of(fitted.plan.terms, fitted.plan.groups), fitted.residual_df, ["term", "weight"]
+    names = labels_of(fitted.plan)
+    df, heads = fitted.residual_df, ["term", "weight"]
     table = Estimates.of(fitted).table(level)
     titles = [f"Class {label!r}\n" for label in fitted.family.classes] if len(body.weights) > 1 else [""]
     for i, title in enumerate(titles):
@@ -69,7 +70,7 @@ def _weight_tables(fitted: Fitted, body: Linear, level: float) -> Iterator[str]:
         if (errors := body.printed_errors[i]) is not None:
             printed = body.scores[i].shortest()
             shown = np.flatnonzero(printed.weights)
-            labels = labels_of(printed.terms, fitted.plan.groups)
+            labels = labels_of(fitted.plan, printed.terms)
             terms, weights = [labels[i] for i in shown], np.array(printed.weights)[shown]
             title = "The same fit in the terms that the formula prints, which keep it in fewer digits:"
             yield f"{title}\n{_table(wald_table(terms, weights, errors[shown], df, level), heads, df, level)}"

@@ -6,15 +6,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from symfeat._basis.span import Span, analyse
 from symfeat._caching import cached_property
 from symfeat._engine.choice import map_size
 from symfeat._engine.missing import requirements
 from symfeat._engine.program import WAVES
 from symfeat._engine.signature import Signature
-from symfeat._errors import FeatureError
+from symfeat._errors import FeatureError, warn
+from symfeat._language.blocks import Generated, TermBlock, regrouped
 from symfeat._language.functions import CONDITIONS, GAPS, MEMBERSHIPS
-from symfeat._language.learned import Learner
+from symfeat._language.learned import Questions
 from symfeat._language.nodes import Node, apply, column, input_names, is_text, postorder, total
 from symfeat._language.polynomials import polynomial_degrees
 from symfeat._language.printing import text
@@ -24,8 +28,8 @@ from symfeat._rows.checks import warn_of_misspelt_levels
 from symfeat._rows.dataset import Dataset
 from symfeat._rows.domain import Domain
 from symfeat._rows.inputs import Inputs
-from symfeat._rows.levels import Levels, Rows, check_levels
-from symfeat._rows.lookup import Category, Indexed, other_places, wide_categories
+from symfeat._rows.levels import Levels, check_levels
+from symfeat._rows.lookup import Category, Indexed, other_places, wide_among
 from symfeat._rows.sample import Sample
 from symfeat._rows.statistics import Statistics
 
@@ -34,34 +38,57 @@ class Wide(NamedTuple):
     """A plan's terms, divided into the indicators of wide categories and the others."""
 
     indexed: Indexed
-    others: Rows  # their places
-    rest: "Plan"  # of those alone
+    others: NDArray[np.intp]  # the places of the other terms
+    rest: "Plan"  # a plan of those terms alone
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """The terms, and all that follows from them with no data.
+    """The terms in their blocks, and all that follows from them with no data.
 
     Its span keeps the programs of a fit. Their numbers are named parameters, so the programs serve any rows.
     """
 
-    terms: tuple[Node, ...]
+    blocks: tuple[TermBlock, ...]
     inputs: Inputs
-    groups: tuple[str | Node, ...]  # for each term, what the user wrote for it, such as "poly(x, 3)"
     columns: tuple[str, ...]  # that the user's text names
     takes_all: bool = False  # whether `_` or a generator took every numeric column
     needs: str = ""  # why the terms are stand-ins until there is data, or "" if they are settled
-    reread: Callable[[Learner], Reading] | None = None  # settles them
+    reread: Callable[[Questions], Reading] | None = None  # settles them
     notes: tuple[str, ...] = ()  # for the summary
     equation: Equation | None = None  # if the one term is an equation's right side
     offsets: tuple[Node, ...] = ()  # parts of the score whose weight is 1
-    doubts: tuple[str, ...] = ()  # about the text, for a fit to warn of
+    warnings: tuple[str, ...] = ()  # about the text, for each fit to give
 
     @staticmethod
     @functools.lru_cache(maxsize=32)
-    def of(terms: tuple[Node, ...], inputs: Inputs, groups: tuple[str | Node, ...] = ()) -> "Plan":
-        """For settled terms. By default each is a group of its own."""
-        return Plan(terms, inputs, groups or terms, input_names(terms))
+    def of(terms: tuple[Node, ...], inputs: Inputs) -> "Plan":
+        """The plan of settled terms that nobody wrote, each in a block of its own."""
+        return Plan.of_blocks(tuple(TermBlock.of("", [term]) for term in terms), inputs)
+
+    @staticmethod
+    @functools.lru_cache(maxsize=32)
+    def of_blocks(blocks: tuple[TermBlock, ...], inputs: Inputs) -> "Plan":
+        return Plan(blocks, inputs, input_names(term for block in blocks for term in block.terms))
+
+    @classmethod
+    def read(cls, first: Reading, inputs: Inputs, reread: Callable[[Questions], Reading]) -> "Plan":
+        """The plan of terms that have been read once, before they learn from any rows."""
+        plan = cls(first.blocks, inputs, first.inputs, first.takes_all, first.needs, reread)
+        return dataclasses.replace(plan, offsets=first.offsets, warnings=first.warnings)
+
+    @cached_property
+    def terms(self) -> tuple[Node, ...]:
+        return tuple(term for block in self.blocks for term in block.terms)
+
+    @cached_property
+    def owners(self) -> tuple[TermBlock, ...]:
+        """The block of each term."""
+        return tuple(block for block in self.blocks for _ in block.terms)
+
+    def generated(self, *generators: str) -> list[Generated]:
+        """What the calls of these generators made, in all the blocks."""
+        return list({each: None for block in self.blocks for each in block.generated if each.generator in generators})
 
     def with_offsets(self, offsets: tuple[Node, ...]) -> "Plan":
         return self if offsets == self.offsets else _with_offsets(self, offsets)
@@ -80,23 +107,37 @@ class Plan:
         return self
 
     def learned(self, sample: Sample, is_partial: bool = False) -> "Plan":
-        """With what terms such as `scale` and `onehot` take from the training rows written in.
+        """The plan with what terms such as `scale` and `onehot` take from the training rows written in.
 
         If the rows are only a fold's, a level that they lack counts as their commonest.
         """
-        inputs = self.inputs
         if levels := self.levels:
             sample.reduce(lambda batch: check_levels(levels, batch.block, batch.numbers), lambda *_: None)
         if self.level_sets and not is_partial:
             warn_of_misspelt_levels(self.level_sets, sample)
         if not (self.needs and self.reread):
             return self
-        reading = self.reread(Statistics(sample, is_partial))
-        inputs = dataclasses.replace(inputs, levels={**inputs.levels, **reading.levels})
+        questions = Questions(Statistics(sample, is_partial))
+        last = self._last_learned.get(is_partial)
+        if last is None or not questions.agree_with(last.answers):
+            reading = self.reread(questions)
+            warnings = [message for message in reading.warnings if message not in self.warnings]
+            last = self._last_learned[is_partial] = _Learned(questions.answers, self._settled_by(reading), warnings)
+        for message in last.warnings:
+            warn(message)
+        return last.plan
+
+    @cached_property
+    def _last_learned(self) -> "dict[bool, _Learned]":
+        """What the last whole sample and the last fold gave. The next ones often have the same levels and knots."""
+        return {}
+
+    def _settled_by(self, reading: Reading) -> "Plan":
+        inputs = dataclasses.replace(self.inputs, levels={**self.inputs.levels, **reading.levels})
         if self.equation is None:
-            return Plan.of(reading.terms, inputs, reading.groups).with_offsets(reading.offsets)
+            return Plan.of_blocks(reading.blocks, inputs).with_offsets(reading.offsets)
         equation = Equation.of(reading, self.equation.hints)
-        return dataclasses.replace(self, terms=reading.terms, inputs=inputs, needs="", equation=equation)
+        return dataclasses.replace(self, blocks=reading.blocks, inputs=inputs, needs="", equation=equation)
 
     def sample_of(self, dataset: Dataset, part: Callable[[Any], Any] | None = None) -> Sample:
         return dataset.sample(self.inputs, self.columns, self.required, part)
@@ -108,11 +149,13 @@ class Plan:
         return Domain(domain.ranges, domain.kinds, sample.target_range) if with_target else domain
 
     def keeping(self, places: Sequence[int]) -> "Plan":
-        return Plan.of(tuple(self.terms[i] for i in places), self.inputs, tuple(self.groups[i] for i in places))
+        return Plan.of_blocks(self._blocks_at(places), self.inputs)
+
+    def _blocks_at(self, places: Sequence[int]) -> tuple[TermBlock, ...]:
+        return regrouped((self.owners[place], self.terms[place]) for place in places)
 
     def as_written(self, place: int) -> str:
-        group = self.groups[place]
-        return group if isinstance(group, str) else text(group)
+        return self.owners[place].label
 
     @cached_property
     def used(self) -> tuple[str, ...]:
@@ -169,8 +212,8 @@ class Plan:
 
     @cached_property
     def wide(self) -> Wide | None:
-        """A category in an interaction is not among them, as the basis of the products needs its indicators."""
-        if not (categories := wide_categories(self.terms)):
+        """The categories to fit as an index. One in a product is not, as the basis needs its indicators."""
+        if not (categories := wide_among(self.terms, self.generated("onehot"))):
             return None
         inner = set(postorder(self.terms[i] for i in other_places(len(self.terms), categories)))
         categories = [each for each in categories if inner.isdisjoint(self.terms[i] for i in each.places.tolist())]
@@ -181,8 +224,7 @@ class Plan:
         others = other_places(len(self.terms), categories)
         indexed = {category.node for category in categories}
         levels = {key: known for key, known in self.inputs.levels.items() if key not in indexed}
-        terms, groups = (tuple(each[i] for i in others) for each in (self.terms, self.groups))
-        rest = Plan(terms, dataclasses.replace(self.inputs, levels=levels), groups, input_names(terms))
+        rest = Plan.of_blocks(self._blocks_at(others.tolist()), dataclasses.replace(self.inputs, levels=levels))
         return Wide(Indexed(tuple(categories)), others, rest)
 
     @property
@@ -195,6 +237,12 @@ class Plan:
             name = (category.args[0] if is_text(category) else category).value
             known.get(name, []).extend(level for level in levels if isinstance(level, str))
         return {name: list(dict.fromkeys(levels)) for name, levels in known.items()}
+
+
+class _Learned(NamedTuple):
+    answers: dict[tuple[Any, ...], Any]
+    plan: Plan
+    warnings: list[str]
 
 
 @functools.lru_cache(maxsize=32)

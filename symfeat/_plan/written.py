@@ -10,11 +10,11 @@ from typing import Any
 
 from symfeat._data.table import Table, position_names
 from symfeat._errors import DataError, FeatureError, collected_warnings, listing, nearest
+from symfeat._language.blocks import TermBlock
 from symfeat._language.functions import CONSTANTS
-from symfeat._language.learned import Learner
+from symfeat._language.learned import Questions
 from symfeat._language.limits import MAX_EQUATION_CHARACTERS, MAX_EQUATION_OPERATIONS, MAX_TERMS
-from symfeat._language.nodes import Node
-from symfeat._language.resolve import Reading, Scope, as_item, formula_in, read_terms
+from symfeat._language.resolve import Item, Reading, Scope, as_item, formula_in, read_terms
 from symfeat._plan.equation import Equation, Hints
 from symfeat._plan.plan import Plan
 from symfeat._rows.dataset import date_columns
@@ -23,27 +23,31 @@ from symfeat._rows.inputs import Inputs, is_position, natural_order, subscripts
 
 @dataclass(frozen=True)
 class Written:
-    items: tuple[str | Node, ...]
+    """The terms of a map or a fit, before they meet any data."""
+
+    items: tuple[Item, ...]
     declared: Inputs | None = None  # by `inputs=`, or by a fit
-    groups: tuple[str | Node, ...] = ()  # where the items are settled terms: what the user wrote for each
 
     @classmethod
-    def of(cls, terms: Any, inputs: Any = None) -> "Written":
+    def of(cls, terms: Any) -> "Written":
         many = isinstance(terms, Iterable) and not isinstance(terms, str | bytes | Mapping | set | frozenset)
-        items = tuple(map(as_item, terms if many or getattr(terms, "is_Matrix", False) else [terms]))
-        return cls(items, None if inputs is None else _declared(inputs))
+        return cls(tuple(map(as_item, terms if many or getattr(terms, "is_Matrix", False) else [terms])))
 
-    def alone(self) -> Plan:
-        """As far as the terms can be read with no data."""
-        return _plan(self, self._own_scope, None)
+    def declaring(self, inputs: Any) -> "Written":
+        """The same terms with the user's `inputs=`, if that is given."""
+        return self if inputs is None else Written(self.items, _declared(inputs))
 
     @property
-    def _own_scope(self) -> Scope:
+    def is_bound(self) -> bool:
+        return any(isinstance(item, TermBlock) for item in self.items)
+
+    def alone(self) -> Plan:
+        """The plan, as far as the terms can be read with no data."""
         names = self.declared.names if self.declared else None
-        return Scope(names, names)
+        return _plan(self, Scope(names, names), None)
 
     def formula(self, columns: Collection[str] = ()) -> tuple[str, str] | None:
-        """The two sides, if it is in R's notation."""
+        """The two sides, if the terms are in R's notation."""
         return formula_in(self.items, self.declared.names if self.declared else columns)
 
     def _for_formula(self, scope: Scope, kinds: Mapping[str, str], reserved: Collection[str]) -> Scope:
@@ -80,37 +84,25 @@ class Written:
 def _plan(
     written: Written, scope: Scope, intercept: bool | None, width: int | None = None, reserved: tuple[str, ...] = ()
 ) -> Plan:
-    def read(learner: Learner | None) -> Reading:
-        return read_terms(written.items, dataclasses.replace(scope, learner=learner), intercept=intercept)
+    def read(questions: Questions | None) -> Reading:
+        return read_terms(written.items, dataclasses.replace(scope, questions=questions), intercept=intercept)
 
     first = read(None)
-    inputs = written.declared or _inputs(first, scope, width)
-    origins, notes = dict(zip(written.items, written.groups, strict=False)), []
-    if first.takes_all and scope.numeric and not (written.declared or scope.positional):
-        taken = {*first.inputs, *reserved}
-        left = [name for name in scope.columns or () if name not in taken]
-        if scope.categories is None:
-            took, reason = f"every numeric column: {listing(scope.numeric, 30)}", ", which {} not numeric"
-        else:
-            took, reason = f"the columns {listing(first.inputs, 30)}", ""
-        reason = reason.format("is" if len(left) == 1 else "are")
-        notes.append(f"The terms took {took}." + f" They left out {listing(left, 30)}{reason}." * bool(left))
-    return Plan(
-        first.terms,
-        inputs,
-        tuple(origins.get(group, group) for group in first.groups),
-        first.inputs,
-        first.takes_all,
-        first.needs,
-        read,
-        tuple(notes),
-        offsets=first.offsets,
-        doubts=first.doubts,
-    )
+    plan = Plan.read(first, written.declared or _inputs(first, scope, width), read)
+    if not (first.takes_all and scope.numeric) or written.declared or scope.positional:
+        return plan
+    taken = {*first.inputs, *reserved}
+    left = [name for name in scope.columns or () if name not in taken]
+    took, reason = f"the columns {listing(first.inputs, 30)}", ""
+    if scope.categories is None:
+        took = f"every numeric column: {listing(scope.numeric, 30)}"
+        reason = f", which {'is' if len(left) == 1 else 'are'} not numeric"
+    note = f"The terms took {took}." + f" They left out {listing(left, 30)}{reason}." * bool(left)
+    return dataclasses.replace(plan, notes=(note,))
 
 
 def equation_plan(right: str, table: Table, hints: Hints) -> Plan:
-    """Of an equation's right side, in which any name that is not a column is a constant."""
+    """The plan of an equation's right side, in which any name that is not a column is a constant."""
     if len(right) > MAX_EQUATION_CHARACTERS:
         raise FeatureError(f"The equation passes the limit of {MAX_EQUATION_CHARACTERS:,} characters. Shorten it.")
     if taken := sorted(hints.names & set(table.names)):
@@ -125,8 +117,8 @@ def equation_plan(right: str, table: Table, hints: Hints) -> Plan:
 
 @functools.lru_cache(maxsize=32)
 def _equation_plan(right: str, scope: Scope) -> tuple[Plan, Reading]:
-    def read(learner: Learner | None) -> Reading:
-        return read_terms([right], dataclasses.replace(scope, learner=learner))
+    def read(questions: Questions | None) -> Reading:
+        return read_terms([right], dataclasses.replace(scope, questions=questions))
 
     first, columns = read(None), list(scope.columns or ())
     if len(first.terms) != 1 or first.takes_all:
@@ -146,12 +138,12 @@ def _equation_plan(right: str, scope: Scope) -> tuple[Plan, Reading]:
             "The equation has no constant to fit, as every name on its right side is a column. Add one, as in "
             '"y = a*x", or give the terms alone. To compare, write ==.'
         )
-    found = (first.terms, _inputs(first, scope, None), first.groups, first.inputs, False, first.needs, read)
-    return Plan(*found, equation=Equation.of(first, Hints())), first
+    plan = Plan.read(first, _inputs(first, scope, None), read)
+    return dataclasses.replace(plan, equation=Equation.of(first, Hints())), first
 
 
 def _inputs(reading: Reading, scope: Scope, width: int | None) -> Inputs:
-    """In order of first appearance. An array may well have them in the table's order, or by their numbers."""
+    """The inputs in order of first appearance. An array may have them in the table's order, or by number."""
     if scope.columns is None:
         names = natural_order(reading.inputs, "x_?")
         stems = {name.rstrip("0123456789") for name in names}

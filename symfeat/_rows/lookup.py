@@ -1,25 +1,23 @@
 """A wide category as an index: each row's level is looked up once, and not compared with every term's."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from symfeat._caching import cached_property
 from symfeat._data.table import Block, Floats, Labels
-from symfeat._language.categories import Level
+from symfeat._language.blocks import Generated
+from symfeat._language.categories import Level, level_of
 from symfeat._language.nodes import Node
-from symfeat._rows.levels import Rows, category_values
+from symfeat._rows.levels import category_values
 
 WIDE = 50  # terms of one category; the engine is as quick on fewer
 
 _MOST_TABULATED = 1 << 20  # the range of whole numbers that index a table; others are searched for
 
-
-def _level(node: Node) -> Level | None:
-    level: Level | None = node.value if node.op == "label" else node.constant
-    return level
+Places = NDArray[np.intp]
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +25,7 @@ class Category:
     """Indicators of one column or expression, of which at most one is 1 on any row."""
 
     node: Node
-    places: Rows  # of its terms, among all the terms
+    places: Places  # of its terms, among all the terms
     slots: Mapping[Level, int]  # which of them each listed level has, or -1 for none
     other: int  # and which any other level has
 
@@ -37,16 +35,16 @@ class Category:
         other = -1
         for slot, place in enumerate(places):
             if (term := terms[place]).op == "==":
-                slots[_level(term.args[1])] = slot
+                slots[level_of(term.args[1])] = slot
             else:
-                slots, other = dict.fromkeys(map(_level, term.args[1:]), -1) | slots, slot
+                slots, other = dict.fromkeys(map(level_of, term.args[1:]), -1) | slots, slot
         return cls(terms[places[0]].args[0], np.array(places, np.intp), slots, other)  # type: ignore[arg-type]
 
     def __len__(self) -> int:
         return len(self.places)
 
     def knowing(self, levels: Sequence[Level]) -> "Category":
-        """The same, with these levels listed too."""
+        """The same category, with these levels listed too."""
         return Category(self.node, self.places, {**dict.fromkeys(levels, self.other), **self.slots}, self.other)
 
     def table(self, of_terms: Floats, otherwise: float, unlisted: float | None = None) -> Floats:
@@ -55,7 +53,7 @@ class Category:
         table[-2] = table[-2] if unlisted is None else unlisted
         return table
 
-    def positions(self, block: Block) -> Rows:
+    def positions(self, block: Block) -> Places:
         """Each row's place among the listed levels. Next come one for any other level, and one for a gap."""
         values, count = category_values(self.node, block), len(self.slots)
         if isinstance(values, Labels):
@@ -79,14 +77,14 @@ class Category:
         return {level: position for position, level in enumerate(self.slots) if isinstance(level, str)}
 
     @cached_property
-    def _by_number(self) -> tuple[Floats, Rows]:
+    def _by_number(self) -> tuple[Floats, Places]:
         """The levels in order, and their positions. A last NaN equals nothing."""
         numbers = np.array([*(np.nan if isinstance(level, str) else level for level in self.slots), np.nan])
         order = numbers.argsort()
         return numbers[order], order
 
     @cached_property
-    def _by_offset(self) -> Rows | None:
+    def _by_offset(self) -> Places | None:
         """The position of each whole number, from one below the least level to one above the greatest."""
         numbers, positions = (part[:-1] for part in self._by_number)
         if not (numbers[-1] - numbers[0] < _MOST_TABULATED and abs(numbers[0]) < 2.0**52) or (numbers % 1).any():
@@ -96,25 +94,26 @@ class Category:
         return table
 
 
-def wide_categories(terms: Sequence[Node]) -> list[Category]:
-    """Those with many terms such as `g == "a"`, and perhaps one `g not in (...)`. The widest comes first."""
-    if len(terms) < WIDE:
+def wide_among(terms: Sequence[Node], onehots: Iterable[Generated]) -> list[Category]:
+    """The categories that have many of their indicators among the terms, with the widest first."""
+    if not (wide := [each.columns for each in onehots if len(each.columns) >= WIDE]):
         return []
-    equal: dict[tuple[Node, bool], dict[Level, int]] = defaultdict(dict)
-    for place, term in enumerate(terms):
-        if term.op == "==" and term.args[0].constant is None and (level := _level(term.args[1])) is not None:
-            equal[term.args[0], isinstance(level, str)].setdefault(level, place)
-    found = []
-    for (node, _), places in equal.items():
-        if len(places) >= WIDE:
-            rests = (i for i, term in enumerate(terms) if term.op == "not in" and term.args[0] is node)
-            apart = [i for i in rests if places.keys() <= set(map(_level, terms[i].args[1:]))]
-            found.append(Category.of(terms, sorted([*places.values(), *apart[:1]])))
+    unclaimed, found = {term: place for place, term in enumerate(terms)}, []
+    for indicators in wide:
+        if len(own := unclaimed.keys() & indicators) >= WIDE:
+            found.append(Category.of(terms, sorted(map(unclaimed.pop, own))))
     return sorted(found, key=len, reverse=True)
 
 
-def other_places(count: int, categories: Sequence[Category]) -> Rows:
-    """Of the terms that are in none of the categories."""
+def wide_categories(terms: Sequence[Node]) -> list[Category]:
+    """The wide categories of terms that have no record of what made them."""
+    tests = [term for term in terms if term.op in ("==", "not in")]
+    inputs = dict.fromkeys(term.args[0] for term in tests)
+    return wide_among(terms, [Generated("onehot", (x,), tuple(t for t in tests if t.args[0] is x)) for x in inputs])
+
+
+def other_places(count: int, categories: Sequence[Category]) -> Places:
+    """The places of the terms that are in none of the categories."""
     is_other = np.ones(count, bool)
     for category in categories:
         is_other[category.places] = False
@@ -128,20 +127,20 @@ class Indexed:
     categories: tuple[Category, ...]
 
     @cached_property
-    def places(self) -> Rows:
+    def places(self) -> Places:
         return np.concatenate([category.places for category in self.categories])
 
     def __len__(self) -> int:
         return len(self.places)
 
     @cached_property
-    def _tables(self) -> list[Rows]:
+    def _tables(self) -> list[Places]:
         ends = np.cumsum([len(category) for category in self.categories])
         tables = (
             c.table(np.arange(end - len(c), end, 1.0), len(self)) for c, end in zip(self.categories, ends, strict=True)
         )
         return [np.nan_to_num(table, nan=len(self)).astype(np.intp) for table in tables]
 
-    def slots(self, block: Block) -> list[Rows]:
+    def slots(self, block: Block) -> list[Places]:
         """For each category, the indicator that is 1 on each row. Where there is none, it is one past the last."""
         return [table[c.positions(block)] for c, table in zip(self.categories, self._tables, strict=True)]

@@ -38,6 +38,32 @@ def test_r_notation():
     assert len(table) == 8
 
 
+@pytest.mark.parametrize("weight", ["scale(weight)", "I(weight/1000)", "I(-weight)"])
+@pytest.mark.parametrize("formula", ["mpg ~ year*{}", "mpg ~ {}*year"])
+def test_an_interaction_contains_its_variables_however_they_are_scaled(formula, weight):
+    rows = pd.read_csv(CARS)
+    peer = sm.stats.anova_lm(smf.ols("mpg ~ year*w", rows.assign(w=rows.weight / 1000)).fit(), typ=2)
+    own = weight.removeprefix("I")
+    for terms, name in ((formula.format(weight), weight), (f"year, {own}, year*{own}", own)):
+        table = sf.fit(terms, rows, "mpg").anova()
+        check([table["year"], table[name]], peer, ["year", "w"])
+        assert table[name].statistic == pytest.approx(1111.9, abs=0.05)
+
+
+def test_a_product_in_brackets_is_a_variable_of_its_own_in_r_notation():
+    formula = "mpg ~ weight + I(weight/horsepower) + I(weight*late)"
+    model = sf.fit(formula, cars)
+    for table in (model.anova(), sf.fit(pickle.loads(pickle.dumps(model.features)), cars, "mpg").anova()):
+        check(table, sm.stats.anova_lm(smf.ols(formula, cars).fit(), typ=2), slice("weight", "I(weight * late)"))
+
+
+@pytest.mark.parametrize("terms", ["mpg ~ 0 + origin*weight", "onehot(origin), weight, weight*onehot(origin)"])
+def test_a_category_with_all_its_levels_is_contained_in_a_product_that_lacks_the_baseline(terms):
+    model = sf.fit(terms, cars, "mpg", intercept=False)
+    without, additive = (smf.ols(f"mpg ~ 0 + {right}", cars).fit().ssr for right in ("weight", "origin + weight"))
+    assert model.anova()[0].statistic == pytest.approx((without - additive) / 3 / model.report.sigma**2)
+
+
 def test_a_term_that_the_others_span_has_no_test():
     with pytest.warns(sf.SymfeatWarning, match="redundant"):
         table = sf.fit("onehot(block), N, P, K, N*P, N*K, P*K, N*P*K", npk, "y").anova()
@@ -124,7 +150,7 @@ def test_too_few_clusters_for_a_test():
         (lambda: sf.fit("weight", cars, "mpg", method=sf.LeastSquares(l2=1)), "penalty"),
         (lambda: sf.fit("weight", cars, "mpg", method=sf.KernelRidge()), "penalty"),
         (lambda: sf.fit("weight", cars, "late", method=sf.Perceptron()), "perceptron"),
-        (lambda: sf.load(ROOT / "tests/saved/2/least-squares.json"), "Fit it again"),
+        (lambda: sf.load(ROOT / "tests/saved/1/least-squares.json"), "Fit it again"),
     ],
 )
 def test_anova_refuses(make, message):

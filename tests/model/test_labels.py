@@ -33,6 +33,33 @@ def test_tables_print_short_labels_and_keep_the_names(terms, labels):
     assert model.estimate(f"2*`{labels[-1]}`").value == 2 * model.weights[-1]
 
 
+def labels(model):
+    return [line.split("  ")[0] for line in str(model.table).splitlines()[2:]]
+
+
+@pytest.mark.parametrize(
+    ("terms", "expected"),
+    [
+        ("scale(x)", ["scale(x)"]),
+        ("y ~ scale(x)", ["scale(x)"]),
+        ("impute(x)", ["impute(x)"]),
+        ("scale(x), z/3.14159265358979", ["scale(x)", "z/3.14159265358979"]),
+        ("spline(z, knots=(1, 9)), relu(z - 1)**2", ["spline(z)[1]", "relu(z - 1)**2"]),
+    ],
+)
+def test_a_label_follows_what_was_written_whatever_the_digits(terms, expected):
+    data = {"x": [0, 4, 0, 4], "z": [1, 2, 5, 9], "y": [1, 3, 2, 7]}
+    assert labels(sf.fit(terms, data, "y")) == expected
+
+
+def test_a_column_keeps_its_number_when_others_are_left_out():
+    whole = sf.fit("spline(weight, 8)", cars, "mpg")
+    label_of = dict(zip(whole.features.names[1:], labels(whole), strict=True))
+    sparse = sf.fit("spline(weight, 8)", cars, "mpg", method=sf.Sparse(max_terms=3))
+    assert labels(sparse) == [label_of[name] for name in sparse.features.names[1:]]
+    assert labels(sparse) != labels(whole)[: len(labels(sparse))]
+
+
 def test_ratios_are_only_for_terms_that_can_rise_alone():
     summary = sf.fit(
         "poly(year, 2), spline(weight, 3), acceleration, onehot(origin)", cars, "mpg", method="gamma"

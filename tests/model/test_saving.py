@@ -4,123 +4,21 @@ import io
 import json
 import os
 import pickle
-import warnings
 import weakref
 
 import numpy as np
 import pandas as pd
 import pytest
 import sympy
-from helpers import CARS, ROOT, python
+from helpers import python
+from saved_models import ALL_KINDS, SAVED, behaviour, cars, fitted
 from sklearn.pipeline import make_pipeline
 
 import symfeat as sf
+from symfeat._featuremap import plan_of
 from symfeat.estimators import FeatureRegressor, FeatureTransformer
 
-cars = pd.read_csv(CARS)
-SAVED = ROOT / "tests/saved"
-
 FILES = sorted(path for path in SAVED.glob("*/*.json") if not path.name.startswith("expected"))
-cars["built"] = [f"{year}-{1 + row % 12:02}-{1 + row % 28:02}" for row, year in enumerate(cars.year)]
-
-# The files in tests/saved were written from these, and must never be written again.
-KINDS = {
-    "least-squares": (
-        "poly(year, 3), spline(weight, 3), onehot(origin), rbf(horsepower, 2)",
-        "log(mpg)",
-        sf.LeastSquares(),
-    ),
-    "elastic-net": ("poly(weight, year, 2)", "mpg", sf.LeastSquares(l1=30, l2=1, standardize=True)),
-    "sparse": ("poly(weight, year, 3)", "mpg", sf.Sparse(max_terms=3)),
-    "logistic": ("poly(weight, 2)", "mpg > 25", sf.Logistic()),
-    "softmax": ("weight, scale(displacement)", "origin", sf.Logistic(l2=0.5)),
-    "perceptron": ("weight, year", 'origin == "USA"', sf.Perceptron(seed=1)),
-    "poisson": ("poly(weight, 2), onehot(origin)", "cylinders", sf.Poisson(l2=1)),
-    "real-table": (
-        "isna(horsepower), impute(horsepower), poly(years(built), 3), onehot(floor(month(built)/4)), "
-        'onehot(cylinders, min_count=9), cut(weight, 2500, 3500), origin in ("Japan", "Europe")',
-        "mpg",
-        sf.LeastSquares(),
-    ),
-    "text-with-gaps": ('weight, onehot(coalesce(origin, "none"), ref="USA")', "mpg > 25", sf.Logistic()),
-    "poly-kernel": ("weight, year", "mpg", sf.KernelRidge(standardize=True)),
-    "gaussian-kernel": ("weight, year", "mpg", sf.KernelRidge(kernel="gaussian", standardize=True)),
-}
-# The same for tests/saved/3, with each one's options.
-EQUATIONS = {
-    "equation": ("mpg = low + span*exp(-weight/tau)", {}),
-    "levels": ("mpg = a[origin]*(weight/3000)**b", {}),
-    "known-sigma": ("mpg = a/(weight + b)", {"sigma": "0.15*mpg"}),
-    "back-transform": ("log(mpg) = a*exp(-weight/tau)", {}),
-    "terms-with-sigma-transformed-back": ("poly(weight, 2)", {"target": "1/mpg", "sigma": 0.007}),
-}
-OPTIONS = {
-    "poisson-with-offset": ("weight, onehot(origin), offset(log(acceleration))", "cylinders", {"method": "poisson"}),
-    "gamma": ("spline(weight, 3), onehot(origin)", "mpg", {"method": "gamma"}),
-    "tweedie": ("poly(weight, 2)", "relu(mpg - 15)", {"method": sf.Tweedie(power=1.3)}),
-    "grouped-binomial": ("weight", "floor(mpg)/50", {"method": "logistic", "sample_weight": "50 + 0*weight"}),
-    "clustered": ("weight, onehot(origin), weight*onehot(origin)", "mpg", {"cluster": "year"}),
-    "robust-equation": ("mpg = a*(weight/3000)**b", None, {"errors": "HC3"}),
-    "huber": ("poly(weight, 2)", "mpg", {"method": "huber"}),
-    "quantile": ("weight, year", "mpg", {"method": sf.Quantile(0.9)}),
-    "quantile-transformed-back": ("weight", "log(mpg)", {"method": sf.Quantile(0.25)}),
-    "r-notation": ("mpg ~ weight*origin + log(horsepower)", None, {}),
-}
-ALL_KINDS = [*KINDS, *EQUATIONS, *OPTIONS]
-
-
-def fitted(kind, data=cars):
-    if kind in KINDS:
-        features, target, method = KINDS[kind]
-        return sf.fit(features, data, target, method=method)
-    if kind in OPTIONS:
-        model = sf.fit(OPTIONS[kind][0], data, OPTIONS[kind][1], **OPTIONS[kind][2])
-        return model.back_transform() if kind.endswith("back") else model
-    model = sf.fit(EQUATIONS[kind][0], data, **EQUATIONS[kind][1])
-    return model if model.target == "mpg" else model.back_transform()
-
-
-def figures(rows):
-    return np.nan_to_num([[row.value, row.error, row.statistic, row.low, row.high] for row in rows]).tolist()
-
-
-def inverse(model):
-    """The weight for 25 mpg. Many of the models have none, or say that it is doubtful."""
-    at = {"origin": "USA"} if "origin" in model.features.inputs else None
-    with warnings.catch_warnings(action="ignore", category=sf.SymfeatWarning):
-        return np.nan_to_num(model.invert(25, at=at)).tolist()
-
-
-def behaviour(model):
-    """All that a user can ask of a model, with a refusal as None."""
-    few, questions = cars[::40], {}
-    for name, ask in {
-        "terms": lambda: model.features.names,
-        "formula": lambda: str(model.formula),
-        "boundary": lambda: str(model.formula.boundary()),
-        "summary": lambda: str(model.summary()),
-        "weights": lambda: model.weights.tolist(),
-        "standard errors": lambda: np.nan_to_num(model.standard_errors).tolist(),
-        "predictions": lambda: model.predict(few).tolist(),
-        "probabilities": lambda: model.predict_proba(few).tolist(),
-        "intervals": lambda: model.predict_interval(few).tolist(),
-        "loss": lambda: model.loss(few),
-        "nll": lambda: model.evaluate(few).nll,
-        "chi2": lambda: model.evaluate(few).chi2,
-        "formula with errors": lambda: model.formula.text(errors=True),
-        "names": lambda: model.table.to_dict()["name"],
-        "table": lambda: figures(model.table),
-        "estimate": lambda: figures([model.estimate("*".join(map("`{}`".format, model.constants)) or "`weight`**2")]),
-        "inverse": lambda: inverse(model),
-        "tested terms": lambda: model.anova().to_dict()["name"],
-        "anova": lambda: np.nan_to_num([[row.df, row.statistic, row.p] for row in model.anova()]).tolist(),
-        "residuals": lambda: np.nan_to_num(list(model.residuals(few).to_dict().values())).tolist(),
-    }.items():
-        try:
-            questions[name] = ask()
-        except sf.SymfeatError:
-            questions[name] = None
-    return questions
 
 
 @pytest.mark.parametrize("kind", ALL_KINDS)
@@ -130,6 +28,7 @@ def test_a_loaded_model_is_the_saved_one_to_the_bit(kind, copies, tmp_path):
     model.save(tmp_path / "m.json")
     loaded = sf.load(tmp_path / "m.json")
     assert behaviour(loaded) == behaviour(model)
+    assert plan_of(loaded.features).blocks == plan_of(model.features).blocks
     assert (loaded.method, loaded.report, loaded.features) == (model.method, model.report, model.features)
     loaded.save(tmp_path / "again.json")
     assert (tmp_path / "again.json").read_text() == (tmp_path / "m.json").read_text()
@@ -150,7 +49,9 @@ def test_files_of_every_format_open_whole(path):
             assert found[name] == value
 
 
-def test_a_new_process_predicts_the_same_bits(tmp_path):
+def test_a_new_process_with_the_same_engine_predicts_the_same_bits(tmp_path, monkeypatch, use_engine):
+    use_engine("numba")
+    monkeypatch.setenv("SYMFEAT_BACKEND", "numba")
     X = np.random.default_rng(0).normal(size=(5000, 3)) + 100
     model = sf.fit("poly(3), sin(_)", X, np.tanh(X[:, 0] - 100))
     model.save(tmp_path / "m.json")
@@ -187,10 +88,11 @@ GOOD = (SAVED / "1/logistic.json").read_text()
         ("[" * 100_000, "not whole JSON"),
         ("[1, 2]", "not a saved model"),
         (GOOD.replace('"version": 1', '"version": 99'), "newer than"),
+        (GOOD.replace('"version": 1', '"version": 2'), "no release wrote"),
         (GOOD.replace('"rows": 398', '"rows": 399'), "damaged"),
         (GOOD.replace('"checksum"', '"sum"'), "damaged"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_damaged_or_newer_file_is_explained(content, message, tmp_path):
     (tmp_path / "m.json").write_text(content)
@@ -226,7 +128,7 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
 def test_saving_a_released_file_again_changes_none_of_its_content(path, tmp_path):
     sf.load(path).save(tmp_path / "m.json")
     written, released = (json.loads(each.read_text()) for each in (tmp_path / "m.json", path))
-    kept = released.keys() - {"version", "formula", "checksum"}
+    kept = released.keys() - {"version", "formula", "checksum", "groups"}
     assert {key: written[key] for key in kept} == {key: released[key] for key in kept}
 
 
@@ -267,6 +169,15 @@ def test_a_pickle_of_format_1_opens_whole():
     assert method == sf.Logistic(l2=0.5)
 
 
+@pytest.mark.parametrize("version", ["3", "4"])
+def test_a_pickled_map_of_every_format_keeps_its_labels_and_its_wide_category(version):
+    maps = PublicOnly(io.BytesIO((SAVED / version / "maps.pickle").read_bytes())).load()
+    model, fresh = sf.fit(maps["learned-terms"], cars, "mpg"), fitted("learned-terms")
+    assert "spline(scale(weight))[2]" in model.summary()
+    assert (model.summary(), str(model.anova())) == (fresh.summary(), str(fresh.anova()))
+    assert len(plan_of(maps["wide"]).wide.indexed) == len(maps["wide"]) - 2
+
+
 def test_a_method_from_a_later_release_asks_for_an_upgrade(tmp_path):
     content = json.loads((SAVED / "1/poisson.json").read_text())
     content["method"]["name"] = "NegativeBinomial"
@@ -281,7 +192,8 @@ def test_a_model_does_not_keep_its_data_alive(kind):
     weight = weakref.ref(columns["weight"])
     model = fitted(kind, columns)
     del columns
-    gc.collect()
+    if weight() is not None:  # a full collection is slow
+        gc.collect()
     assert weight() is None
     assert behaviour(model)["predictions"]
 

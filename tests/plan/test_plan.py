@@ -4,7 +4,7 @@ import pytest
 import symfeat as sf
 from symfeat._engine.cpu import call
 from symfeat._featuremap import plan_of
-from symfeat._plan import plan
+from symfeat._plan import plan, written
 
 
 def table(seed, rows=1500):
@@ -22,6 +22,56 @@ def test_a_refit_on_other_rows_analyses_and_assembles_nothing(method, spy):
     sf.fit(terms, table(2), "y", method=method)
     assert (len(spans), len(programs)) == first
     assert first[0] == 1
+
+
+def test_terms_are_read_again_only_if_the_rows_answer_otherwise(spy):
+    terms, rows = "1, p, onehot(g), spline(q, 3)", table(1)
+    sf.fit(terms, rows, "y")
+    readings = spy(written, "read_terms")
+    sf.fit(terms, rows | {"p": -rows["p"], "g": rows["g"][::-1]}, "y")
+    assert not readings
+    for other in (rows | {"g": np.char.upper(rows["g"])}, rows | {"q": 2 * rows["q"]}, rows):
+        unmet = sf.FeatureMap(terms + " " * (1 + len(readings)))  # no plan of this text is kept
+        assert sf.fit(terms, other, "y").features.names == unmet.bind(other).names
+
+
+def test_a_warning_about_the_levels_comes_with_every_fit():
+    rows = {"g": [*map(str, range(20)), "n/k"] * 2, "y": np.arange(42.0) ** 2}
+    for _ in range(2):
+        with pytest.warns(sf.SymfeatWarning, match="text such as 'n/k'"):
+            sf.fit("y ~ g", rows)
+
+
+def test_blocks_keep_what_generators_made_at_any_depth():
+    found = plan_of(sf.fit("y ~ g*spline(scale(p), 2)", table(1)).features)
+    assert [(block.label, len(block.terms), block.variables) for block in found.blocks] == [
+        ("1", 1, ()),
+        ("g", 2, ("g",)),
+        ("spline(scale(p), 2)", 2, ("spline(scale(p), 2)",)),
+        ("g:spline(scale(p), 2)", 4, ("g", "spline(scale(p), 2)")),
+    ]
+    (block,) = found.keeping([5, 8]).blocks
+    assert block.terms == (found.terms[5], found.terms[8])
+    assert [(each.generator, len(each.columns)) for each in block.generated] == [
+        ("onehot", 3),
+        ("scale", 1),
+        ("spline", 2),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("terms", "sizes"),
+    [
+        ("onehot(_)", [70, 60]),
+        ("a == 3, onehot(a)", [70]),
+        ("poly(b, 0)*onehot(a)", [70]),
+        ("1, onehot(a), b*onehot(a)", []),
+    ],
+)
+def test_wide_categories_are_found_however_they_are_written(terms, sizes):
+    rows = {"a": np.arange(420) % 70, "b": np.arange(420) % 60}
+    wide = plan_of(sf.FeatureMap(f"1e-3, {terms}").bind(rows)).wide
+    assert [len(category) for category in (wide.indexed.categories if wide else ())] == sizes
 
 
 def test_folds_share_one_plan(spy):

@@ -1,0 +1,233 @@
+"""Format 4 of a saved model, which is the one that is written, and the one that older formats are upgraded to.
+
+Every key is spelt out here, so no change to a class can change the format. docs/formulas.md says what each holds.
+Terms are text in their own language, so that loading runs no code.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from symfeat._errors import unless_refused
+from symfeat._families import METHODS
+from symfeat._families.transformed import BackTransformed
+from symfeat._formula.sums import Score, Sum
+from symfeat._language import nodes
+from symfeat._language.nodes import Node
+from symfeat._language.printing import unambiguous_text, unambiguous_texts
+from symfeat._language.resolve import read_back
+from symfeat._model import format4_wide
+from symfeat._model.anova import wald_tests
+from symfeat._model.fitted import Constants, Fitted, Kernel, Linear, Robust, Uncertainty, Wald
+from symfeat._model.format4_values import FORMS, Saved, array, plain
+from symfeat._model.report import Report
+from symfeat._plan.plan import Plan
+from symfeat._plan.saved import decode_blocks, encode_blocks
+from symfeat._rows.domain import Domain
+from symfeat._rows.inputs import Inputs
+from symfeat._rows.sample import WEIGHT
+from symfeat._solvers.kernel_ridge import Dual
+
+_REPORT = (
+    *("rows", "dropped", "nll", "mean_nll", "r2", "adjusted_r2", "rmse", "sigma", "error_rate", "aic", "bic"),
+    *("parameters", "vc_dimension", "vc_bound", "converged", "iterations"),
+)
+_FIGURES = ("deviance", "mean_deviance", "null_deviance", "dispersion", "mae", "auc", "base_rate")
+
+
+def encode(fitted: Fitted) -> Saved:
+    plan, report, family, robust = fitted.plan, fitted.report, fitted.family, fitted.robust
+    # A user's subclass of a method may not be there to load.
+    kind = next(kind for kind in METHODS if isinstance(fitted.method, kind))
+    options = {option.name: plain(getattr(fitted.method, option.name)) for option in dataclasses.fields(kind)}
+    tests = unless_refused(lambda: wald_tests(fitted))
+    return {
+        "method": {"name": kind.__name__, **options},
+        "target": {"term": _term(fitted.target), "named": fitted.named_target, "classes": plain(family.classes)},
+        "inputs": {
+            "names": list(plan.inputs.names),
+            "width": plan.inputs.width,
+            "levels": {name: plain(known) for name, known in plan.inputs.column_levels.items()},
+            "ranges": {name: plain(ends) for name, ends in fitted.domain.ranges.items()},
+        },
+        "expression_levels": {_term(key): plain(own) for key, own in plan.inputs.levels.items() if key.op != "input"},
+        "other_order": list(plan.inputs.other_order),
+        "kinds": dict(fitted.domain.kinds),
+        "target_range": plain(fitted.domain.target_range),
+        "terms": unambiguous_texts(plan.terms),
+        "blocks": encode_blocks(plan.blocks),
+        "offsets": unambiguous_texts(plan.offsets),
+        **(_encode_kernel(fitted.body) if isinstance(fitted.body, Kernel) else _encode_linear(fitted)),
+        "constants": None if fitted.constants is None else _encode_constants(fitted.constants),
+        "link": _term(family.link if isinstance(family, BackTransformed) else None),
+        "dispersion": plain(family.dispersion),
+        "sigma": _term(fitted.sigma),
+        "sample_weight": fitted.sample_weight is nodes.column(WEIGHT) or _term(fitted.sample_weight) or False,
+        "robust": {"kind": robust.kind, "clusters": robust.clusters, "by": robust.by} if robust else None,
+        "anova": None if tests is None else [{"name": t.name, "df": t.df, "chi2": plain(t.chi2)} for t in tests],
+        "report": {name: plain(getattr(report, name)) for name in _REPORT},
+        "figures": {name: plain(getattr(report, name)) for name in _FIGURES},
+        "chi2": None if report.chi2 is None else plain((report.chi2, report.chi2_p)),
+        "variance": plain(fitted.variance),
+        "variation": plain(fitted.variation),
+        "history": plain(fitted.history),
+        "notes": list(fitted.notes),
+    }
+
+
+def _term(node: Node | None) -> str | None:
+    return None if node is None else unambiguous_text(node)
+
+
+def _encode_kernel(body: Kernel) -> Saved:
+    dual = {
+        name: plain(getattr(body.dual, name)) for name in ("points", "gamma", "degree", "coefficients", "intercept")
+    }
+    return {"kernel": {"terms": unambiguous_texts(body.terms), "dual": dual}}
+
+
+def _encode_linear(fitted: Fitted) -> Saved:
+    narrow, wide = format4_wide.divided(fitted)
+    body, factors = narrow.linear, narrow.linear.uncertainty
+    saved = {
+        "weights": plain(body.weights),
+        "penalties": plain(body.penalties),
+        "scores": [{form: _encode_sum(getattr(score, form)) for form in FORMS} for score in body.scores],
+        "printed_errors": plain(body.printed_errors),
+        "uncertainty": factors and _encode_uncertainty(factors),
+        "inverse_hessian": factors and plain(factors.of_hessian),
+    }
+    return saved | {"wide": wide} if wide else saved
+
+
+def _encode_uncertainty(factors: Uncertainty) -> Saved:
+    columns = unambiguous_texts(factors.columns)
+    return {"columns": columns, "of_columns": plain(factors.of_columns), "of_weights": plain(factors.of_weights)}
+
+
+def _encode_sum(total: Sum | None) -> Saved | None:
+    if total is None:
+        return None
+    return {"terms": unambiguous_texts(total.terms), "weights": plain(total.weights), "errors": plain(total.errors)}
+
+
+def _encode_constants(constants: Constants) -> Saved:
+    """The right side calls each constant by its symbol, which is its name unless a column has that too."""
+    taken, symbols = set(nodes.input_names([constants.right])), []
+    for symbol in constants.names:
+        while symbol in taken:
+            symbol += "_"
+        taken.add(symbol)
+        symbols.append(symbol)
+    return {
+        "right": _term(constants.with_names(symbols)),
+        "symbols": symbols,
+        "names": list(constants.names),
+        "values": plain(constants.values),
+        "factor": plain(constants.factor),
+        "undetermined": list(map(bool, constants.undetermined)),
+        "rounding": plain(constants.rounding),
+    }
+
+
+def decode(saved: Saved) -> Fitted:
+    read = functools.cache(read_back)  # most terms stand several times
+    plan = _decode_plan(saved, read)
+    target, robust, tests, weight = (saved[key] for key in ("target", "robust", "anova", "sample_weight"))
+    options = dict(saved["method"])
+    method = {kind.__name__: kind for kind in METHODS}[options.pop("name")](**options)
+    family = method.family.of(tuple(target["classes"]))
+    if saved["link"] is not None:
+        family = BackTransformed.inverting(read(saved["link"]), family)
+    ranges = {name: _range(ends) for name, ends in saved["inputs"]["ranges"].items()}
+    return Fitted(
+        method=method,
+        family=dataclasses.replace(family, dispersion=float(saved["dispersion"])),
+        plan=plan,
+        target=read(target["term"]),
+        named_target=target["named"],
+        domain=Domain(ranges, saved["kinds"], saved["target_range"] and _range(saved["target_range"])),
+        body=_decode_kernel(saved["kernel"]) if "kernel" in saved else _decode_linear(saved, plan.terms, read),
+        report=_decode_report(saved),
+        variance=float(saved["variance"]),
+        history=_floats(saved["history"]),
+        notes=tuple(saved["notes"]),
+        constants=saved["constants"] and _decode_constants(saved["constants"]),
+        sigma=saved["sigma"] and read(saved["sigma"]),
+        sample_weight=read(weight) if isinstance(weight, str) else nodes.column(WEIGHT) if weight else None,
+        robust=robust and Robust(robust["kind"], robust["clusters"], robust["by"]),
+        variation=None if saved["variation"] is None else float(saved["variation"]),
+        saved_tests=None if tests is None else tuple(Wald(t["name"], t["df"], float(t["chi2"])) for t in tests),
+    )
+
+
+def _floats(values: list[Any]) -> tuple[float, ...]:
+    return tuple(map(float, values))
+
+
+def _range(ends: list[Any]) -> tuple[float, float]:
+    low, high = _floats(ends)
+    return low, high
+
+
+def _decode_plan(saved: Saved, read: Callable[[str], Node]) -> Plan:
+    own = saved["inputs"]
+    levels = {nodes.column(name): tuple(known) for name, known in own["levels"].items()}
+    levels |= {read(term): tuple(known) for term, known in saved["expression_levels"].items()}
+    inputs = Inputs(tuple(own["names"]), own["width"], levels, tuple(saved["other_order"]))
+    blocks = decode_blocks(saved["blocks"], list(map(read, saved["terms"])))
+    return Plan.of_blocks(blocks, inputs).with_offsets(tuple(map(read, saved["offsets"])))
+
+
+def _decode_report(saved: Saved) -> Report:
+    values = {name: saved["report"][name] for name in _REPORT} | saved["figures"]
+    values["chi2"], values["chi2_p"] = saved["chi2"] or (None, None)
+    figures: Saved = {name: float(value) if isinstance(value, str) else value for name, value in values.items()}
+    return Report(**figures)
+
+
+def _decode_kernel(saved: Saved) -> Kernel:
+    own = saved["dual"]
+    dual = Dual(array(own["points"]), own["gamma"], own["degree"], array(own["coefficients"]), own["intercept"])
+    return Kernel(tuple(map(read_back, saved["terms"])), dual)
+
+
+def _decode_linear(saved: Saved, terms: tuple[Node, ...], read: Callable[[str], Node]) -> Linear:
+    def total(form: Saved | None) -> Any:
+        if form and len(form["terms"]) != len(form["weights"]):
+            raise ValueError("its terms and weights differ in number")
+        return form and Sum(tuple(map(read, form["terms"])), _floats(form["weights"]), _floats(form["errors"]))
+
+    scores = tuple(Score(*(total(score[form]) for form in FORMS)) for score in saved["scores"])
+    errors = tuple(None if each is None else array(each) for each in saved["printed_errors"])
+    factors, hessian = saved["uncertainty"], saved["inverse_hessian"]
+    uncertainty = factors and Uncertainty(
+        tuple(map(read, factors["columns"])),
+        array(factors["of_columns"]),
+        array(factors["of_weights"]),
+        None if hessian is None else array(hessian),
+    )
+    body = Linear(
+        array(saved["weights"]).reshape(len(scores), len(terms)),
+        array(saved["penalties"]),
+        lambda: tuple(score.stable for score in scores),
+        lambda: scores,
+        lambda: uncertainty,
+        lambda _: errors,
+    )
+    return format4_wide.joined(saved["wide"], terms, body) if "wide" in saved else body
+
+
+def _decode_constants(saved: Saved) -> Constants:
+    if len({len(saved[key]) for key in ("symbols", "names", "values", "factor", "undetermined")}) != 1:
+        raise ValueError("its constants and their values differ in number")
+    places = {nodes.column(symbol): nodes.parameter(nodes.CONSTANT, i) for i, symbol in enumerate(saved["symbols"])}
+    return Constants(
+        right=nodes.substituted(read_back(saved["right"]), places),
+        names=tuple(saved["names"]),
+        values=array(saved["values"]),
+        factor=array(saved["factor"]),
+        undetermined=tuple(saved["undetermined"]),
+        rounding=_floats(saved["rounding"]),
+    )

@@ -8,19 +8,24 @@ import functools
 import os
 from collections.abc import Sequence
 
+import numpy as np
+
 from symfeat._data.table import Block, Floats
 from symfeat._engine.cpu.cache import MachineCode
 from symfeat._engine.cpu.call import KERNEL, MINIMISER
 from symfeat._engine.cpu.engine import CpuEngine
 from symfeat._engine.interface import Engine
-from symfeat._engine.numpy import LambdifyEngine, NumpyEngine, seconds_lost
+from symfeat._engine.numpy import LambdifyEngine, NumpyEngine, projection_seconds, seconds_lost
 from symfeat._errors import SymfeatError
 from symfeat._language.nodes import Node
+from symfeat._solvers.levenberg_marquardt import Layout, Starts
 
 MANY_ROWS = 1000
 
 _LOAD_SECONDS = 0.04  # to load machine code from the cache
-_SECONDS_PER_VALUE = 3e-8  # lost on one term of one row: half this in least squares, and thrice in IRLS
+# NumPy loses about this on one term of one row: half of it in least squares, and three times as much in IRLS.
+_SECONDS_PER_VALUE = 3e-8
+_USUAL_ITERATIONS = 8
 
 _NUMPY, _CPU = NumpyEngine(), CpuEngine()
 _BACKENDS = {"numpy": LambdifyEngine(), "numba": _CPU}
@@ -35,17 +40,24 @@ def choose_engine(rows: int, size: int, backend: str | None = None) -> Engine:
     return _BACKENDS[backend]
 
 
-def search_engine(rows: int, inner: int, groups: int = 1) -> Engine:
-    """The engine for the search of an equation with so many inner constants."""
-    return _pinned() or (_CPU if _wants_minimiser(rows, inner, groups) else _NUMPY)
+def search_engine(rows: int, inner: int) -> Engine:
+    return choose_engine(rows, inner)
+
+
+def choose_minimiser(layout: Layout, starts: Starts, iterations: int) -> Engine:
+    """The engine for one run of Levenberg-Marquardt. A search cannot foresee its length, so it asks for each run."""
+    return _pinned() or (_CPU if _wants_minimiser(layout, starts, iterations) else _NUMPY)
 
 
 def _wants_kernel(rows: int, size: int) -> bool:
     return repays(KERNEL, seconds_lost["kernel"] + rows * size * _SECONDS_PER_VALUE)
 
 
-def _wants_minimiser(rows: int, inner: int, groups: int) -> bool:
-    return repays(MINIMISER, seconds_lost["minimiser"] + (groups * 0.1 + min(rows, 2000 * groups) * 1e-4) * inner**2)
+def _wants_minimiser(layout: Layout, starts: Starts, iterations: int) -> bool:
+    firsts, ends = starts.spans.T
+    calls = len(firsts) if iterations else 1 + int(np.count_nonzero(firsts[1:] != firsts[:-1]))
+    seconds = min(iterations + 1, _USUAL_ITERATIONS) * projection_seconds(layout, calls, int((ends - firsts).sum()))
+    return repays(MINIMISER, seconds_lost["minimiser"] + seconds)
 
 
 def repays(code: MachineCode, seconds: float) -> bool:

@@ -1,6 +1,7 @@
 """The NumPy engine. It reads the terms themselves, with no lowering, so it is the reference for the kernel."""
 
 import functools
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -18,12 +19,13 @@ from symfeat._language.functions import OPERATIONS
 from symfeat._language.nodes import CONSTANT, Node
 from symfeat._solvers import levenberg_marquardt
 from symfeat._solvers.doubled import Doubled
-from symfeat._solvers.levenberg_marquardt import Layout
+from symfeat._solvers.levenberg_marquardt import Layout, Starts
 
 _Steps = tuple[tuple[str, tuple[int, ...]], ...]  # each operation, with the places of its arguments
 _Function = Callable[..., list[Any]]  # from the leaves to the outputs
 
 _VALUES_HELD = 1 << 21  # at once, as every intermediate array is kept until the last step
+_VALUES_PROJECTED = 1 << 18  # at once, so that they stay in cache
 
 # What each piece of machine code would have saved this process so far, reckoned from counts of operations.
 seconds_lost = defaultdict[str, float](float)
@@ -40,12 +42,22 @@ class NumpyEngine(Engine):
         inputs = evaluator.signature.read(block)
 
         def source(constants: Floats, matrix: Floats, start: int, stop: int) -> int:
-            rows = [column[start:stop] for column in inputs]
-            evaluator.compiled.fill(rows, matrix.T[: stop - start], {CONSTANT: constants})
-            seconds_lost["minimiser"] += _seconds(10 * len(columns) ** 2, stop - start)
+            rows = [column[start:stop] if constants.ndim == 1 else column[start:stop, None] for column in inputs]
+            evaluator.compiled.fill(rows, matrix.swapaxes(0, 1)[: stop - start], {CONSTANT: constants})
+            seconds_lost["minimiser"] += projection_seconds(layout, 1, (stop - start) * constants[0].size)
             return stop - start
 
-        return functools.partial(levenberg_marquardt.run, source, layout)
+        def minimise(starts: Starts, iterations: int, tolerance: float, length: int) -> None:
+            if len(layout.slopes) or len(starts.factors):
+                levenberg_marquardt.run(source, layout, starts, iterations, tolerance, length)
+                return
+            most = _VALUES_PROJECTED // (layout.columns * length + layout.workspace().size) + 1
+            is_first = np.diff(starts.spans[:, 0], prepend=-1) != 0
+            is_first[::most] = True
+            for first, end in itertools.pairwise([*np.flatnonzero(is_first), len(is_first)]):
+                levenberg_marquardt.project_together(source, layout, starts.part(slice(first, end)))
+
+        return minimise
 
     def doubled_products(self, terms: tuple[Node, ...], other: Node, block: Block, parameters: Parameters) -> Doubled:
         dots = _doubled_dots(terms, other)
@@ -66,6 +78,11 @@ _doubled_dots = functools.lru_cache(maxsize=32)(DoubledDots)
 
 def _seconds(operations: int, rows: int) -> float:
     return operations * (_SECONDS_PER_CALL + rows * _SECONDS_PER_VALUE)
+
+
+def projection_seconds(layout: Layout, calls: int, rows: int) -> float:
+    """About how long Levenberg-Marquardt takes on NumPy for so many iterations, with so many rows among them."""
+    return calls * (1.5e-4 + 6e-6 * layout.columns**2) + rows * _SECONDS_PER_VALUE * layout.columns**2
 
 
 class _Stepped:

@@ -70,12 +70,11 @@ class MachineCode:
     def _load(self) -> tuple[int, Any]:
         import llvmlite.binding as llvm
 
-        machine, machine_code = _machine(), _read(self._path)
+        machine, machine_code = target_machine(), _read(self._path)
         if machine_code is None:
             with announced(f"Compiling the {self.name}, once for this machine"):
                 compiled = self.build()
                 module = llvm.parse_assembly(compiled.inspect_llvm().replace(compiled.native_name, _ENTRY))
-                _drop_error_handling(module, machine)
                 machine_code = machine.emit_object(module)
             _write(self._path, machine_code)
         engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
@@ -94,7 +93,7 @@ def compile_function(code: str, name: str) -> tuple[int, Any]:
     import llvmlite.binding as llvm
 
     with _lock:
-        engine = llvm.create_mcjit_compiler(llvm.parse_assembly(code, llvm.create_context()), _machine())
+        engine = llvm.create_mcjit_compiler(llvm.parse_assembly(code, llvm.create_context()), target_machine())
         engine.finalize_object()
         return engine.get_function_address(name), engine
 
@@ -120,25 +119,11 @@ def has_fma() -> bool:
     return not triple.startswith("x86") or "+fma" in features.split(",")
 
 
-def _machine() -> Any:
+def target_machine() -> Any:
     import llvmlite.binding as llvm
 
     triple, cpu, features = _host()
     return llvm.Target.from_triple(triple).create_target_machine(cpu, features, opt=3, jit=True)
-
-
-def _drop_error_handling(module: Any, machine: Any) -> None:
-    """numba checks the status of each call, with code that needs its runtime. LLVM can prove that none fails."""
-    import llvmlite.binding as llvm
-
-    for function in module.functions:
-        if not function.is_declaration and function.name != _ENTRY:
-            function.linkage = "internal"
-    passes = llvm.create_new_module_pass_manager()
-    passes.add_ipsccp_pass()
-    passes.add_simplify_cfg_pass()
-    passes.add_global_dead_code_eliminate_pass()
-    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
 
 
 def _checksum(path: Path, machine_code: bytes) -> bytes:

@@ -22,7 +22,7 @@ _KERNEL_FILES = (
     *("_language/functions.py", "_solvers/doubled.py"),
 )
 
-_MINIMISER_FILES = ("_engine/cpu/minimiser.py", "_engine/cpu/steps.py", "_solvers/levenberg_marquardt.py")
+_MINIMISER_FILES = ("_engine/cpu/*.py", "_solvers/levenberg_marquardt.py")
 
 _per_thread = threading.local()
 
@@ -39,8 +39,8 @@ def _compiled_minimiser() -> object:
     return compile_minimiser()
 
 
-KERNEL = MachineCode("kernel", _compiled, _KERNEL_FILES, "i" * 11, compile_seconds=2.5)
-MINIMISER = MachineCode("minimiser", _compiled_minimiser, _MINIMISER_FILES, "iiid", compile_seconds=10)
+KERNEL = MachineCode("kernel", _compiled, _KERNEL_FILES, "i" * 11, compile_seconds=1.6)
+MINIMISER = MachineCode("minimiser", _compiled_minimiser, _MINIMISER_FILES, "iiid", compile_seconds=4.5)  # for both
 
 
 def address(array: NDArray[Any]) -> int:

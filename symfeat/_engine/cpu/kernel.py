@@ -6,8 +6,6 @@ and cannot raise, so its machine code runs without numba's runtime and without t
 
 from typing import Any
 
-import numba
-
 from symfeat._engine.cpu import steps
 from symfeat._engine.cpu.bytecode import (
     BLOCK,
@@ -21,6 +19,7 @@ from symfeat._engine.cpu.bytecode import (
     SUM_LANES,
     SUMS,
 )
+from symfeat._engine.cpu.lowering import Lowered
 from symfeat._engine.cpu.steps import DOUBLES, INT, INTEGERS
 from symfeat._engine.evaluator import ODD_RESULT, OUTSIDE, STREAM, WATCH
 
@@ -129,4 +128,4 @@ def _walk(
 
 def compile_kernel() -> Any:
     signature = INT(INTEGERS, DOUBLES, INT, INT, DOUBLES, INTEGERS, INT, INT, INT, INT, DOUBLES)
-    return numba.cfunc(signature, error_model="numpy", boundscheck=False)(_walk)
+    return Lowered(_walk, signature)

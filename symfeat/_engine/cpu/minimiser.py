@@ -2,52 +2,45 @@
 
 from typing import Any
 
-import numba
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, overload, register_jitable
+from numba.extending import intrinsic
 from numba.np.arrayobj import np_cfarray
 
 from symfeat._engine.cpu.lanes import INTEGER
+from symfeat._engine.cpu.lowering import Lowered, stands_for
 from symfeat._engine.cpu.steps import INT, INTEGERS, integers, pointer
 from symfeat._solvers import levenberg_marquardt as lm
 
-# With no reference counts and everything inlined, the code needs nothing of numba's when it is loaded again.
-_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "forceinline": True, "boundscheck": False}
-_VECTORISED = _OPTIONS | {"fastmath": {"reassoc", "contract"}}
-
 for _function in (
     *(lm.triangularise, lm.solve_within, lm.write_jacobian, lm.project, lm.keep, lm.take_step),
-    *(lm.minimise, lm.factorise_jacobian, lm.minimise_each),
+    *(lm.minimise, lm.minimise_each),
 ):
-    register_jitable(**_OPTIONS)(_function)
+    stands_for(_function)(_function)
+
+stands_for(lm.where)(lambda condition, yes, no: yes if condition else no)
+stands_for(lm.somewhere)(lambda condition: condition)
 
 
-@overload(lm.dot, jit_options=_VECTORISED, strict=False)  # type: ignore[untyped-decorator]
-def _dot(*_: Any) -> Any:
-    def dot(matrix: Any, first: int, second: int, length: int) -> Any:
-        left, right, total = matrix[first], matrix[second], 0.0
-        for i in range(length):
-            total += left[i] * right[i]
-        return total
-
-    return dot
+@stands_for(lm.dot, "reassoc", "contract")
+def _dot(left: Any, right: Any, length: int) -> Any:
+    total = 0.0
+    for i in range(length):
+        total += left[i] * right[i]
+    return total
 
 
-@overload(lm.subtract, jit_options=_VECTORISED, strict=False)  # type: ignore[untyped-decorator]
-def _subtract(*_: Any) -> Any:
-    def subtract(matrix: Any, first: int, share: float, second: int, length: int) -> None:
-        left, right = matrix[first], matrix[second]
-        for i in range(length):
-            left[i] -= share * right[i]
-
-    return subtract
+@stands_for(lm.subtract, "contract")
+def _subtract(target: Any, share: float, source: Any, length: int) -> None:
+    for i in range(length):
+        target[i] -= share * source[i]
 
 
-@overload(lm.on_span, jit_options=_OPTIONS, strict=False)  # type: ignore[untyped-decorator]
-def _on_span(*_: Any) -> Any:
-    return lambda source, start, stop: (source, start, stop)
+@stands_for(lm.copy)
+def _copy(target: Any, source: Any, length: int, as_zeros: bool) -> None:
+    for i in range(length):
+        target[i] = 0.0 if as_zeros else source[i]
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -69,17 +62,14 @@ def array_at(_: Any, first: Any, shape: Any) -> Any:
     return kind(first, types.UniTuple(INT, len(shape))), np_cfarray
 
 
-@overload(lm.fill, jit_options=_OPTIONS, strict=False)  # type: ignore[untyped-decorator]
-def _fill(*_: Any) -> Any:
-    def fill(source: Any, constants: Any, matrix: Any) -> Any:
-        (kernel, header, registers, numbers, sources, out, places), start, stop = source
-        values = pointer((numbers,))
-        for i in range(places.shape[1]):
-            values[places[0, i]] = constants[places[1, i]]
-        call_at((kernel, header, registers, 0, 0, numbers, sources, start, stop, out - 8 * start, matrix.shape[1], 0))
-        return stop - start
-
-    return fill
+@stands_for(lm.fill)
+def _fill(source: Any, span: Any, constants: Any, matrix: Any) -> Any:
+    kernel, header, registers, numbers, sources, out, places = source
+    values, start, stop = pointer((numbers,)), span[0], span[1]
+    for i in range(places.shape[1]):
+        values[places[0, i]] = constants[places[1, i]]
+    call_at((kernel, header, registers, 0, 0, numbers, sources, start, stop, out - 8 * start, matrix.shape[1], 0))
+    return stop - start
 
 
 def _minimise(call: Any, shapes: Any, arrays: Any, tolerance: float) -> int:
@@ -105,4 +95,4 @@ def _minimise(call: Any, shapes: Any, arrays: Any, tolerance: float) -> int:
 
 def compile_minimiser() -> Any:
     signature = INT(INTEGERS, INTEGERS, INTEGERS, types.float64)
-    return numba.cfunc(signature, error_model="numpy", boundscheck=False, _nrt=False)(_minimise)
+    return Lowered(_minimise, signature)

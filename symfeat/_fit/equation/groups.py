@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from symfeat._data.table import Floats
-from symfeat._engine.choice import search_engine
 from symfeat._engine.missing import incomplete
 from symfeat._fit.equation import diagnosis
 from symfeat._fit.equation.diagnosis import Estimates
@@ -76,8 +75,7 @@ def fitted_together(plan: Plan, sample: Sample, rows: Batch, codes: Places) -> G
         is_taken[codes[is_faulty]] = False
         if not is_taken.any():
             return None
-        engine = search_engine(rows.block.rows, objective.separable.inner, count)
-        rows = dataclasses.replace(rows, weight=sample.weight and root**2, engine=engine)  # type: ignore[arg-type]
+        rows = dataclasses.replace(rows, weight=sample.weight and root**2)  # type: ignore[arg-type]
         if has_gap.any() or not is_taken.all():
             kept = np.flatnonzero(is_taken[codes] & ~has_gap)
             rows, codes = rows.take(kept), (np.cumsum(is_taken) - 1)[codes[kept]]

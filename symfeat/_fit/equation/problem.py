@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from symfeat._caching import cached_property
 from symfeat._data.table import Block, Floats
-from symfeat._engine.interface import Minimiser
+from symfeat._engine.choice import choose_minimiser
+from symfeat._engine.interface import Engine, Minimiser
 from symfeat._engine.signature import Signature
 from symfeat._fit.equation.scales import Scales, atom_of, scales_of
 from symfeat._fit.equation.separable import Separable, separate, with_nodes
@@ -141,13 +142,14 @@ class InMemory(Problem):
         means = sums(target) / self.weights
         variations = sums((target - np.repeat(means, sizes)) ** 2)
         super().__init__(objective, sizes, variations, variations + self.weights * means**2)
-        self._minimisers: dict[bool, Minimiser] = {}
+        self._minimisers: dict[tuple[Engine, bool], Minimiser] = {}
 
     def _run(self, starts: Starts, iterations: int, tolerance: float, with_slopes: bool) -> None:
-        if with_slopes not in self._minimisers:
-            made = self.batch.engine.minimiser(*self.objective.columns(with_slopes), self.batch.block)
-            self._minimisers[with_slopes] = made
-        self._minimisers[with_slopes](starts, iterations, tolerance, int(self.sizes.max()))
+        columns, layout = self.objective.columns(with_slopes)
+        engine = choose_minimiser(layout, starts, iterations)
+        if (key := (engine, with_slopes)) not in self._minimisers:
+            self._minimisers[key] = engine.minimiser(columns, layout, self.batch.block)
+        self._minimisers[key](starts, iterations, tolerance, int(self.sizes.max()))
 
     def rows_of(self, groups: Places) -> Places:
         sizes = self.sizes[groups]

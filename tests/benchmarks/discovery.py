@@ -53,7 +53,9 @@ SMALL_TABLES = {
     ("datasets", "mtcars"): ("wt", "mpg"),
     ("datasets", "swiss"): ("Education", "Fertility"),
     ("MASS", "mammals"): ("body", "brain"),
-    ("datasets", "CO2"): ("conc", "uptake"),
+    ("datasets", "Loblolly"): ("age", "height"),
+    ("datasets", "LifeCycleSavings"): ("pop15", "sr"),
+    ("carData", "Prestige"): ("income", "prestige"),
 }
 
 

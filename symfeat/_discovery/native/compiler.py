@@ -41,6 +41,7 @@ class Translation:
         module = llvm.parse_assembly(str(self._module))
         passes = llvm.create_new_module_pass_manager()
         passes.add_sroa_pass()  # This puts variables in registers. No other pass makes the code quicker.
+        llvm.initialize_native_target()
         machine = llvm.Target.from_default_triple().create_target_machine()
         passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
         return str(module)

@@ -7,18 +7,19 @@ T = TypeVar("T")
 
 
 class cached_property(Generic[T]):
-    """As `functools.cached_property` is from Python 3.12 on.
+    """This is `functools.cached_property` as it is from Python 3.12 on.
 
     In 3.11 that has one lock for all instances. Threads wait for each other's fits, and a fork while one is held hangs
     the child.
     """
 
     def __init__(self, compute: Callable[[Any], T]) -> None:
-        self._compute, self.__doc__ = compute, compute.__doc__
+        self._compute = compute
+        self.__doc__ = compute.__doc__
 
     def __get__(self, instance: object, owner: type | None = None) -> T:
         if instance is None:
             return self  # type: ignore[return-value]
         # If two threads compute it at once, both get the first result.
-        value: T = vars(instance).setdefault(self._compute.__name__, self._compute(instance))
+        value: T = instance.__dict__.setdefault(self._compute.__name__, self._compute(instance))
         return value

@@ -33,7 +33,7 @@ def method_option(name: str) -> Option:
 
 
 class _Message(Exception):
-    """Its arguments are the parts of one message: text, and any options that it names."""
+    """An exception whose arguments are the parts of one message: text, and any options that it names."""
 
     def spelled(self, spell: Callable[[Option], str]) -> str:
         return "".join(spell(part) if isinstance(part, Option) else str(part) for part in self.args)
@@ -87,7 +87,7 @@ def warn(*parts: str | Option, topic: str | None = None) -> None:
 
 
 def unless_refused(ask: Callable[[], T]) -> T | None:
-    """For what only some models have, such as a formula or intervals."""
+    """The answer, or None if we refuse, as we do for a formula or intervals that a model does not have."""
     with contextlib.suppress(SymfeatError):
         return ask()
     return None

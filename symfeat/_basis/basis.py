@@ -2,7 +2,6 @@
 
 import heapq
 import itertools
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -48,7 +47,7 @@ class Basis:
 
     @cached_property
     def parameters(self) -> dict[str, Floats]:
-        """The numbers of the pattern."""
+        """The numbers that the pattern's parameters stand for."""
         points = np.array([shift.point for _, shift in self.factors])
         return {"point": points, "scale": np.array([2.0**shift.exponent for _, shift in self.factors])}
 
@@ -72,9 +71,9 @@ class Basis:
         )
         return self if same else Basis(self.span, tuple(spreads))
 
-    @property
+    @cached_property
     def columns(self) -> tuple[Node, ...]:
-        """With their numbers written in."""
+        """The columns as terms, with their numbers written in."""
         scaled = [
             nodes.product([nodes.shifted(self.span.atoms[atom], point), nodes.number(2.0**exponent)])
             for atom, (point, exponent) in self.factors
@@ -83,13 +82,8 @@ class Basis:
 
     @cached_property
     def exponents(self) -> list[int]:
-        """Of the power of two that each column is scaled by."""
+        """The exponent of the power of two that each column is scaled by."""
         return self.pattern.built(0, lambda total, factor: total + self.factors[factor][1].exponent)
-
-    @property
-    def largest_exponent(self) -> int:
-        """A bound on the size of each of `exponents`."""
-        return self.span.degree * max([abs(shift.exponent) for _, shift in self.factors], default=0)
 
     @cached_property
     def unscaled(self) -> tuple[tuple[Node, ...], tuple[Exact, ...]]:
@@ -119,31 +113,16 @@ class Basis:
         return np.asarray(np.minimum(_EPSILON * np.array(totals), 1.0))
 
     @cached_property
-    def _lines(self) -> list[tuple[int, Exact, Exact]]:
-        """Each factor as its atom, a slope and a constant."""
-        scales = [exact(2.0**shift.exponent) for _, shift in self.factors]
-        return [
-            (atom, scale, exact(-point) * scale if point else 0)
-            for scale, (atom, (point, _)) in zip(scales, self.factors, strict=True)
-        ]
-
-    def _multiplied_out(self, coefficients: Sequence[Exact]) -> Polynomial:
-        """A sum of the columns."""
-        (steps, ends), lines = self.pattern.expansion, self._lines
-        slots = [*coefficients, *[0] * len(steps)]
-        for into, source, factor, is_constant in steps:
-            if (share := lines[factor][1 + is_constant]) and (value := slots[source]):
-                slots[into] += value * share
-        return {monomial: share for monomial, slot in ends.items() if (share := slots[slot])}
-
-    @cached_property
     def _polynomials(self) -> list[Polynomial]:
+        """Each column multiplied out, exactly."""
+        slopes = [exact(2.0**exponent) for _, (_, exponent) in self.factors]
+        constants = [exact(-point) * slope for slope, (_, (point, _)) in zip(slopes, self.factors, strict=True)]
+
         def extended(shorter: Polynomial, factor: int) -> Polynomial:
-            atom, slope, constant = self._lines[factor]
-            # Here its place is at the end.
+            atom, slope = self.factors[factor][0], slopes[factor]
             grown: Polynomial = {_raised(monomial, atom): share * slope for monomial, share in shorter.items()}
-            if constant:
-                add_into(grown, shorter, constant)
+            if constants[factor]:
+                add_into(grown, shorter, constants[factor])
             return grown
 
         one: Polynomial = {(): 1}
@@ -153,7 +132,8 @@ class Basis:
         """Coordinates in a triangular family, found by taking off the leading monomial again and again."""
         if family is self.span.terms and self.span.is_monomial:
             return {self.span.places[monomial]: share for monomial, share in polynomial.items()}
-        rest, coordinates = dict(polynomial), {}
+        rest = dict(polynomial)
+        coordinates: dict[int, Exact] = {}
         waiting = [-self.span.places[monomial] for monomial in rest]
         heapq.heapify(waiting)
         while rest:
@@ -164,19 +144,19 @@ class Basis:
                 for monomial in member.keys() - rest.keys():
                     heapq.heappush(waiting, -self.span.places[monomial])
                 add_into(rest, member, -share)
-        return dict(coordinates)
+        return coordinates
 
     def terms_of(self, columns: Iterable[int]) -> list[bool]:
         """For each term, whether the column that stands for it is among these."""
-        pivots, chosen = self.span.pivots, [False] * len(self)
+        chosen = [False] * len(self)
         for column in columns:
-            chosen[pivots[column].term] = True
+            chosen[self.span.ranking[column]] = True
         return chosen
 
     def to_terms(self, coefficients: Sequence[Exact]) -> list[Exact]:
         weights: list[Exact] = [0] * len(self)
-        for place, weight in self._in(self.span.terms, self._multiplied_out(coefficients)).items():
-            weights[self.span.pivots[place].term] = weight
+        for place, weight in self._in(self.span.terms, _combined(self._polynomials, coefficients)).items():
+            weights[self.span.ranking[place]] = weight
         return weights
 
     def from_terms(self, weights: Sequence[Exact]) -> list[Exact]:
@@ -185,7 +165,7 @@ class Basis:
 
     @cached_property
     def expansion(self) -> Expansion:
-        """Each term in the columns."""
+        """Each term as a combination of the columns."""
         return [self._in(self._polynomials, polynomial) for polynomial in self.span.polynomials]
 
     def expansion_of(self, other: "Basis") -> Expansion:
@@ -197,22 +177,15 @@ class Basis:
         terms, _, shares = self._conversion
         return np.asarray(np.bincount(terms, np.abs(shares), len(self)), np.float64)
 
-    @property
-    def largest_term_size(self) -> float:
-        """A quick bound on all of `term_sizes`."""
-        growth = max([(1 + abs(point)) * 2.0**exponent for _, (point, exponent) in self.factors], default=1.0)
-        bits = math.log2(max(growth, 1.0)) * self.span.degree
-        return 2 * len(self) * 2.0**bits if self.span.is_monomial and bits < 900 else math.inf
-
     def rows_to_terms(self, matrix: Floats) -> Floats:
         """`to_terms` on each column of a matrix, in doubles."""
-        (terms, columns, shares), count = self._conversion, len(self)
-        # A row of zeros is left out, as its shares may be infinite.
+        terms, columns, shares = self._conversion
+        count, width = len(self), _DENSE_VALUES // len(self) + 1
         live = matrix.any(axis=1)
-        shares = np.where(live[columns], shares, 0.0)
-        result, width = np.zeros_like(matrix), _DENSE_VALUES // count + 1
+        shares = np.where(live[columns], shares, 0.0)  # An infinite share must not meet a row of zeros.
+        result = np.zeros(matrix.shape)
         for start in range(0, count, width):
-            if live[start : start + width].any():
+            if np.count_nonzero(live[start : start + width]):
                 own = slice(*columns.searchsorted([start, start + width]))
                 dense = np.zeros((count, min(width, count - start)))
                 dense[terms[own], columns[own] - start] = shares[own]
@@ -221,28 +194,30 @@ class Basis:
         return result
 
     @cached_property
+    def _entries(self) -> list[tuple[int, int, Exact]]:
+        """The matrix of `to_terms`, as the term, the column and the value of each entry that is not 0."""
+        return [
+            (self.span.ranking[place], column, share)
+            for column, polynomial in enumerate(self._polynomials)
+            for place, share in self._in(self.span.terms, polynomial).items()
+        ]
+
+    @cached_property
     def _conversion(self) -> tuple[NDArray[np.intp], NDArray[np.intp], Floats]:
-        """The matrix of `to_terms` in doubles, as the row, the column and the value of each entry that is not 0."""
-        found, pivots = self._columns_in_terms, self.span.pivots
-        terms = [pivots[place].term for shares in found for place in shares]
-        columns = [column for column, shares in enumerate(found) for _ in shares]
-        return np.array(terms), np.array(columns), to_floats([s for shares in found for s in shares.values()])
+        terms, columns, shares = zip(*self._entries, strict=True)
+        return np.array(terms), np.array(columns), to_floats(shares)
 
     @cached_property
     def shares_of_weights(self) -> list[dict[int, Exact]]:
         """For each term, the share that each coefficient has in its weight."""
         shares: list[dict[int, Exact]] = [{} for _ in range(len(self))]
-        for column, found in enumerate(self._columns_in_terms):
-            for place, share in found.items():
-                shares[self.span.pivots[place].term][column] = share
+        for term, column, share in self._entries:
+            shares[term][column] = share
         return shares
-
-    @cached_property
-    def _columns_in_terms(self) -> list[dict[int, Exact]]:
-        return [self._in(self.span.terms, polynomial) for polynomial in self._polynomials]
 
 
 def _raised(monomial: Monomial, atom: int) -> Monomial:
+    """The monomial times an atom. Factors come in order of atom, so its place is at the end."""
     if monomial and monomial[-1][0] == atom:
         return (*monomial[:-1], (atom, monomial[-1][1] + 1))
     return (*monomial, (atom, 1))

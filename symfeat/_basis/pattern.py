@@ -1,7 +1,6 @@
 """A basis without its numbers. Those are run-time parameters, so fits of the same terms share their programs."""
 
 import functools
-import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -26,7 +25,7 @@ class Pattern:
     """Each column is a product of factors (atom - point)*scale. The parameters "point" and "scale" have one each."""
 
     def __init__(self, atoms: Sequence[Node], pivots: Sequence[Pivot], one_point: bool) -> None:
-        """With `one_point`, all the shifted factors of an atom are the same."""
+        """`one_point` says that all the shifted factors of an atom are the same."""
         self.atoms = atoms
         factors: dict[tuple[int, int | None], int] = {}
         products: dict[tuple[int, int], int] = {}
@@ -45,15 +44,8 @@ class Pattern:
 
     def graph(self, build: Callable[..., T], *arguments: object) -> T:
         """`build(self, *arguments)`, kept for later fits of the same terms."""
-        built: T = self._graphs(build, *arguments)
+        built: T = _graph(self, build, *arguments)
         return built
-
-    @cached_property
-    def _graphs(self) -> Any:
-        return functools.lru_cache(maxsize=16)(lambda build, *arguments: build(self, *arguments))
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_graphs"}
 
     def built(self, first: T, extended: Callable[[T, int], T]) -> list[T]:
         """Each column in any arithmetic, a factor at a time. Columns that begin alike share that work."""
@@ -63,30 +55,6 @@ class Pattern:
         return [products[end] for end in self.ends]
 
     @cached_property
-    def expansion(self) -> tuple[list[tuple[int, int, int, bool]], dict[Monomial, int]]:
-        """Steps that multiply a sum of the columns out, and the slot in which each monomial's coefficient ends.
-
-        The first slots start with the coefficients of the columns, and the others at 0. A step adds to one slot another
-        times a factor's slope or, if its last item is true, its constant. That is Horner's rule: each product hands
-        its polynomial down to the one that it extends.
-        """
-        sums: list[dict[Monomial, int]] = [{} for _ in range(len(self.steps) + 1)]
-        for slot, end in enumerate(self.ends):
-            sums[end][()] = slot
-        steps, fresh = [], itertools.count(len(self.ends))
-        for shorter, factor in reversed(self.steps):
-            (atom, shift), into = self.factors[factor], sums[shorter]
-            for monomial, slot in sums.pop().items():
-                # Factors come in order of atom, so this one's place is at the front of each monomial.
-                has_atom = monomial and monomial[0][0] == atom
-                raised = ((atom, monomial[0][1] + 1), *monomial[1:]) if has_atom else ((atom, 1), *monomial)
-                for is_constant, result in enumerate([raised] if shift is None else [raised, monomial]):
-                    if result not in into:
-                        into[result] = next(fresh)
-                    steps.append((into[result], slot, factor, bool(is_constant)))
-        return steps, sums[0]
-
-    @cached_property
     def _scaled(self) -> list[Node]:
         return [
             apply("*", apply("-", self.atoms[atom], parameter("point", i)), parameter("scale", i))
@@ -94,11 +62,11 @@ class Pattern:
         ]
 
     def columns(self, first: Node = ONE) -> tuple[Node, ...]:
-        """One more factor costs nothing at the front of products that share their beginnings."""
+        """Each column times `first`, which costs nothing at the front of products that share their beginnings."""
         return tuple(self.built(first, lambda product, factor: nodes.product([product, self._scaled[factor]])))
 
     def dotted_columns(self) -> list[Node]:
-        """With dots for all their arithmetic, so that it can be doubled. The parameter "offset" is -point*scale."""
+        """The columns as dots alone, which engines can do in double-double. "offset" is -point*scale."""
         factors = [
             apply("dot", parameter("offset", i), parameter("scale", i), self.atoms[atom])
             for i, (atom, _) in enumerate(self.factors)
@@ -109,3 +77,8 @@ class Pattern:
         """The sum of the columns, each times its parameter "coefficient"."""
         products = ([self._scaled[factor] for factor in factors] for factors in self.factors_of)
         return horner(products, (parameter("coefficient", i) for i in range(len(self.ends))))
+
+
+@functools.lru_cache(maxsize=256)
+def _graph(pattern: Pattern, build: Callable[..., Any], *arguments: object) -> Any:
+    return build(pattern, *arguments)

@@ -116,11 +116,16 @@ class Survey:
         roots = None if batch.weight is None else np.sqrt(batch.weight)
         peaks = []
         for atom, (low, high, count) in enumerate(zip(lows, highs, span.shift_counts, strict=True)):
-            plain = _peaks(values[:, atom], low, high, count) if count > 1 and high > low else (low, high)
-            if roots is None:
-                peaks.append([(value, 1.0) for value in plain])
-            else:  # The plain peaks then only set the scales.
-                peaks.append([(value, 0.0) for value in plain] + _weighted_peaks(values[:, atom], roots, count))
+            own, plain = values[:, atom], [low, high]
+            if count > 1 and high > low:
+                product = own - low
+                product /= high - low
+                product *= high - own
+                plain += [own.item(row) for row in _leja_rows(own, product, count - 1)]
+            # Under weights the plain points only set the scales.
+            peaks.append([(value, float(roots is None)) for value in plain])
+            if roots is not None:
+                peaks[-1] += [(own.item(row), roots.item(row)) for row in _leja_rows(own, roots.copy(), count + 1)]
         return peaks
 
     def _spread(self, atom: int, low: float, high: float, shifts: tuple[Shift, ...]) -> Spread:
@@ -143,33 +148,20 @@ def _surely_finite(span: Span, ends: Sequence[float]) -> bool:
     return spare_bits > 0 and sum(map(abs, ends)) < 2.0 ** (spare_bits / max(span.degree, 1))
 
 
-def _peaks(values: Floats, low: float, high: float, count: int) -> list[float]:
-    points = [low, high]
+def _leja_rows(values: Floats, product: Floats, count: int) -> list[int]:
+    """The rows at which the product peaks, as it gains the distance from each of them in turn."""
     # All is done in place, as fresh arrays of this size would each cost page faults.
-    product, factor = values - low, high - values
-    product /= high - low
-    while True:
-        product *= factor
-        best = product.argmax()
-        points.append(values.item(best))
-        if len(points) > count or not (size := product.item(best)):
-            return points
+    rows, factor = [int(product.argmax())], np.empty(len(values))
+    while len(rows) < count and (size := product.item(rows[-1])):
         if not 1e-20 < size < 1e20:
             product /= size
-        np.abs(np.subtract(values, points[-1], out=factor), out=factor)
-
-
-def _weighted_peaks(values: Floats, roots: Floats, count: int) -> list[_Peak]:
-    product = roots.copy()
-    peaks: list[_Peak] = []
-    while len(peaks) <= count and (size := product.max()):
-        best = product.argmax()
-        peaks.append((values.item(best), roots.item(best)))
-        product *= np.abs(values - values[best]) / size
-    return peaks
+        product *= np.abs(np.subtract(values, values[rows[-1]], out=factor), out=factor)
+        rows.append(int(product.argmax()))
+    return rows
 
 
 def _leja(peaks: list[_Peak], point: float, count: int) -> tuple[Shift, ...]:
+    """So many shifts: to the given point, and then to the Leja points among the peaks."""
     shifts: list[Shift] = []
     sizes = [abs(value - point) for value, _ in peaks]
     while len(shifts) < count:
@@ -183,8 +175,7 @@ def _leja(peaks: list[_Peak], point: float, count: int) -> tuple[Shift, ...]:
 
 
 def _exponent(size: float) -> int:
-    exponent = -math.frexp(size)[1]
-    return exponent if abs(exponent) < _LARGEST_EXPONENT else int(math.copysign(_LARGEST_EXPONENT, exponent))
+    return max(-_LARGEST_EXPONENT, min(_LARGEST_EXPONENT, -math.frexp(size)[1]))
 
 
 def _roundest(low: float, high: float) -> float:

@@ -36,9 +36,14 @@ class Span:
         return self._patterns[one_point]
 
     @cached_property
+    def ranking(self) -> list[int]:
+        """The term that each column stands for."""
+        return [pivot.term for pivot in self.pivots]
+
+    @cached_property
     def terms(self) -> list[Polynomial]:
-        """In the order of the pivots."""
-        return [self.polynomials[pivot.term] for pivot in self.pivots]
+        """The terms' polynomials, in the order of the pivots."""
+        return [self.polynomials[term] for term in self.ranking]
 
     @cached_property
     def places(self) -> dict[Monomial, int]:
@@ -177,7 +182,7 @@ def _atoms_and_degrees(graph: Sequence[Node]) -> dict[Node, tuple[Node | None, i
 
 
 def _in_common_powers(atoms: list[Node], polynomials: list[Polynomial]) -> tuple[list[Node], list[Polynomial]]:
-    """1, x**2, x**4 is a full polynomial in x**2."""
+    """Each atom raised to the greatest common divisor of its powers, as 1, x**2, x**4 is a full set in x**2."""
     common = [0] * len(atoms)
     for atom, exponent in (pair for polynomial in polynomials for monomial in polynomial for pair in monomial):
         common[atom] = math.gcd(common[atom], exponent)

@@ -101,7 +101,7 @@ def _is_pandas(data: Any, kind: str) -> bool:
 
 
 def _aligned(columns: Mapping[Any, Any]) -> tuple[dict[Any, Any], Any]:
-    """pandas series are paired by index, in the order of the first. That index comes second."""
+    """The columns with any pandas series paired by index, in the order of the first; and that index."""
     columns = {key: columns[key] for key in columns}
     indexed = {key: c for key, c in columns.items() if hasattr(c, "iloc") and c.ndim == 1}
     if not indexed:
@@ -140,7 +140,7 @@ def _through_narwhals(data: Any) -> tuple[Any, Any]:
 
 
 def _is_arrow_array(data: Any) -> bool:
-    """An array or record batch, by Arrow's own protocol. Narwhals takes only their chunked forms."""
+    """Whether it is an array or a record batch of Arrow, which Narwhals takes only in their chunked forms."""
     return hasattr(data, "__arrow_c_array__")
 
 
@@ -230,7 +230,7 @@ def _reader(series: Any, what: str) -> tuple[Kind, Callable[[], Column]]:
 
 
 def _labels(codes: NDArray[np.intp], distinct: Any) -> Labels:
-    return Labels(codes, ()).renamed(map(str, distinct.tolist()))
+    return Labels(codes, tuple(distinct.tolist()))
 
 
 def _series_kind(series: Any) -> Kind:
@@ -270,7 +270,7 @@ def _series_values(series: Any, what: str) -> Column:
     elif (native := series.to_native()).dtype.name == "category":
         codes, distinct = native.factorize()
         if is_text:
-            return _labels(codes, distinct)
+            return Labels(codes, ()).renamed(map(str, distinct.tolist()))
         if (levels := np.asarray(distinct)).dtype.kind in "biuf":
             return np.asarray(np.append(levels, np.nan)[codes])
     is_named = is_text and series.dtype != nw.String  # such as intervals

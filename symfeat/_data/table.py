@@ -40,7 +40,7 @@ class Labels:
         return Labels(self.codes[rows], self.levels)
 
     def renamed(self, levels: Iterable[str | None]) -> "Labels":
-        """With a new text for each level in turn, or None to make it missing. Levels that become equal merge."""
+        """The column with a new text for each level, or None to make it missing. Levels that become equal merge."""
         return Labels.of([*levels, None])[self.codes]  # the code -1 picks the last
 
     def encode(self, known: Sequence[str]) -> Floats:
@@ -196,7 +196,7 @@ class Table:
             return functools.reduce(merge, progress(summaries, "Passing over the rows", len(starts)))
 
     def stream(self, names: Sequence[str], work: Callable[[Block], R], size: int) -> Iterator[R]:
-        """`work` on one block after another."""
+        """The results of `work` on one block after another."""
         whole = self.block(names)
         return progress(map(work, whole.pieces(size)), "Writing", -(-whole.rows // size))
 

@@ -46,7 +46,7 @@ def thread_count() -> int:
 
 @functools.cache
 def _cpu_quotas(root: Path = Path("/")) -> list[int]:
-    """In cores, rounded up, for each control group that holds the process to one, as a container does."""
+    """The quota of each control group that limits the process, as a container does, in cores and rounded up."""
 
     def words(*paths: Path) -> list[str]:
         with contextlib.suppress(OSError, ValueError):
@@ -117,7 +117,7 @@ def _offered(job: Callable[[], R], threads: int) -> Future[R]:
 
 
 def _done_here(job: Callable[[], R]) -> Future[R]:
-    """An error waits its turn, so that the one reported is always that of the earliest task."""
+    """The job, done on this thread. An error waits its turn, so that the earliest task's is always reported."""
     future: Future[R] = Future()
     try:
         future.set_result(job())
@@ -158,7 +158,7 @@ def _found_libraries(_with_scipy: bool) -> list[Any]:
 
 
 def _libraries() -> list[Any]:
-    """Those of BLAS. Looking is slow, so we look again only when SciPy has brought its own."""
+    """The BLAS libraries. Looking is slow, so we look again only when SciPy has brought its own."""
     return _found_libraries("scipy.linalg" in sys.modules)
 
 
@@ -169,7 +169,7 @@ def _restore_blas() -> None:
 
 
 def _after_fork() -> None:
-    """The parent's other threads do not exist in the child, and one of them may have held the lock."""
+    """Start afresh, as the parent's other threads do not exist in the child, and one may have held the lock."""
     global _blas_lock, _blas_users
     _blas_lock, _blas_users = threading.Lock(), 0
     _pool.cache_clear()

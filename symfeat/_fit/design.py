@@ -39,7 +39,7 @@ class Design:
 
     @property
     def values_held(self) -> int:
-        """For each row, by `gram`."""
+        """The number of values that `gram` holds for each row."""
         return self.sample.engine.values_held(self._gram)
 
     def gram(self, batch: Batch) -> tuple[Floats, Floats]:
@@ -57,7 +57,7 @@ class Design:
         return self.sample.inner_products(wanted, {**self._parameters, "coefficient": coefficients[0]})
 
     def doubled_residual_products(self, coefficients: Doubled) -> Floats:
-        """The same with the columns, the residuals and the sums all in double-double."""
+        """`residual_products`, with the columns, the residuals and the sums all in double-double."""
         terms, other = self.basis.pattern.graph(_doubled_residuals, self.sample.weight, self.target)
         scales = self._parameters["scale"]
         with np.errstate(all="ignore"):
@@ -100,8 +100,8 @@ def _with_last(count: int) -> tuple[tuple[int, int], ...]:
 
 
 def _doubled_residuals(pattern: Pattern, weight: Node | None, target: Node) -> tuple[tuple[Node, ...], Node]:
-    """Each column stands twice in the residual: for the high part of its coefficient, and for the low."""
     columns = pattern.dotted_columns()
+    # Each column stands twice in the residual: for the high part of its coefficient, and for the low.
     pairs = (node for i, column in enumerate(columns * 2) for node in (parameter("minus coefficient", i), column))
     residual = apply("dot", parameter("minus centre"), ONE, target, *pairs)
     return (*columns, residual), residual if weight is None else apply("dot", ZERO, weight, residual)

@@ -74,13 +74,13 @@ class Factorisation:
 
     @cached_property
     def qr(self) -> QR:
-        """Of rows that were not divided."""
+        """The least-squares problem, if the rows were not divided."""
         (factor,) = self.factors
         return QR.of(factor)
 
     @cached_property
     def gram_condition(self) -> float:
-        """0 unless the factors came from Gram matrices. A small one is only an upper bound, which costs nothing."""
+        """The worst condition number of the Gram matrices, or 0 if there were none. A small one is only a bound."""
         if not self.from_grams:
             return 0.0
         with np.errstate(all="ignore"):
@@ -100,7 +100,7 @@ class Factorisation:
         return [weight + centre if term is ONE else weight for weight, term in zip(weights, terms, strict=True)]
 
     def is_accurate(self, worst: float, refined: bool) -> bool:
-        """A Gram matrix loses the residual of a tight fit, so it serves one only if that is going to be refined."""
+        """Whether the Gram matrices serve. They lose the residual of a tight fit, which must then be refined."""
         is_tight = (f[-1, -1] ** 2 < _TIGHT * (f[:, -1] @ f[:, -1]) for f in self.factors)
         return self.gram_condition <= worst and (refined or not any(is_tight))
 
@@ -124,19 +124,18 @@ def factorise(
     worst: float = _WORST_GRAM,
     refined: bool = False,
 ) -> Factorisation:
-    """Tries the Gram matrix of centred powers, whose sums repeat; then that of Leja products; then QR of those.
+    """The first that serves: the Gram matrix of centred powers, whose sums repeat; that of Leja products; their QR.
 
     `worst` is the condition number that a Gram matrix may have. `refined` says that iterative refinement will follow.
     """
-    width, rows = len(plan.terms) + 1, sample.census.rows
+    rows, width = sample.census.rows, len(plan.terms) + 1
     _check_size(plan, rows)
     span, degree = plan.span, max(plan.span.shift_counts, default=0)
-    survey, work = Survey(sample, span, plan.terms), rows * width**2
-    is_cheap = work <= _CHEAP_QR
+    survey = Survey(sample, span, plan.terms)
+    is_cheap = rows * width**2 <= _CHEAP_QR
     worst = _WORST_IF_CHEAP if is_cheap else worst
-    try_gram = work > (_QUICK_QR if refined else _CHEAP_QR) and rows >= max(
-        _FEWEST_FOR_GRAM, 2 * width * partition.count + 1
-    )
+    is_tall = rows >= _FEWEST_FOR_GRAM and rows > 2 * width * partition.count
+    try_gram = is_tall and rows * width**2 > (_QUICK_QR if refined else _CHEAP_QR)
     if try_gram and degree <= _HIGHEST_CENTRED:
         factored = None
         if (guess := survey.centred()) is not None:
@@ -182,7 +181,7 @@ def _widest(first: Floats, second: Floats) -> Floats:
 
 
 def _by_gram(plan: Plan, design: Design, partition: Partition, survey: Survey | None = None) -> Factorisation | None:
-    """By Cholesky, unless that fails. With a `survey`, the scales of the basis are its guess, and are put right."""
+    """The factors by Cholesky, unless that fails. Scales that a `survey` guessed for the basis are put right."""
 
     def summarise(batch: Batch) -> _Grams:
         parts = partition.divided(batch)
@@ -197,11 +196,10 @@ def _by_gram(plan: Plan, design: Design, partition: Partition, survey: Survey | 
         if (spreads := survey.centred(totals.ranges.tolist())) is None:
             return None
         basis = Basis(survey.span, spreads)
-        if basis.factors != design.basis.factors:
-            shifts = [new - old for new, old in zip(basis.exponents, design.basis.exponents, strict=True)]
-            if max(map(abs, shifts)) > _WORST_GUESS:
-                return None
-            factors = [np.ldexp(factor, [*shifts, 0]) for factor in factors]
+        shifts = list(map(operator.sub, basis.exponents, design.basis.exponents))
+        if max(map(abs, shifts)) > _WORST_GUESS:
+            return None
+        factors = [np.ldexp(factor, [*shifts, 0]) for factor in factors] if any(shifts) else factors
         design = Design(design.sample, basis, design.target, design.centre)
     return Factorisation(plan, design, factors, totals.weights, True)
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,14 +15,14 @@ from symfeat._formula.sums import Score, Sum, Tolerance, leading_weight, measure
 from symfeat._language.nodes import Node
 from symfeat._language.printing import text
 from symfeat._model.fitted import Linear, Uncertainty
-from symfeat._solvers.problem import Exact, terms_in, to_float, to_floats
+from symfeat._solvers.problem import Exact, terms_in, to_floats
 
 MOST_WEIGHTS_READ = 500  # nobody reads a longer formula, and finding its form takes time
 _SAFE_EXPONENT = 200  # no coefficient is so extreme that this power of two could put it out of range
 
 
-def _beyond_doubles(values: Iterable[Exact]) -> list[int]:
-    return [i for i, value in enumerate(values) if value and not 1e-308 < abs(to_float(value)) < np.inf]
+def _beyond_doubles(values: Sequence[Exact], rounded: Floats) -> list[int]:
+    return [i for i, value in enumerate(rounded.tolist()) if not 1e-308 < abs(value) < np.inf and values[i]]
 
 
 def _unscaled_sum(basis: Basis, coefficients: Sequence[Exact]) -> Sum:
@@ -45,7 +45,8 @@ class Forms:
     @cached_property
     def stable(self) -> Sum:
         """What to predict from: centred powers, which are quicker and shorter, unless they cancel much more."""
-        basis, centred, coefficients = self.basis, self.basis.centred, self.basis.from_terms(self.weights)
+        basis, centred = self.basis, self.basis.centred
+        coefficients = basis.from_terms(self.weights)
         if centred is basis:
             return _unscaled_sum(basis, coefficients)
         simpler = _unscaled_sum(centred, centred.from_terms(self.weights))
@@ -55,12 +56,12 @@ class Forms:
         return _unscaled_sum(basis, coefficients) if cancels else simpler
 
     def rounded_weights(self) -> Floats:
-        """As doubles, once it is sure that doubles can hold them and the stable form."""
+        """The weights as doubles, once it is sure that doubles can hold them and the stable form."""
         basis, rounded = self.basis, to_floats(self.weights)
-        sizes = list(map(abs, rounded.tolist()))
-        lost = [] if min(sizes) > 1e-308 and max(sizes) < np.inf else _beyond_doubles(self.weights)
-        is_risky = basis.largest_exponent > _SAFE_EXPONENT and max(map(abs, basis.exponents)) > _SAFE_EXPONENT
-        if lost or (is_risky and _beyond_doubles(map(operator.mul, basis.from_terms(self.weights), basis.unscaled[1]))):
+        lost = _beyond_doubles(self.weights, rounded)
+        is_risky = max(map(abs, basis.exponents)) > _SAFE_EXPONENT
+        stable = list(map(operator.mul, basis.from_terms(self.weights), basis.unscaled[1])) if is_risky else []
+        if lost or (stable and _beyond_doubles(stable, to_floats(stable))):
             raise DataError(
                 f"The weight of {text(self.terms[lost[0] if lost else -1])} is beyond the range of floating point. "
                 "Change the units of the inputs, or wrap them in scale()."
@@ -69,16 +70,15 @@ class Forms:
 
     def ways(self) -> list[tuple[tuple[Node, ...], Floats, Floats]]:
         """The terms, the weights and their effects in the plain, the centred and the factored form."""
-        ranking = [pivot.term for pivot in self.basis.span.pivots]
-        in_basis = np.eye(len(ranking)) if self.effects is None else self.effects
+        in_basis = np.eye(len(self.terms)) if self.effects is None else self.effects
         return [
             (self.terms, to_floats(self.weights), terms_in(in_basis, self.basis.expansion)),
-            self._rewritten(self.basis.centred, in_basis, np.argsort(ranking)),
-            self._rewritten(self.basis, in_basis, np.argsort(ranking)),
+            self._rewritten(self.basis.centred, in_basis),
+            self._rewritten(self.basis, in_basis),
         ]
 
     def score(self) -> Score:
-        ranking, ways = [pivot.term for pivot in self.basis.span.pivots], self.ways()
+        ranking, ways = self.basis.span.ranking, self.ways()
         plain, centred, factored = (measured(*way, ranking, self.tolerance) for way in ways)
         score = Score(plain, centred, factored, self.stable)
         if self.boundary_share is None:
@@ -91,7 +91,7 @@ class Forms:
         return dataclasses.replace(score, boundary=Score(scaled[0], scaled[1], scaled[2], self.stable).shortest())
 
     def printed_errors(self, score: Score, factor: Floats) -> Floats | None:
-        """Of the weights in the form that prints, from a factor of the covariance of the basis coefficients."""
+        """The errors of the weights in the form that prints, from a factor of the coefficients' covariance."""
         printed = score.shortest()
         if printed.terms == score.plain.terms:
             return None
@@ -99,14 +99,15 @@ class Forms:
         with np.errstate(all="ignore"):
             factor = terms_in(np.eye(len(factor)), other.expansion_of(self.basis)) @ factor
             errors: Floats = np.hypot.reduce(factor, axis=1, initial=0.0) * to_floats(other.unscaled[1])
-        return errors[np.argsort([pivot.term for pivot in self.basis.span.pivots])]
+        return errors[np.argsort(self.basis.span.ranking)]
 
-    def _rewritten(self, other: Basis, in_basis: Floats, order: np.ndarray) -> tuple[tuple[Node, ...], Floats, Floats]:
-        """In another basis of the span, with each column in the place of the term that it stands for."""
+    def _rewritten(self, other: Basis, in_basis: Floats) -> tuple[tuple[Node, ...], Floats, Floats]:
+        """The score in another basis of the span, with each column in the place of the term that it stands for."""
         total = _unscaled_sum(other, other.from_terms(self.weights))
         effects = in_basis if other is self.basis else terms_in(in_basis, self.basis.expansion_of(other))
         with np.errstate(all="ignore"):
             effects = effects / to_floats(other.unscaled[1])
+        order = np.argsort(self.basis.span.ranking)
         return tuple(total.terms[i] for i in order), np.array(total.weights)[order], effects[:, order]
 
 

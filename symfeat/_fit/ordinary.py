@@ -31,9 +31,7 @@ class Estimate:
 
 def ordinary(factored: Factorisation) -> Estimate:
     basis = factored.basis
-    rough = solve_ols(factored.qr, basis.noise)
-    doubled = _is_doubled(factored, rough)
-    ols = _refined(factored, rough, doubled)
+    ols, doubled = _refined(factored, solve_ols(factored.qr, basis.noise))
     weights = _weights(factored, ols, doubled)
     estimated = basis.terms_of(ols.independent.tolist())
     if all(estimated):
@@ -44,15 +42,17 @@ def ordinary(factored: Factorisation) -> Estimate:
 
 
 def _weights(factored: Factorisation, ols: OLS, doubled: bool) -> list[Exact]:
-    """What is left of a true zero after double-double refinement is given as zero."""
-    basis, (high, low) = factored.basis, (part.tolist() for part in ols.coefficients)
+    """The exact weights of the terms. What is left of a true zero after double-double refinement is given as zero."""
+    basis = factored.basis
+    high, low = (part.tolist() for part in ols.coefficients)
     largest = max(map(abs, high))
     noise = 1e-28 * largest * doubled
     coefficients = [0 if abs(a) < noise else exact(a) + exact(b) for a, b in zip(high, low, strict=True)]
     weights = factored.uncentred(basis.to_terms(coefficients))
-    if not noise or min(map(abs, weights)) > noise * basis.largest_term_size:
+    if not noise:
         return weights
-    faint = [w if abs(to_float(w)) < noise * size else 0 for w, size in zip(weights, basis.term_sizes(), strict=True)]
+    sizes = basis.term_sizes().tolist()
+    faint = [w if abs(to_float(w)) < noise * size else 0 for w, size in zip(weights, sizes, strict=True)]
     # Far from the origin even a real weight is as small as magnified noise, but the fit would miss it.
     if not any(faint) or np.abs(to_floats(basis.from_terms(faint))).max() > 1e-17 * largest:
         return weights
@@ -60,10 +60,10 @@ def _weights(factored: Factorisation, ols: OLS, doubled: bool) -> list[Exact]:
 
 
 def _refitted_without_redundant(factored: Factorisation, estimated: list[bool]) -> Estimate:
-    """A column that was kept has a redundant term inside it, so that term's weight is not 0 in this basis."""
+    """The fit of the other terms alone, for when a column that was kept has a redundant term inside it."""
     kept = np.flatnonzero(estimated).tolist()
-    plan, centred = factored.plan.keeping(kept), bool(factored.design.centre)
-    smaller = factorise_target(plan, factored.sample, centred=centred, refined=True)
+    centred = bool(factored.design.centre)
+    smaller = factorise_target(factored.plan.keeping(kept), factored.sample, centred=centred, refined=True)
     estimate = ordinary(smaller)
     weights: list[Exact] = [0] * len(estimated)
     estimated = [False] * len(estimated)
@@ -77,17 +77,12 @@ def _refitted_without_redundant(factored: Factorisation, estimated: list[bool]) 
     return Estimate(weights, coefficients, factor, estimate.rss, estimate.parameters, estimated)
 
 
-def _is_doubled(factored: Factorisation, ols: OLS) -> bool:
-    values = factored.sample.census.rows * len(factored.basis)
-    delicate = ols.rss < _DELICATE * factored.qr.target_squares or ols.condition > 1e4
-    return values <= _ALWAYS_DOUBLED or (delicate and values <= _NEVER_DOUBLED)
-
-
-def _refined(factored: Factorisation, ols: OLS, doubled: bool) -> OLS:
-    """As much refinement as can matter. On noisy, well-conditioned large data that is none."""
-    size = factored.qr.target_squares
-    if doubled:
-        return refine(ols, factored.design.doubled_residual_products, 8, size)
+def _refined(factored: Factorisation, ols: OLS) -> tuple[OLS, bool]:
+    """As much refinement as can matter, and whether it was in double-double. Noisy, large data mostly needs none."""
+    values, size = factored.sample.census.rows * len(factored.basis), factored.qr.target_squares
+    is_delicate = ols.rss < _DELICATE * size or ols.condition > 1e4
+    if values <= (_NEVER_DOUBLED if is_delicate else _ALWAYS_DOUBLED):
+        return refine(ols, factored.design.doubled_residual_products, 8, size), True
     if factored.gram_condition and (factored.gram_condition > 1e4 or ols.rss < 1e-5 * size):
-        return refine(ols, factored.design.residual_products, 1, size)
-    return ols
+        ols = refine(ols, factored.design.residual_products, 1, size)
+    return ols, False

@@ -14,6 +14,8 @@ from symfeat._language.nodes import Node
 from symfeat._rows.levels import described
 from symfeat._rows.sample import TARGET, Batch, Sample
 
+_SPACING = re.compile(r"(?<=[^\W\d])[-_](?=[^\W\d])|\s+")
+
 
 def warn_of_bare_durations(numbers: Iterable[str], sample: Sample) -> None:
     for name in numbers:
@@ -22,7 +24,7 @@ def warn_of_bare_durations(numbers: Iterable[str], sample: Sample) -> None:
 
 
 def warn_of_misspelt_levels(tests: Sequence[Node], sample: Sample) -> None:
-    """A listed level may be absent by chance, but hardly if the data has one that is spelt nearly so and not listed."""
+    """Warn of a listed level that no row has, if the data has one that is spelt nearly so and is not listed."""
     for test in tests:
         name, listed = test.args[0].value, {level.value for level in test.args[1:]}
         found: set[str] = sample.reduce(functools.partial(_text_levels, name), operator.or_)
@@ -37,10 +39,10 @@ def _text_levels(name: str, batch: Batch) -> set[str]:
 
 
 def warn_of_look_alikes(category: Node, levels: Iterable[Level]) -> None:
-    """Levels that differ only in case, spacing or a stray stop. Signs do count, as in the grades A, A+ and A-."""
+    """Warn of levels that differ only in case, spacing or a stray stop. Signs count, as in the grades A+ and A-."""
     spellings: dict[str, list[str]] = {}
     for level in sorted(level for level in levels if isinstance(level, str)):
-        words = re.sub(r"(?<=[^\W\d])[-_](?=[^\W\d])|\s+", " ", level.casefold()).strip().rstrip(".,;:")
+        words = _SPACING.sub(" ", level.casefold()).strip().rstrip(".,;:")
         spellings.setdefault(words, []).append(repr(level))
     if alike := [" and ".join(group) for group in spellings.values() if len(group) > 1]:
         name = "The target" if category.value == TARGET else described(category)

@@ -29,7 +29,8 @@ class Dataset:
     ) -> None:  # fmt: skip
         """`left` is the left side of an equation or a ~. It is the target, or a name for it or a function of it."""
         check_choice("missing", missing, "drop", "error")
-        self.table, self._drop_missing = as_table(data), missing == "drop"
+        self.table = as_table(data)
+        self._drop_missing = missing == "drop"
         self.reserved: list[str] = []  # columns that generators must leave alone
         self._arrays: dict[str, tuple[Kind, Any]] = {}  # columns that came apart from the table
         self._samples: dict[object, Sample] = {}  # kept, as each has made a pass to count its rows

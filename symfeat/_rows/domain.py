@@ -28,7 +28,7 @@ class Domain:
 
     @classmethod
     def of(cls, sample: Sample, numbers: Sequence[str], dates: Sequence[str], trends: Mapping[str, Node]) -> "Domain":
-        """`dates` are the inputs that terms read as dates, and `trends` names the days that get a range."""
+        """The domain of a sample. Terms read `dates` as dates, and `trends` names the days that get a range."""
         census = sample.census
         ranges = {name: census.ranges[name] for name in numbers if name in census.ranges}
         for name, days in trends.items():
@@ -43,9 +43,9 @@ class Domain:
         return cls(ranges, {name: kinds[name] for name in (*numbers, *dates) if name in kinds})
 
     def limits(self, name: str, degree: int) -> Range:
-        """Beyond these an input is far outside its range.
+        """The limits beyond which an input is far outside its range.
 
-        That is one more width, or less where a polynomial of this degree could grow faster, as Chebyshev's does.
+        They are one more width out, or less where a polynomial of this degree could grow faster, as Chebyshev's does.
         """
         low, high = self.ranges.get(name, (-math.inf, math.inf))
         margin = (high - low) * min(1.0, (math.cosh(math.acosh(_GROWTH) / max(degree, 1)) - 1) / 2)
@@ -53,7 +53,7 @@ class Domain:
 
     @property
     def target_limits(self) -> Range:
-        """Beyond these a prediction is unlike any target."""
+        """The limits beyond which a prediction is unlike any target."""
         low, high = self.target_range or (-math.inf, math.inf)
         margin = _FAR_TARGET * max(high - low, 1e-6 * max(-low, high))
         return (low - margin, high + margin) if margin else (-math.inf, math.inf)
@@ -67,7 +67,7 @@ class Domain:
 
 
 def range_of(term: Node, block: Block) -> Range:
-    """Of the values that are not missing, or NaN if there is none."""
+    """The range of the values that are not missing, or NaN if there is none."""
     column = block.columns[term.value] if term.op == "input" else computed((term,), 1, None, block)
     values = np.asarray(column, np.float64) if isinstance(column, np.ndarray) else np.zeros(0)
     return float(np.fmin.reduce(values, None, initial=np.nan)), float(np.fmax.reduce(values, None, initial=np.nan))

@@ -31,7 +31,7 @@ def subscripts(names: Sequence[str]) -> dict[str, str]:
 
 
 def natural_order(names: Sequence[str], stem: str = "x") -> tuple[str, ...]:
-    """As given, but with those that are the pattern `stem` and a number in numeric order among themselves."""
+    """The names, with those that are the pattern `stem` and a number put in numeric order among themselves."""
     numbers = {name: int(match[1]) for name in names if (match := re.fullmatch(f"(?:{stem})([0-9]+)", name))}
     numbered = iter(sorted(numbers, key=numbers.__getitem__))
     return tuple(next(numbered) if name in numbers else name for name in names)
@@ -56,7 +56,7 @@ class Inputs:
         return {category.value: known for category, known in self.levels.items() if category.op == "input"}
 
     def levels_within(self, used: Sequence[str]) -> Levels:
-        """Those that need no other input."""
+        """The levels of the categories that need no other input."""
         names = set(used)
         return {key: known for key, known in self.levels.items() if names.issuperset(input_names([key]))}
 
@@ -99,13 +99,13 @@ class Inputs:
         return {} if by_number else places or dict(zip(self.names, array.names, strict=True))
 
     def map_rows(self, table: Table, used: Sequence[str], work: Callable[[Block], Any]) -> Any:
-        """`work` on the columns in `used`: now, or lazily for a Dask collection."""
+        """The result of `work` on the columns in `used`: now, or lazily for a Dask collection."""
         return self.view(table).map_rows(used, work, lambda: work(Block(dict.fromkeys(used, np.zeros(0)), 0)))
 
     def fast_path(
         self, engine: Engine, outputs: tuple[Node, ...], width: int, limits: Floats | None = None
     ) -> FastPath | None:
-        """For matrices of one width. With `limits` it watches the results, which must then be `guarded`."""
+        """A fast path for matrices of one width. With `limits` it watches the results, which must be `guarded`."""
         if self.other_order or (self.levels and (limits is None or not all(map(is_guarded, self.levels.values())))):
             return None
         array = as_table(np.zeros((0, width)))
@@ -113,7 +113,7 @@ class Inputs:
         return engine.fast_path(outputs, [names.get(name, name) for name in array.names], limits)
 
     def checked(self, block: Block) -> Block:
-        """An unknown level is an error. In a row that has a gap already, it is only one more."""
+        """The block, unless it has an unknown level. In a row that has a gap already, that becomes one more gap."""
         levels = self.levels and self.levels_within(tuple(block.columns))
         if not (unknown := unknown_rows(levels, block)):
             return block

@@ -54,7 +54,7 @@ def guarded(result: Node, levels: Levels) -> Node:
 
 
 def unknown_rows(levels: Levels, block: Block) -> dict[Node, Rows]:
-    """For each category that has any."""
+    """The rows with an unknown level, for each category that has any."""
     found = {category: _unknown(category_values(category, block), known) for category, known in levels.items()}
     return {category: rows for category, rows in found.items() if len(rows)}
 
@@ -73,7 +73,7 @@ def _unknown(values: NDArray[np.float64] | Labels, known: tuple[Level, ...]) -> 
 
 
 def refuse_unknown(levels: Levels, block: Block, unknown: Mapping[Node, Rows], numbers: Rows | None = None) -> None:
-    """`numbers` gives each row's place in the data, if the block's rows are not consecutive."""
+    """Refuse the first unknown level. `numbers` gives each row's place in the data, if they are not consecutive."""
     for category, rows in unknown.items():
         for row in rows[:1]:
             values = category_values(category, block)

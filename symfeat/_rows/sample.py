@@ -43,7 +43,7 @@ class Batch:
 
     @property
     def numbers(self) -> NDArray[np.intp]:
-        """The places as an array. Most passes never need that."""
+        """The places as an array, which most passes never need."""
         return np.arange(self.places.start, self.places.stop) if isinstance(self.places, range) else self.places
 
     @property
@@ -129,7 +129,7 @@ class Weighting:
         return nodes.apply("/", nodes.ONE, self.given) if self.is_sigma else nodes.apply("sqrt", self.given)
 
     def on(self, batch: Batch) -> Floats:
-        """The weights, checked."""
+        """The weight of each row, which must be within bounds."""
         name, least, most = ("sigma", 1e-50, 1e100) if self.is_sigma else ("sample_weight", 0, 1e100)
         if self.given.op == "input" and not isinstance(batch.block.columns[self.given.value], np.ndarray):
             raise DataError(f"{name} holds text or dates. Give a number for each row.")

@@ -37,7 +37,8 @@ _FEW_COLUMNS, _MOST_MARKED_ROWS = 16, 1 << 24
 
 class Statistics:
     def __init__(self, sample: Sample, is_partial: bool = False) -> None:
-        self._sample, self.is_partial = sample, is_partial
+        self._sample = sample
+        self.is_partial = is_partial
         self._known_moments: dict[Node, tuple[float, float]] = {}
 
     def _rows_for(self, term: Node) -> Sample:
@@ -51,7 +52,7 @@ class Statistics:
 
     @cached_property
     def _is_kept(self) -> Callable[[NDArray[np.intp]], NDArray[np.bool_]]:
-        """By the rows' numbers, as the columns with the gaps may no longer be read."""
+        """A test of the rows by their numbers, as the columns with the gaps may no longer be read."""
         marks = np.zeros(self._sample.table.start + self._sample.table.rows, bool)
         for numbers in self._sample.reduce(lambda batch: [batch.numbers], operator.add):
             marks[numbers] = True
@@ -141,7 +142,7 @@ class Statistics:
         return {level: rounded(total[level]) for level in sorted(total)}
 
     def clusters(self, terms: Sequence[Node], count: int) -> list[list[float]]:
-        """k-means on distinct rows that a hash of their values picks, started from rows that are far apart."""
+        """The centres by k-means, on distinct rows that a hash of their values picks, from starts far apart."""
 
         def candidates(batch: Batch) -> Floats:
             points = np.column_stack([self._values(batch, term) for term in terms])
@@ -157,7 +158,7 @@ class Statistics:
 
 
 def _exact_sum(values: Floats) -> mpq:
-    """Adds the values in slices of bits so narrow that no slice's sum is rounded."""
+    """The exact sum, from slices of bits so narrow that no slice's sum is rounded."""
     total = mpq(0)
     while largest := float(np.abs(values).max()):
         rounder = math.ldexp(1.5, math.frexp(largest)[1] + len(values).bit_length() + 1)

@@ -13,7 +13,7 @@ from symfeat._rows.dataset import Dataset
 
 
 def left_sides(candidates: list[Any], table: Table) -> list[str | None]:
-    """None for bare terms. A faulty equation has none either, and fails when its turn comes."""
+    """Each left side, or None for bare terms. A faulty equation has none either, and fails when its turn comes."""
     return [unless_refused(functools.partial(left_side, features, table)) for features in candidates]
 
 
@@ -37,7 +37,7 @@ def shared_left(lefts: list[str | None], table: Table, target: Any) -> str | Non
 
 
 def hints_for_each(hints: Hints, candidates: list[Any], lefts: list[str | None], table: Table) -> list[Hints]:
-    """Each equation takes those for the constants that it has. One that none has is a slip."""
+    """The hints for the constants that each equation has. A hint that suits none is an error."""
     if not hints:
         return [hints] * len(candidates)
     found = [left and equation_sides(features, table) for features, left in zip(candidates, lefts, strict=True)]
@@ -61,13 +61,13 @@ def hints_for_each(hints: Hints, candidates: list[Any], lefts: list[str | None],
 
 
 def _names(right: str, table: Table) -> list[str]:
-    """Those that are no column. They come from the text, as a hint decides whether e or pi is read as a constant."""
+    """The names that are no column. They come from the text, as a hint decides whether e or pi is a constant."""
     tokens = TermText(right, indexed=True).tokens()
     names = unless_refused(lambda: [token.text for token in tokens if token.kind == "name"]) or []
     return [name for name in names if name not in table.kinds]
 
 
 def _has(names: list[str], hinted: str) -> bool:
-    """A hint for one level, as for Vm[treated], is only for an equation whose Vm has levels."""
+    """Whether a hint applies. One for Vm[treated] is only for an equation whose Vm has levels."""
     stem, bracket, _ = hinted.partition("[")
     return any(name.startswith(f"{stem}[") or (name == stem and not bracket) for name in names)

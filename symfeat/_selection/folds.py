@@ -31,7 +31,8 @@ class Folds:
     @classmethod
     def of(cls, folds: Any, rows: int, test: float | None, seed: int, in_time_order: bool) -> "Folds":
         check_count("seed", seed, 0)
-        held_out, given = 0 if test is None else held_out_count(test, rows), None
+        held_out = 0 if test is None else held_out_count(test, rows)
+        given = None
         if np.ndim(folds):
             column = as_column(folds, "folds")[1]
             if len(column) != rows:
@@ -54,7 +55,7 @@ class Folds:
         return cls(rows, 1, 0 if test is None else held_out_count(test, rows), seed, False)
 
     def within(self, strata: Strata) -> "Folds":
-        """As many folds and test rows, but stratified or in whole groups."""
+        """A division into as many folds and test rows, but stratified or in whole groups."""
         held = strata.held_out(self.held_out) if self.held_out else np.zeros(self.rows, bool)
         assigned = np.full(self.rows, TEST, np.min_scalar_type(-self.count))  # small, as it may go to a cluster
         assigned[~held] = strata.take(~held).folds(self.count)
@@ -62,7 +63,7 @@ class Folds:
 
     @property
     def learning(self) -> "Part | None":
-        """All but the test rows."""
+        """The part that has all but the test rows."""
         return self.part(list(range(self.groups)))
 
     @property
@@ -99,13 +100,13 @@ class Folds:
         return np.where(held, TEST, group if self.given is None else self.given[numbers])
 
     def part(self, groups: list[int]) -> "Part | None":
-        """None for all the rows."""
+        """The rows of some groups, or None if those are all the rows."""
         return Part(self, tuple(groups)) if self.held_out or groups != list(range(self.groups)) else None
 
 
 @dataclass(frozen=True)
 class Part:
-    """Picks the rows of some groups."""
+    """A function that picks the rows of some groups."""
 
     folds: Folds
     groups: tuple[int, ...]

@@ -21,11 +21,11 @@ _OF_THE_FAMILY = (METRICS["deviance"], METRICS["nll"])
 
 
 class UnsuitableMetric(SymfeatError):
-    """It ends the selection, where other errors end only their own candidate."""
+    """An error that ends the selection, where others end only their own candidate."""
 
 
 def metric_for(methods: Sequence[Method], name: object) -> Metric:
-    """By default the family's own. Several families need one that means the same for each."""
+    """The named metric, or else the family's own. Several families need one that means the same for each."""
     key = name.lower().replace("-", "_") if isinstance(name, str) else ""
     if name is not None and key not in METRICS:
         guess = nearest(key, METRICS)
@@ -46,7 +46,7 @@ def metric_for(methods: Sequence[Method], name: object) -> Metric:
 
 
 def figure(metric: Metric, report: Report, weight: float) -> float | None:
-    """`weight` is that of the report's rows. Least squares reports its deviance only as a sum."""
+    """The metric in a report on rows of this total weight. Least squares reports its deviance only as a sum."""
     if metric == METRICS["deviance"] and report.deviance is not None:
         return report.deviance / weight
     value: float | None = getattr(report, metric.figure)

@@ -1,4 +1,4 @@
-"""`select`."""
+"""The choice among candidates by cross-validation."""
 
 import dataclasses
 import math
@@ -131,7 +131,7 @@ def _methods(method: Method | str | None, methods: Sequence[Method | str] | None
 
 
 def _winner(rows: list[Candidate], rule: str, sign: int, first_error: SymfeatError | None) -> int:
-    """`sign` is -1 where a higher score is better."""
+    """The place of the best row. `sign` is -1 where a higher score is better."""
     sound = [i for i, row in enumerate(rows) if row.failure is None]
     if not sound:
         assert first_error is not None
@@ -194,7 +194,8 @@ class _Validation:
         return self.dataset.sample(plan.inputs, columns, required, self.folds.part(groups))
 
     def row(self, index: int, method: Method) -> Candidate:
-        plan, blank = self.plans[index], Candidate(features=self.maps[index], method=method)
+        plan = self.plans[index]
+        blank = Candidate(features=self.maps[index], method=method)
         try:
             if isinstance(plan, SymfeatError):
                 raise plan
@@ -210,7 +211,8 @@ class _Validation:
             self.errors[index, method] = error
             return dataclasses.replace(blank, failure=str(error))
         power, count = self.metric.power, len(found.losses)
-        weights, mean = [1.0] * count if self.metric == AUC else found.total_weights, sum(found.losses) / count
+        weights = [1.0] * count if self.metric == AUC else found.total_weights
+        mean = sum(found.losses) / count
         held_out = float(sum(map(operator.mul, found.losses, weights)) / sum(weights)) ** (1 / power)
         spread = math.hypot(*(loss - mean for loss in found.losses)) / math.sqrt(count * (count - 1))
         return dataclasses.replace(
@@ -224,7 +226,7 @@ class _Validation:
         )
 
     def _shared(self, plan: Plan, method: Any) -> FoldLosses | None:
-        """Least squares needs only each fold's sums, so one pass can serve all the folds and many candidates."""
+        """The losses from a pass that serves all the folds and many candidates, if sums of squares suffice."""
         if solver_of(plan, method) is not least_squares.solve or plan.needs or plan.offsets or self.is_renamed:
             return None
         if self.metric not in OF_SQUARES or self.folds.groups * len(plan.terms) ** 2 > MOST_VALUES:
@@ -287,7 +289,7 @@ def fit_and_test(
 
 
 def _on_known_levels(fitted: Fitted, test: Sample) -> Report | None:
-    """A rare level may fall among the test rows alone, and the model has no prediction for it."""
+    """The report on the test rows, without any whose level is too rare to be among the training rows."""
     levels = fitted.plan.levels
 
     def count(batch: Batch) -> int:

@@ -35,14 +35,14 @@ class FoldLosses:
 
 
 class SharedPass:
-    """Serves the plan's own terms, and any that span some of its basis columns."""
+    """One pass, which serves the plan's own terms and any that span some of its basis columns."""
 
     def __init__(self, plan: Plan, sample: Sample, folds: Folds) -> None:
         factored = factorise_target(plan, sample, partition=Partition(folds.groups, folds.group_of), worst=_WORST_GRAM)
-        self._folds, self._centre, self._from_grams = folds, factored.design.centre, factored.gram_condition > 0
+        self._folds, self._factored = folds, factored
         self._basis, self._factors, self._weights = factored.basis, factored.factors, factored.total_weights
         self._inverses: dict[int, Floats] = {}  # by fold; a leading block is the inverse for the leading columns
-        self._column_of = {plan.terms[pivot.term]: i for i, pivot in enumerate(self._basis.span.pivots)}
+        self._column_of = {plan.terms[term]: i for i, term in enumerate(self._basis.span.ranking)}
 
     def serves(self, terms: Sequence[Node]) -> bool:
         if not all(term in self._column_of for term in terms) or (ONE in terms) != (ONE in self._column_of):
@@ -51,8 +51,8 @@ class SharedPass:
         return columns[-1] == len(columns) - 1 or self._expansion(terms, columns) is not None
 
     def _expansion(self, terms: Sequence[Node], columns: list[int]) -> Expansion | None:
-        place, pivots = {column: i for i, column in enumerate(columns)}, self._basis.span.pivots
-        rows = [self._basis.expansion[pivots[self._column_of[term]].term] for term in terms]
+        place = {column: i for i, column in enumerate(columns)}
+        rows = [self._basis.expansion[self._basis.span.ranking[self._column_of[term]]] for term in terms]
         if not all(column in place for row in rows for column in row):
             return None
         return [{place[column]: share for column, share in row.items()} for row in rows]
@@ -60,7 +60,7 @@ class SharedPass:
     @cached_property
     def _training(self) -> list[Floats]:
         """The factor of each fold's training groups, and last that of all the groups."""
-        if self._from_grams:
+        if self._factored.from_grams:
             # These are well enough conditioned to be merged as Gram matrices, which is quicker.
             grams = [factor.T @ factor for factor in self._factors]
             parts = [*(groups for groups, _ in self._folds.splits()), range(len(grams))]
@@ -120,7 +120,7 @@ class SharedPass:
         constant = columns.index(self._basis.span.constant) if self._basis.span.constant in columns else None
         shift = np.zeros(len(columns))
         if method.penalize_constant and constant is not None:
-            shift[constant] = self._centre  # the penalty is on the constant for the target itself
+            shift[constant] = self._factored.design.centre  # the penalty is on the constant for the target itself
             qr = QR(qr.factor, qr.projection + qr.factor @ shift, qr.rss)
         penalties = term_penalties(method, terms, qr.factor, expansion, constant, weight)
         shrunk = ElasticNet(qr, expansion, penalties)

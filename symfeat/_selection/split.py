@@ -1,4 +1,4 @@
-"""`split`."""
+"""The division of rows into a training and a test set."""
 
 import os
 from collections.abc import Mapping

@@ -42,7 +42,7 @@ class Strata:
         )
 
     def held_out(self, count: int) -> NDArray[np.bool_]:
-        """So many rows, or as near as whole groups come."""
+        """A mask of so many test rows, or of as near as whole groups come."""
         rows = len(self.places)
         if self.groups is not None:
             return np.asarray(self._dealt(np.array([rows - count, count]), "a test") == 1)
@@ -63,7 +63,7 @@ class Strata:
         return np.lexsort((self.places, self.labels))
 
     def _dealt(self, shares: NDArray[Any], purpose: str) -> NDArray[np.intp]:
-        """Each group in turn goes to the part where it adds least to Σ count²/share, over each label and all rows."""
+        """Each row's part. A group goes where it adds least to Σ count²/share, over each label and all rows."""
         group_of = self._groups_in_turn()
         if (count := int(group_of.max()) + 1) < len(shares):
             raise DataError(
@@ -89,7 +89,7 @@ class Strata:
         return parts[group_of]
 
     def _groups_in_turn(self) -> NDArray[np.intp]:
-        """Numbered from large to small, which evens the parts out. Within a factor of 2, the shuffle decides."""
+        """Each row's group, numbered from large to small to even the parts out, and shuffled within a factor of 2."""
         assert self.groups is not None
         group_of = np.unique(self.groups, return_inverse=True)[1]
         first = np.full(group_of.max() + 1, np.iinfo(np.intp).max)
@@ -99,7 +99,7 @@ class Strata:
 
 
 def _bundled(codes: NDArray[np.intp], most: int) -> NDArray[np.intp]:
-    """If there are too many codes, neighbours become one, in bundles of about as many rows each."""
+    """The codes, with neighbours joined in bundles of about as many rows each if there are too many."""
     if len(sizes := np.bincount(codes)) <= most:
         return codes
     return np.unique((sizes.cumsum() - sizes) * most // len(codes), return_inverse=True)[1][codes]
@@ -116,7 +116,7 @@ def check_not_with(other: Option, reason: str, **options: Any) -> None:
 
 
 def labels_in(table: Table, given: Any, name: str) -> tuple[Column, list[str]]:
-    """From a column's name, an expression or an array: a value for each row, and the columns that were read."""
+    """A value for each row from a column's name, an expression or an array; and the columns that were read."""
     if given is True:
         raise SymfeatError(Option(name), " takes a column's name, an expression or a label for each row, not True.")
     if isinstance(given, str):

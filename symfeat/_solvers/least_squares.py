@@ -36,7 +36,7 @@ def gram_condition(factor: Floats) -> float:
 
 
 def _largest_eigenvalue(root: Floats) -> float:
-    """Of root.T @ root, roughly, by a few steps of the power method from its longest row."""
+    """A rough largest eigenvalue of root.T @ root, by a few steps of the power method from the longest row."""
     with np.errstate(all="ignore"):
         vector = root[np.einsum("ij,ij->i", root, root).argmax()]
         for _ in range(4):
@@ -56,17 +56,18 @@ class OLS(NamedTuple):
 
 
 def solve_ols(qr: QR, noise: Floats) -> OLS:
-    """`noise` is each column's relative rounding error: what the others explain to within that is redundant."""
+    """The least-squares solution. A column is redundant if the others explain it to within its relative `noise`."""
     factor, norms = qr.factor, qr.lengths
     errors = noise * norms
-    if len(factor) == len(norms) and (np.abs(factor.diagonal()) > _NOISE_MARGIN * errors).all():
+    if len(factor) == len(norms) and np.count_nonzero(np.abs(factor.diagonal()) > errors) == len(norms):
         with np.errstate(all="ignore"):
             shares = errors @ np.abs(qr.inverse)
-            if (shares < 1 / _NOISE_MARGIN).all():
+            if np.maximum.reduce(shares) < 1 / _NOISE_MARGIN:
                 found = qr.inverse @ qr.projection, np.zeros(len(norms))
                 return OLS(found, np.arange(len(norms)), qr.inverse, qr.rss, qr.condition, shares)
     independent, directions = gram_schmidt(factor, _NOISE_MARGIN * errors)
-    inverse, projection = upper_inverse(np.triu(directions.T @ factor[:, independent])), directions.T @ qr.projection
+    inverse = upper_inverse(np.triu(directions.T @ factor[:, independent]))
+    projection = directions.T @ qr.projection
     residual = qr.rss + float(np.sum((qr.projection - directions @ projection) ** 2)) * (len(inverse) < len(factor))
     inverse_factor = np.zeros((len(norms), len(independent)))
     inverse_factor[independent] = inverse
@@ -75,23 +76,18 @@ def solve_ols(qr: QR, noise: Floats) -> OLS:
     return OLS(found, independent, inverse_factor, residual, condition, errors @ np.abs(inverse_factor))
 
 
-def refinement_floor(condition: float, rss: float, target_squares: float) -> float:
-    """In double-double, a step below this is the last that could matter."""
-    share = min(1.0, 1e-15 * max(condition, 1.0) ** 2)  # of a step, that it leaves undone
-    return max(1e-20 * math.sqrt(rss) / share, 1e-26 * math.sqrt(target_squares))
-
-
 def refine(ols: OLS, residual_products: Callable[[Doubled], Floats], passes: int, target_squares: float) -> OLS:
     """Iterative refinement by the corrected seminormal equations, until a further step could not matter."""
     coefficients, residual, previous = ols.coefficients, ols.rss, np.inf
+    undone = min(1.0, 1e-15 * max(ols.condition, 1.0) ** 2)  # the share of the error that a step leaves
     for _ in range(passes):
         sums = residual_products(coefficients)
         step = ols.inverse_factor.T @ sums[:-1]
         size = math.sqrt(step @ step)
         if not size < previous / 2:
             break
-        coefficients = doubled.add(coefficients, (ols.inverse_factor @ step, 0.0))
+        coefficients = doubled.two_sum(coefficients[0], coefficients[1] + ols.inverse_factor @ step)
         residual, previous = max(float(sums[-1]) - size * size, 0.0), size
-        if size <= refinement_floor(ols.condition, residual, target_squares):
+        if size <= max(1e-20 * math.sqrt(residual) / undone, 1e-26 * math.sqrt(target_squares)):
             break
-    return OLS(coefficients, ols.independent, ols.inverse_factor, residual, ols.condition, ols.rounding_shares)
+    return ols._replace(coefficients=coefficients, rss=residual)

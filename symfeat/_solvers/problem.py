@@ -28,7 +28,7 @@ class QR:
 
     @classmethod
     def of(cls, augmented: Floats) -> "QR":
-        """From the R of [design matrix, target]."""
+        """The problem whose [design matrix, target] has this R."""
         columns = augmented.shape[1] - 1
         residual = float(augmented[columns, columns]) if len(augmented) > columns else 0.0
         return cls(augmented[:columns, :columns], augmented[:columns, columns], residual * residual)
@@ -39,13 +39,13 @@ class QR:
 
     @cached_property
     def lengths(self) -> Floats:
-        """Of the design matrix's columns."""
+        """The length of each of the design matrix's columns."""
         lengths: Floats = np.sqrt(np.add.reduce(self.factor * self.factor))
         return lengths
 
     @cached_property
     def inverse(self) -> Floats:
-        """Of a square R with no 0 on its diagonal."""
+        """The inverse of R, which must be square with no 0 on its diagonal."""
         return upper_inverse(self.factor)
 
     @cached_property
@@ -74,11 +74,7 @@ def to_float(value: Exact) -> float:
 
 
 def to_floats(values: Iterable[Exact]) -> Floats:
-    values = list(values)
-    try:
-        return np.array(list(map(float, values)), np.float64)
-    except OverflowError:
-        return np.array(list(map(to_float, values)), np.float64)
+    return np.array(list(map(to_float, values)), np.float64)
 
 
 def combined(expansion: Expansion, weights: Sequence[Exact]) -> Floats:

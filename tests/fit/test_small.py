@@ -1,4 +1,4 @@
-"""Fits of about a thousand rows, where the Gram matrix takes over from QR."""
+"""Fits of about a thousand rows, by QR and by the Gram matrix that takes over from it."""
 
 import pickle
 import warnings
@@ -9,12 +9,14 @@ import pytest
 import statsmodels.api as sm
 
 import symfeat as sf
+from symfeat._fit import factorisation
 
 ROWS = 1003
 
 
-@pytest.fixture
-def rows():
+@pytest.fixture(params=[0, np.inf], ids=["Gram", "QR"])
+def rows(request, monkeypatch):
+    monkeypatch.setattr(factorisation, "_QUICK_QR", request.param)
     random = np.random.default_rng(0)
     X = random.normal(size=(ROWS, 3))
     return X, X[:, 0] * X[:, 1] + np.sin(X[:, 2]) + random.normal(size=ROWS)

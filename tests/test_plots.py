@@ -76,6 +76,13 @@ def test_each_level_gets_a_curve_and_other_inputs_are_held():
         assert f"origin = {origin}" in legend(ax)
 
 
+def test_numbers_under_onehot_are_a_category_even_where_rare_ones_share_a_term():
+    model = sf.fit("onehot(cylinders, min_count=9), weight", cars, "mpg")
+    ax = plots.curve(model, cars)
+    assert ax.get_xlabel() == "weight"
+    assert legend(ax)[:5] == [f"cylinders = {count}" for count in (3, 4, 5, 6, 8)]
+
+
 @pytest.mark.parametrize(("target", "columns"), [("mpg > 25", [1]), ("origin", [0, 1, 2])])
 def test_a_logistic_curve_is_a_probability(target, columns):
     model = sf.fit("weight", cars, target, method=sf.Logistic())

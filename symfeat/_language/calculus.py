@@ -11,7 +11,7 @@ from symfeat._language.resolve import read_template
 
 
 def _slope(node: Node, place: int) -> Node:
-    """Of the node's own operation, in one of its arguments."""
+    """The derivative of the node's own operation in one of its arguments."""
     args = node.args
     if node.op in ORTHOGONAL:
         return _orthogonal_slope(node.op, int(args[0].value), args[1])
@@ -43,7 +43,7 @@ def _parts(node: Node) -> Sequence[Node]:
 
 
 def first_present(node: Node) -> Node:
-    """coalesce, as a chain of `where`."""
+    """A coalesce, written as a chain of `where`."""
     return functools.reduce(lambda rest, x: apply("where", apply("isna", x), rest, x), reversed(node.args))
 
 
@@ -60,7 +60,7 @@ def _sum(parts: Sequence[Node]) -> Node:
 
 
 def derivatives(terms: Sequence[Node], slopes: Mapping[Node, Node]) -> list[Node]:
-    """By the chain rule, given the derivatives of some inputs. Other inputs are constant, and so is a step."""
+    """The derivatives by the chain rule, given those of some inputs. Other inputs are constant, and so is a step."""
 
     def visit(node: Node, inner: list[Node]) -> Node:
         if all(part is ZERO for part in inner):

@@ -13,7 +13,7 @@ DAYS_IN_A_YEAR = 365.25  # for durations, which belong to no year
 
 
 def days_of(text: str) -> float:
-    """Of a date in a term. Only the ISO spelling is taken, as it has one meaning everywhere."""
+    """The days since 1970 of a date in a term. Only ISO's spelling is taken, as it has one meaning everywhere."""
     try:
         return (datetime.datetime.fromisoformat(text) - _EPOCH) / _DAY
     except (ValueError, TypeError):
@@ -24,7 +24,7 @@ def days_of(text: str) -> float:
 
 
 def day_after(text: str) -> str | None:
-    """None if the text has a time of day."""
+    """The next date, or None if the text has a time of day."""
     days = days_of(text)
     return date_text(days + 1) if len(text) <= len("2020-03-01") else None
 

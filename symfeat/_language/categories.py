@@ -51,7 +51,7 @@ def among(category: Node, levels: Sequence[Level], op: str = "in") -> Node:
 def grouping(
     category: Node, counts: Mapping[Level, float], ref: Level | None, min_count: int, is_open: bool
 ) -> Grouping:
-    """If it `is_open`, unseen levels share a term with those under `min_count`, or else with the commonest."""
+    """Choose the levels with a term. If it `is_open`, unseen ones go with the rare, or else with the commonest."""
     kept = [level for level, count in counts.items() if count >= min_count]
     if not kept:
         raise DataError(f"No level of {text(category)} has {min_count:g} rows. Lower min_count, or leave it out.")

@@ -33,7 +33,7 @@ _Subset = frozenset[int]  # of categories, by their numbers
 
 @dataclass
 class Coding:
-    """Takes the interactions in turn, and remembers what they span."""
+    """A record of what the interactions so far span, which gives the columns of the next."""
 
     _spanned: dict[TermKey, set[_Subset]] = field(default_factory=dict)
     _numbers: dict[tuple[Node, ...], int] = field(default_factory=dict)
@@ -61,7 +61,7 @@ class Coding:
         return functools.reduce(times, factors, [ONE])
 
     def _new_subsets(self, whole: _Subset, spanned: set[_Subset]) -> list[_Subset]:
-        """All below a spanned subset is spanned too, so the search stops there."""
+        """The subsets that are not yet spanned. All below a spanned one is spanned too, so the search stops there."""
         found, pending = [], [whole]
         while pending:
             if (subset := pending.pop()) not in spanned:

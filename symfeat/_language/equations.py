@@ -12,7 +12,7 @@ _PIECE = re.compile(r'`[^`]*`|"[^"]*"|“[^”]*”|[<>=!]=|[()=]')
 
 
 class Constant(NamedTuple):
-    """One as it is written. With `by`, it has a value for each level of that column."""
+    """A constant as it is written. With `by`, it has a value for each level of that column."""
 
     name: str
     by: str | None = None
@@ -20,7 +20,7 @@ class Constant(NamedTuple):
 
     @property
     def names(self) -> tuple[str, ...]:
-        """Of its values."""
+        """The names of its values."""
         return tuple(f"{self.name}[{level}]" for level, _ in self.levels) or (self.name,)
 
 

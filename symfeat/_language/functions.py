@@ -54,7 +54,7 @@ def _comparison(symbol: str, test: np.ufunc, relation: str, latex: str) -> Funct
 
 
 def _power(base: Any, exponent: Any) -> Any:
-    """With AVX-512, `np.power` misrounds one result in twenty, but for the exponents that it treats specially."""
+    # With AVX-512, np.power misrounds one result in twenty, but for the exponents that it treats specially.
     is_special = np.ndim(exponent) == 0 and exponent in (2, 0.5, -1)
     return np.power(base, exponent) if is_special else np.float_power(base, exponent)
 
@@ -71,7 +71,7 @@ def _symbolic_exp(sp: Any, x: Any) -> Any:
 
 
 def _opaque(name: str, compute: Callable[..., Any], parameters: str) -> Function:
-    """SymPy has nothing like it, and gets a function that it knows only by name."""
+    """A function that SymPy has nothing like, and so knows only by name."""
     return Function(name, compute, lambda sp, *args: sp.Function(name)(*args), parameters=parameters)
 
 

@@ -1,5 +1,6 @@
 """Calls of generators: their arguments checked, and a record of what they make."""
 
+import functools
 import itertools
 import re
 from collections.abc import Callable, Sequence
@@ -20,8 +21,8 @@ _BY_DEGREE: dict[str, Callable[[Sequence[Node], int], list[Node]]] = {
     "polykernel": generators.polykernel,
     "powers": generators.powers,
     "interactions": generators.interactions,
-    "legendre": generators.legendre,
-    "chebyshev": generators.chebyshev,
+    "legendre": functools.partial(generators.orthogonal, "legendrep"),
+    "chebyshev": functools.partial(generators.orthogonal, "chebyshevt"),
 }
 # Each generator, with its usage.
 GENERATORS = {name: f"{name}(3) or {name}(a, b, 3)" for name in _BY_DEGREE} | {
@@ -112,7 +113,7 @@ class GeneratorCalls:
         if option and option.name == "knots":
             knots = _knots(option)
             check_term_count(len(variables) * (len(knots) - 1))
-            return [term for x in variables for term in self._record(name, [x], learned.spline_on(x, knots))]
+            return [term for x in variables for term in self._spline(x, knots)]
         if name in _BY_DEGREE:
             return _BY_DEGREE[name](variables, whole_number(last, "The degree", 0, MAX_DEGREE))
         columns = whole_number(last, "The number of columns", 1, MAX_DEGREE)
@@ -120,8 +121,10 @@ class GeneratorCalls:
             return variables
         if name == "rbf":
             return self._record(name, variables, rows.ask(learned.rbf, tuple(variables), columns))
-        found = {x: rows.ask(learned.find_knots, x, columns + 1) for x in variables}
-        return [term for x in variables for term in self._record(name, [x], learned.spline_on(x, found[x]))]
+        return [term for x in variables for term in self._spline(x, rows.ask(learned.find_knots, x, columns + 1))]
+
+    def _spline(self, x: Node, knots: Sequence[float]) -> list[Node]:
+        return self._record("spline", [x], learned.spline_on(x, knots))
 
     def _rows(self, user: str) -> Questions | None:
         if self.questions is None and not self.needs:

@@ -1,9 +1,10 @@
 """Generators that need no data: each turns some expressions and a number into a list of terms."""
 
+import functools
 import itertools
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from gmpy2 import mpq
 
@@ -11,54 +12,39 @@ from symfeat._errors import FeatureError
 from symfeat._language import nodes
 from symfeat._language.limits import check_term_count
 from symfeat._language.nodes import ONE, Node, apply, number
-from symfeat._language.polynomials import Ring, descending, power_product
+from symfeat._language.polynomials import Ring, descending
 
 # Above this degree the written-out polynomial is long, and loses digits that the recurrence keeps.
 _HIGHEST_WRITTEN_OUT = 6
 
 
-def _graded_products(
-    variables: Sequence[Node], degree: int, factor: Callable[[Node, int], Node], repeats: bool = True
-) -> list[Node]:
-    """Products of `factor(variable, power)`, in scikit-learn's order."""
-    count = len(variables)
-    check_term_count(
-        math.comb(count + degree, degree) if repeats else sum(math.comb(count, k) for k in range(degree + 1))
-    )
-    factors = [[factor(variable, n) for n in range((degree if repeats else 1) + 1)] for variable in variables]
-    terms = [ONE]
-    # Each entry: the term, its last variable, that variable's power, and the product of the rest.
-    level = [(ONE, -1, 0, ONE)]
-    for _ in range(degree):
-        grown = []
-        for term, last, exponent, rest in level:
-            if repeats and exponent:
-                grown.append((nodes.product([rest, factors[last][exponent + 1]]), last, exponent + 1, rest))
-            grown += [(nodes.product([term, factors[i][1]]), i, 1, term) for i in range(last + 1, count)]
-        level = grown
-        terms += [entry[0] for entry in level]
-    return terms
+def _exponents(variables: Sequence[Node], degree: int) -> Iterator[Counter[Node]]:
+    """The powers in each monomial up to the degree, in scikit-learn's order."""
+    check_term_count(math.comb(len(variables) + degree, degree))
+    for order in range(degree + 1):
+        yield from map(Counter, itertools.combinations_with_replacement(variables, order))
 
 
-def poly(variables: Sequence[Node], degree: int) -> list[Node]:
-    return _graded_products(variables, degree, nodes.power)
+def poly(variables: Sequence[Node], degree: int, factor: Callable[[Node, int], Node] = nodes.power) -> list[Node]:
+    """The products of `factor(variable, power)` whose powers add up to the degree at most."""
+    factor = functools.cache(factor)
+    return [nodes.product(itertools.starmap(factor, powers.items())) for powers in _exponents(variables, degree)]
 
 
 def interactions(variables: Sequence[Node], degree: int) -> list[Node]:
-    return _graded_products(variables, degree, nodes.power, repeats=False)
+    check_term_count(sum(math.comb(len(variables), order) for order in range(degree + 1)))
+    return [nodes.product(chosen) for order in range(degree + 1) for chosen in itertools.combinations(variables, order)]
 
 
 def polykernel(variables: Sequence[Node], degree: int, gamma: float = 1.0) -> list[Node]:
     """The map whose inner product is (1 + gamma*z·z')**degree."""
-    check_term_count(math.comb(len(variables) + degree, degree))
     squares: dict[nodes.TermKey, tuple[Node, mpq]] = {}
-    for order in range(degree + 1):
-        for chosen in map(Counter, itertools.combinations_with_replacement(variables, order)):
-            term = nodes.product(nodes.power(variable, n) for variable, n in chosen.items())
-            multinomial = math.perm(degree, order) // math.prod(map(math.factorial, chosen.values()))
-            # With variables x and x**2, two products are the same term, and their squared coefficients add up.
-            first, square = squares.get(key := nodes.term_key(term), (term, mpq(0)))
-            squares[key] = first, square + multinomial * mpq(repr(float(gamma))) ** order
+    for powers in _exponents(variables, degree):
+        term = nodes.product(itertools.starmap(nodes.power, powers.items()))
+        multinomial = math.perm(degree, powers.total()) // math.prod(map(math.factorial, powers.values()))
+        # With variables x and x**2, two products are the same term, and their squared coefficients add up.
+        first, square = squares.get(key := nodes.term_key(term), (term, mpq(0)))
+        squares[key] = first, square + multinomial * mpq(repr(float(gamma))) ** powers.total()
     if max(square for _, square in squares.values()) > 1e308:
         raise FeatureError("A coefficient of the kernel passes the limit of 1.8e308. Lower the degree.")
     return [_times(_root(float(square)), term) for term, square in squares.values()]
@@ -74,29 +60,17 @@ def powers(variables: Sequence[Node], degree: int) -> list[Node]:
     return [ONE, *(nodes.power(variable, n) for n in range(1, degree + 1) for variable in variables)]
 
 
-def _orthogonal(function: str, variable: Node, degree: int) -> Node:
-    if degree < 2:
-        return nodes.power(variable, degree)
-    call = apply(function, number(degree), variable)
-    if degree > _HIGHEST_WRITTEN_OUT:
-        return call
-    if variable.constant is not None or variable.op == "neg":  # a number or a sign goes into the coefficients
+def orthogonal(function: str, variables: Sequence[Node], degree: int) -> list[Node]:
+    """The terms of `poly`, with the function "legendrep" or "chebyshevt" in place of the power."""
+
+    def factor(variable: Node, n: int) -> Node:
+        call = apply(function, number(n), variable)
+        if not 2 <= n <= _HIGHEST_WRITTEN_OUT:
+            return variable if n == 1 else call
         ring = Ring(keep_whole=lambda node: node is variable)
         return ring.expression(ring.expand([call])[0])
-    import sympy
 
-    polynomial = (sympy.chebyshevt_poly if function == "chebyshevt" else sympy.legendre_poly)(degree, polys=True)
-    return nodes.total(
-        nodes.weighted(float(c), power_product([(variable, n)]) if n else ONE) for (n,), c in polynomial.terms()
-    )
-
-
-def legendre(variables: Sequence[Node], degree: int) -> list[Node]:
-    return _graded_products(variables, degree, lambda variable, n: _orthogonal("legendrep", variable, n))
-
-
-def chebyshev(variables: Sequence[Node], degree: int) -> list[Node]:
-    return _graded_products(variables, degree, lambda variable, n: _orthogonal("chebyshevt", variable, n))
+    return poly(variables, degree, factor)
 
 
 def fourier(variables: Sequence[Node], harmonics: int, period: Node | None, pi: Node) -> list[Node]:

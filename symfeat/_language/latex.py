@@ -167,13 +167,13 @@ class Latex(Style):
         return [*start, *bits[1:-1], bits[-1] + r"\biggr)"]
 
     def equation(self, left: str, right: Node) -> list[tuple[str, str]]:
-        """left = right, as rows for `aligned`."""
+        """The equation left = right, as rows for `aligned`."""
         self._widest_left = max(self._widest_left, _width(left))
         first, *rest = self.wrapped(right, self._widest_left)
         return [(left, f"= {first}"), *(("", rf"\quad {line}") for line in rest)]
 
     def abbreviated(self, left: str, right: Node) -> list[tuple[str, str]]:
-        """As `equation`. Where a line would still be too long, a sum inside it gets a letter and lines of its own."""
+        """The rows of `equation`, in which a sum that makes a line too long gets a letter and lines of its own."""
         rows, pending = [], [(left, right)]
         for name, node in pending:  # which grows
             self._widest_left = max(self._widest_left, _width(name))
@@ -181,7 +181,7 @@ class Latex(Style):
             while (inner := self._sum_to_name(node)) is not None:
                 letters[letter := nodes.column(f"\0u{len(pending) + len(letters)}")] = inner
                 self._symbols = {**self._symbols, letter.value: "u_{0}"}  # as wide as it will be
-                node = _replaced(node, inner, letter)
+                node = nodes.substituted(node, {inner: letter})
             # They are found from the widest down, but numbered as they are read.
             for letter in nodes.postorder([node, *letters.values()]):
                 if letter in letters:
@@ -213,13 +213,6 @@ class Latex(Style):
             return rf"{left} = \left({lines[0]}\right)"
         lines[-1] += r"\bigr)"
         return aligned([(left, rf"= \bigl({lines[0]}"), *(("", rf"\qquad {line}") for line in lines[1:])])
-
-
-def _replaced(root: Node, old: Node, new: Node) -> Node:
-    def visit(node: Node, args: list[Node]) -> Node:
-        return new if node is old else nodes.apply(node.op, *args) if args else node
-
-    return nodes.fold([root], visit)[0]
 
 
 def _is_tall(text: str) -> bool:

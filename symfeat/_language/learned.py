@@ -7,7 +7,7 @@ from typing import Any, Protocol, TypeVar
 
 from gmpy2 import mpq
 
-from symfeat._errors import DataError
+from symfeat._errors import DataError, unless_refused
 from symfeat._language import nodes
 from symfeat._language.categories import Level
 from symfeat._language.nodes import Node, apply, number
@@ -55,7 +55,8 @@ class Questions:
 
     def agree_with(self, earlier: Mapping[tuple[Any, ...], Any]) -> bool:
         """Whether these rows give the earlier answers. It stops at a difference, as later questions build on it."""
-        return all(self.ask(*question) == answer for question, answer in earlier.items())
+        # A refusal is left for the reading to raise, as that can point into the user's text.
+        return bool(unless_refused(lambda: all(self.ask(*key) == answer for key, answer in earlier.items())))
 
 
 def _standardised(term: Node, centre: float, spread: float) -> Node:

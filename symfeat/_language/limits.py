@@ -16,17 +16,16 @@ MAX_LEVEL_CONSTANTS = 300  # with one for each level
 
 
 class Work:
-    """Counts the steps in expanding a formula of R's notation."""
+    """A count of the steps in an expansion, which raises an error once they are too many."""
 
-    def __init__(self) -> None:
+    def __init__(self, task: str = "Expanding the formula", remedy: str = "Ask for fewer interactions.") -> None:
         self._steps = 0
+        self._message = f"{task} passes the limit of {MAX_EXPANSION_STEPS:,} steps. {remedy}"
 
     def add(self, steps: int) -> None:
         self._steps += steps
         if self._steps > MAX_EXPANSION_STEPS:
-            raise FeatureError(
-                f"Expanding the formula passes the limit of {MAX_EXPANSION_STEPS:,} steps. Ask for fewer interactions."
-            )
+            raise FeatureError(self._message)
 
 
 def check_term_count(count: int) -> None:

@@ -184,7 +184,7 @@ def chain(node: Node, ops: Sequence[str]) -> list[tuple[str, Node]]:
 
 
 def whole_exponent(node: Node) -> int | None:
-    """n, if the node is base**n for a whole number n."""
+    """The exponent, if the node is a power with a whole one."""
     if node.op != "**":
         return None
     exponent = node.args[1].constant
@@ -209,7 +209,7 @@ def factor_powers(term: Node) -> dict[Node, int]:
 
 
 def term_key(term: Node) -> TermKey:
-    """The same for two terms that count as one."""
+    """A key that two terms share if they count as one."""
     return frozenset(factor_powers(term).items())
 
 
@@ -251,8 +251,8 @@ def fold(
 
 
 def substituted(term: Node, values: Mapping[Node, Node]) -> Node:
-    """With some of its leaves replaced."""
-    return fold([term], lambda node, args: apply(node.op, *args) if args else values.get(node, node))[0]
+    """The term with some of its nodes replaced."""
+    return fold([term], lambda node, args: values.get(node) or (apply(node.op, *args) if args else node))[0]
 
 
 def input_names(roots: Iterable[Node]) -> tuple[str, ...]:
@@ -260,7 +260,7 @@ def input_names(roots: Iterable[Node]) -> tuple[str, ...]:
 
 
 def rewritten(roots: Sequence[Node], rule: Callable[[Node], Node]) -> list[Node]:
-    """With the rule applied to each node that is not constant, from the leaves up."""
+    """The roots with the rule applied to each node that is not constant, from the leaves up."""
 
     def visit(node: Node, args: list[Node]) -> Node:
         rebuilt = apply(node.op, *args) if args else node

@@ -39,7 +39,7 @@ def warn_of_dropped_gaps(terms: Sequence[Node], required: Collection[Node]) -> N
 
 
 def _warn_if_r_notation(written: str) -> None:
-    """In R, `a + b` is two terms, and `+ 0` or `- 1` drops the constant. Here each is one sum."""
+    """Warn of a sum that in R would be several terms, as `a + b` is, or would drop the constant, as `+ 0` does."""
     summands = _summands(written)
     others = [(sign, part) for sign, part in summands if (sign, part) not in (*_DROPPING, ("+", "1"))]
     # A difference, a number or a coefficient shows that arithmetic was meant, and so does a squared radius.

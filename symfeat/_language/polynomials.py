@@ -1,21 +1,16 @@
-"""Terms as polynomials with rational coefficients in atoms, which are any expressions that are not multiplied out.
+"""Terms as polynomials with rational coefficients in atoms, which are any expressions that are not multiplied out."""
 
-SymPy multiplies sums. It is imported on first use, so terms that need no such product never load it.
-"""
-
-import functools
 import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from itertools import compress
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from gmpy2 import mpq
 
 from symfeat._errors import FeatureError
 from symfeat._language import nodes
 from symfeat._language.functions import CONDITIONS
-from symfeat._language.limits import MAX_DEGREE, MAX_EXPANSION_STEPS
+from symfeat._language.limits import MAX_DEGREE, Work
 from symfeat._language.nodes import ONE, Node, apply, number
 from symfeat._language.printing import text
 
@@ -26,9 +21,6 @@ Polynomial: TypeAlias = dict[Monomial, Coefficient]
 
 ORTHOGONAL = ("chebyshevt", "legendrep")
 _BOUNDED = ("clip", "sin", "cos", "tanh", "sigmoid", "mod", *CONDITIONS)
-
-# A SymPy monomial holds an exponent for every generator of its ring, so a product in more atoms is done in blocks.
-_MOST_GENERATORS = 24
 
 
 def recurrence(node: Node) -> Node:
@@ -44,7 +36,7 @@ def recurrence(node: Node) -> Node:
 
 
 def add_into(target: Polynomial, other: Polynomial, factor: Coefficient = 1) -> None:
-    """target += factor*other."""
+    """Add factor*other to the target, and drop what cancels."""
     for monomial, coefficient in other.items():
         if value := target[monomial] + factor * coefficient if monomial in target else factor * coefficient:
             target[monomial] = value
@@ -54,16 +46,9 @@ def add_into(target: Polynomial, other: Polynomial, factor: Coefficient = 1) -> 
 
 def _multiply(left: Polynomial, right: Polynomial) -> Polynomial:
     shorter, longer = (left, right) if len(left) < len(right) else (right, left)
-    if len(shorter) < 2:  # there are no like terms to collect
-        return {_monomial_product(m, n): a * b for m, a in left.items() for n, b in right.items()}
-    atoms = sorted({atom for monomial in (*left, *right) for atom, _ in monomial})
-    if len(atoms) <= _MOST_GENERATORS:
-        product = _to_sympy(left, atoms) * _to_sympy(right, atoms)
-        return {tuple(compress(zip(atoms, ns, strict=True), ns)): _as_rational(c, mpq) for ns, c in product.items()}
     result: Polynomial = {}
-    terms, size = list(longer.items()), min(len(longer), _MOST_GENERATORS) // 2
-    for start in range(0, len(terms), size):
-        add_into(result, _multiply(dict(terms[start : start + size]), shorter))
+    for monomial, factor in shorter.items():
+        add_into(result, {_monomial_product(monomial, other): value for other, value in longer.items()}, factor)
     return result
 
 
@@ -76,25 +61,8 @@ def _monomial_product(left: Monomial, right: Monomial) -> Monomial:
     return tuple(sorted(powers.items()))
 
 
-def _to_sympy(terms: Polynomial, atoms: Sequence[int]) -> Any:
-    ring, zeros = _sympy_ring(len(atoms)), dict.fromkeys(atoms, 0)
-    return ring.dtype({tuple((zeros | dict(m)).values()): _as_rational(c, ring.domain.dtype) for m, c in terms.items()})
-
-
-def _as_rational(value: Any, kind: type) -> Any:
-    """SymPy's rationals are gmpy2's, unless it finds FLINT or is told otherwise."""
-    return value if type(value) is kind else kind(int(value.numerator), int(value.denominator))
-
-
-@functools.cache
-def _sympy_ring(generators: int) -> Any:
-    import sympy
-
-    return sympy.ring(f"g:{generators}", sympy.QQ)[0]
-
-
 class Ring:
-    """Multiplies expressions out. What is not a polynomial, or is to be kept whole, becomes an atom."""
+    """A ring to multiply expressions out in. What is no polynomial, or is to be kept whole, becomes an atom."""
 
     def __init__(
         self, keep_whole: Callable[[Node], bool] = lambda node: False, replace: Mapping[Node, Node] | None = None
@@ -103,7 +71,7 @@ class Ring:
         self._indices: dict[Node, int] = {}
         self._keep_whole = keep_whole
         self._replace = replace or {}
-        self._steps = 0
+        self._spend = Work("Multiplying this out", "Lower the power, or use poly.").add
 
     def atom(self, node: Node) -> Polynomial:
         if node not in self._indices:
@@ -121,7 +89,7 @@ class Ring:
         return nodes.total(nodes.weighted(_float(polynomial[m]), self.term(m)) for m in descending(polynomial))
 
     def _parts(self, node: Node) -> Sequence[Node]:
-        """What the node's polynomial is made from; nothing for a number or an atom."""
+        """The nodes that this one's polynomial is made from. A number or an atom has none."""
         if node in self._replace:
             return [self._replace[node]]
         if node.constant is not None or self._keep_whole(node):
@@ -180,13 +148,6 @@ class Ring:
             self._spend(len(result) * len(factor) * (1 + longest // 256))
             result = _multiply(result, factor)
         return result
-
-    def _spend(self, steps: int) -> None:
-        self._steps += steps
-        if self._steps > MAX_EXPANSION_STEPS:
-            raise FeatureError(
-                f"Multiplying this out passes the limit of {MAX_EXPANSION_STEPS:,} steps. Lower the power, or use poly."
-            )
 
 
 def descending(polynomial: Polynomial) -> list[Monomial]:

@@ -140,5 +140,5 @@ def text(term: Node) -> str:
 
 
 def name_of(term: Node) -> str:
-    """For a heading or an axis, where a column needs no backticks."""
+    """The term's text for a heading or an axis, where a column needs no backticks."""
     return str(term.value) if term.op == "input" else text(term)

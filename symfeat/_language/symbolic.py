@@ -111,7 +111,7 @@ def _power(base: Node, exponent: Node) -> Node:
 
 
 def _quotient(factors: list[Node]) -> Node:
-    """SymPy holds 2*a/(3*b) as (2/3)*a*(1/b). Put it back as a person writes it."""
+    """The product as a person writes it: 2*a/(3*b), which SymPy holds as (2/3)*a*(1/b)."""
     above: list[Node] = []
     below: list[Node] = []
     negative = False

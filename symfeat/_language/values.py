@@ -47,12 +47,12 @@ def flattened(values: Sequence[Value]) -> list[Node]:
 
 
 def category(value: Value, user: str) -> Node:
-    """Where text may stand too."""
+    """The value as one node, in a place where text may stand too."""
     return value if isinstance(value, Node) and is_text(value) else single(value, user)
 
 
 def level(value: Value, user: str) -> Node:
-    """Text or a number."""
+    """The value, once it is sure to be text or a number."""
     if not isinstance(value, Node) or (value.op != "label" and value.constant is None):
         raise FeatureError(f'{user} takes a number, or text in double quotes such as "north".')
     return value

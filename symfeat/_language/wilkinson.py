@@ -74,7 +74,7 @@ class _Part:
 
 
 def design_of(source: TermText, others: Sequence[str]) -> Design:
-    """`others` are the columns that a dot stands for."""
+    """Expand a formula's right side, in which a dot stands for the columns in `others`."""
     written = [steps for _, steps in parse(source)]
     if len(written) != 1:
         at = written[1][0].start if written else len(source.text)
@@ -206,7 +206,7 @@ def label(interaction: Interaction) -> str:
 
 
 def _extend(terms: _Terms, more: _Terms) -> _Terms:
-    """In place. A repeated term keeps its first spelling."""
+    """Add more terms in place. A repeated term keeps its first spelling."""
     for key, term in more.items():
         terms.setdefault(key, term)
     return terms

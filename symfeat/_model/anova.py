@@ -129,7 +129,7 @@ def _factors(term: Node, categories: Mapping[Node, object]) -> frozenset[object]
 
 
 class _Hypotheses:
-    """That some weights are 0, as equations in the coefficients of the solver's basis.
+    """Hypotheses that some weights are 0, as equations in the coefficients of the solver's basis.
 
     In raw units the weights of a polynomial are correlated to the last digit. So the equations are first reduced by
     exact Gaussian elimination, which leaves their solutions as they are and makes them far from parallel.

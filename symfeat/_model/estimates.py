@@ -107,7 +107,7 @@ class Estimates:
         return node, found
 
     def _place(self, name: str, places: dict[str, int]) -> int:
-        """However the user spells the term, or quotes the level."""
+        """The place of a name, however the user spells the term or quotes the level."""
         unquoted = re.sub(r'\[[`"](.*)[`"]\]$', r"[\1]", name)
         for spelling in (name, unquoted, text(nodes.column(name))):
             if spelling in places:

@@ -15,12 +15,11 @@ from symfeat._families.transformed import BackTransformed
 from symfeat._formula.sums import Score, Sum
 from symfeat._language import nodes
 from symfeat._language.nodes import Node
-from symfeat._language.printing import unambiguous_text, unambiguous_texts
 from symfeat._language.resolve import read_back
 from symfeat._model import format4_wide
 from symfeat._model.anova import wald_tests
 from symfeat._model.fitted import Constants, Fitted, Kernel, Linear, Robust, Uncertainty, Wald
-from symfeat._model.format4_values import FORMS, Saved, array, plain
+from symfeat._model.format4_values import FORMS, Saved, array, plain, record
 from symfeat._model.report import Report
 from symfeat._plan.plan import Plan
 from symfeat._plan.saved import decode_blocks, encode_blocks
@@ -37,37 +36,37 @@ _FIGURES = ("deviance", "mean_deviance", "null_deviance", "dispersion", "mae", "
 
 
 def encode(fitted: Fitted) -> Saved:
-    plan, report, family, robust = fitted.plan, fitted.report, fitted.family, fitted.robust
+    plan, report, family = fitted.plan, fitted.report, fitted.family
     # A user's subclass of a method may not be there to load.
     kind = next(kind for kind in METHODS if isinstance(fitted.method, kind))
     options = {option.name: plain(getattr(fitted.method, option.name)) for option in dataclasses.fields(kind)}
     tests = unless_refused(lambda: wald_tests(fitted))
     return {
         "method": {"name": kind.__name__, **options},
-        "target": {"term": _term(fitted.target), "named": fitted.named_target, "classes": plain(family.classes)},
+        "target": {"term": plain(fitted.target), "named": fitted.named_target, "classes": plain(family.classes)},
         "inputs": {
             "names": list(plan.inputs.names),
             "width": plan.inputs.width,
             "levels": {name: plain(known) for name, known in plan.inputs.column_levels.items()},
             "ranges": {name: plain(ends) for name, ends in fitted.domain.ranges.items()},
         },
-        "expression_levels": {_term(key): plain(own) for key, own in plan.inputs.levels.items() if key.op != "input"},
+        "expression_levels": {plain(key): plain(own) for key, own in plan.inputs.levels.items() if key.op != "input"},
         "other_order": list(plan.inputs.other_order),
         "kinds": dict(fitted.domain.kinds),
         "target_range": plain(fitted.domain.target_range),
-        "terms": unambiguous_texts(plan.terms),
+        "terms": plain(plan.terms),
         "blocks": encode_blocks(plan.blocks),
-        "offsets": unambiguous_texts(plan.offsets),
-        **(_encode_kernel(fitted.body) if isinstance(fitted.body, Kernel) else _encode_linear(fitted)),
+        "offsets": plain(plan.offsets),
+        **_encode_body(fitted),
         "constants": None if fitted.constants is None else _encode_constants(fitted.constants),
-        "link": _term(family.link if isinstance(family, BackTransformed) else None),
+        "link": plain(family.link if isinstance(family, BackTransformed) else None),
         "dispersion": plain(family.dispersion),
-        "sigma": _term(fitted.sigma),
-        "sample_weight": fitted.sample_weight is nodes.column(WEIGHT) or _term(fitted.sample_weight) or False,
-        "robust": {"kind": robust.kind, "clusters": robust.clusters, "by": robust.by} if robust else None,
-        "anova": None if tests is None else [{"name": t.name, "df": t.df, "chi2": plain(t.chi2)} for t in tests],
-        "report": {name: plain(getattr(report, name)) for name in _REPORT},
-        "figures": {name: plain(getattr(report, name)) for name in _FIGURES},
+        "sigma": plain(fitted.sigma),
+        "sample_weight": fitted.sample_weight is nodes.column(WEIGHT) or plain(fitted.sample_weight) or False,
+        "robust": record(fitted.robust, "kind", "clusters", "by"),
+        "anova": None if tests is None else [record(test, "name", "df", "chi2") for test in tests],
+        "report": record(report, *_REPORT),
+        "figures": record(report, *_FIGURES),
         "chi2": None if report.chi2 is None else plain((report.chi2, report.chi2_p)),
         "variance": plain(fitted.variance),
         "variation": plain(fitted.variation),
@@ -76,40 +75,23 @@ def encode(fitted: Fitted) -> Saved:
     }
 
 
-def _term(node: Node | None) -> str | None:
-    return None if node is None else unambiguous_text(node)
-
-
-def _encode_kernel(body: Kernel) -> Saved:
-    dual = {
-        name: plain(getattr(body.dual, name)) for name in ("points", "gamma", "degree", "coefficients", "intercept")
-    }
-    return {"kernel": {"terms": unambiguous_texts(body.terms), "dual": dual}}
-
-
-def _encode_linear(fitted: Fitted) -> Saved:
+def _encode_body(fitted: Fitted) -> Saved:
+    if isinstance(fitted.body, Kernel):
+        dual = record(fitted.body.dual, "points", "gamma", "degree", "coefficients", "intercept")
+        return {"kernel": {"terms": plain(fitted.body.terms), "dual": dual}}
     narrow, wide = format4_wide.divided(fitted)
     body, factors = narrow.linear, narrow.linear.uncertainty
     saved = {
         "weights": plain(body.weights),
         "penalties": plain(body.penalties),
-        "scores": [{form: _encode_sum(getattr(score, form)) for form in FORMS} for score in body.scores],
+        "scores": [
+            {f: record(getattr(score, f), "terms", "weights", "errors") for f in FORMS} for score in body.scores
+        ],
         "printed_errors": plain(body.printed_errors),
-        "uncertainty": factors and _encode_uncertainty(factors),
+        "uncertainty": record(factors, "columns", "of_columns", "of_weights"),
         "inverse_hessian": factors and plain(factors.of_hessian),
     }
     return saved | {"wide": wide} if wide else saved
-
-
-def _encode_uncertainty(factors: Uncertainty) -> Saved:
-    columns = unambiguous_texts(factors.columns)
-    return {"columns": columns, "of_columns": plain(factors.of_columns), "of_weights": plain(factors.of_weights)}
-
-
-def _encode_sum(total: Sum | None) -> Saved | None:
-    if total is None:
-        return None
-    return {"terms": unambiguous_texts(total.terms), "weights": plain(total.weights), "errors": plain(total.errors)}
 
 
 def _encode_constants(constants: Constants) -> Saved:
@@ -120,15 +102,9 @@ def _encode_constants(constants: Constants) -> Saved:
             symbol += "_"
         taken.add(symbol)
         symbols.append(symbol)
-    return {
-        "right": _term(constants.with_names(symbols)),
-        "symbols": symbols,
-        "names": list(constants.names),
-        "values": plain(constants.values),
-        "factor": plain(constants.factor),
-        "undetermined": list(map(bool, constants.undetermined)),
-        "rounding": plain(constants.rounding),
-    }
+    right, undetermined = constants.with_names(symbols), list(map(bool, constants.undetermined))
+    numbers = record(constants, "names", "values", "factor", "rounding")
+    return {"right": plain(right), "symbols": symbols, **numbers, "undetermined": undetermined}
 
 
 def decode(saved: Saved) -> Fitted:
@@ -148,7 +124,7 @@ def decode(saved: Saved) -> Fitted:
         target=read(target["term"]),
         named_target=target["named"],
         domain=Domain(ranges, saved["kinds"], saved["target_range"] and _range(saved["target_range"])),
-        body=_decode_kernel(saved["kernel"]) if "kernel" in saved else _decode_linear(saved, plan.terms, read),
+        body=_decode_body(saved, plan.terms, read),
         report=_decode_report(saved),
         variance=float(saved["variance"]),
         history=_floats(saved["history"]),
@@ -187,13 +163,12 @@ def _decode_report(saved: Saved) -> Report:
     return Report(**figures)
 
 
-def _decode_kernel(saved: Saved) -> Kernel:
-    own = saved["dual"]
-    dual = Dual(array(own["points"]), own["gamma"], own["degree"], array(own["coefficients"]), own["intercept"])
-    return Kernel(tuple(map(read_back, saved["terms"])), dual)
+def _decode_body(saved: Saved, terms: tuple[Node, ...], read: Callable[[str], Node]) -> Linear | Kernel:
+    if "kernel" in saved:
+        own = saved["kernel"]["dual"]
+        dual = Dual(array(own["points"]), own["gamma"], own["degree"], array(own["coefficients"]), own["intercept"])
+        return Kernel(tuple(map(read, saved["kernel"]["terms"])), dual)
 
-
-def _decode_linear(saved: Saved, terms: tuple[Node, ...], read: Callable[[str], Node]) -> Linear:
     def total(form: Saved | None) -> Any:
         if form and len(form["terms"]) != len(form["weights"]):
             raise ValueError("its terms and weights differ in number")

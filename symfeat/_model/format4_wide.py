@@ -10,7 +10,6 @@ import numpy as np
 from symfeat._data.table import Floats
 from symfeat._formula.sums import Score, Sum
 from symfeat._language.nodes import Node
-from symfeat._language.printing import unambiguous_texts
 from symfeat._language.resolve import read_back
 from symfeat._model.fitted import Fitted, Linear
 from symfeat._model.format4_values import FORMS, Saved, array, packed, plain, unpacked
@@ -53,7 +52,7 @@ def divided(fitted: Fitted) -> tuple[Fitted, Saved | None]:
     return narrow, {
         "forms": forms,
         "categories": [category.places.tolist() for category in unknowns.indexed.categories],
-        "columns": unambiguous_texts(unknowns.columns),  # the solver's basis for the other terms
+        "columns": plain(unknowns.columns),  # the solver's basis for the other terms
         "to_columns": plain(unknowns.to_columns),  # from the coordinates
         "to_weights": plain(unknowns.to_weights),
         "ridge": plain(covariance.ridge.root),  # A, with A.T @ A the penalty's Hessian in the coordinates
@@ -90,7 +89,7 @@ def joined(saved: Saved, terms: tuple[Node, ...], narrow: Linear) -> Linear:
 
 
 def _decode_uncertainty(saved: Saved, terms: tuple[Node, ...], l2: Floats) -> WideUncertainty:
-    """`l2` is the penalty on each term."""
+    """The uncertainty from the saved sums, where `l2` is the penalty on each term."""
     indexed = Indexed(tuple(Category.of(terms, places) for places in saved["categories"]))
     to_columns, to_weights, root = (array(saved[key]) for key in ("to_columns", "to_weights", "ridge"))
     unknowns = Unknowns(terms, indexed, tuple(map(read_back, saved["columns"])), to_columns, to_weights)

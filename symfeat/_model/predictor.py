@@ -1,4 +1,4 @@
-"""Predicting from the stable form, without the design matrix, and warning where a prediction is doubtful."""
+"""Predicting from the stable form, without the design matrix, and warning where a prediction is unreliable."""
 
 import dataclasses
 import functools
@@ -52,13 +52,12 @@ class Predictor:
         rows: int = 0,
         output: Callable[[Node], Node] = lambda score: score,
     ) -> None:
-        self._terms, self._inputs, self._size, self._required = (
-            plan.parts,
-            plan.inputs,
-            plan.size,
-            requirements(plan.parts),
-        )
-        self._domain, self._rows, self._levels = domain, rows, plan.inputs.levels_within(plan.used)
+        self._terms = plan.parts
+        self._inputs = plan.inputs
+        self._size = plan.size
+        self._required = requirements(plan.outline)
+        self._domain, self._rows = domain, rows
+        self._levels = plan.inputs.levels_within(plan.used)
         self._dual = body.dual if isinstance(body, Kernel) else None
         self._lookups: list[_Lookup] = []
         first, *others = (
@@ -68,7 +67,7 @@ class Predictor:
         looked_up = {lookup.category.node for lookup in self._lookups}
         self._unguarded = {k: known for k, known in self._levels.items() if not (is_guarded(known) or k in looked_up)}
         cheap = {key: known for key, known in self._levels.items() if is_guarded(known)}
-        self._outputs = (guarded(with_missing(first, plan.parts), cheap), *others)
+        self._outputs = (guarded(with_missing(first, plan.outline), cheap), *others)
         self._trends = {name: days for name, days in plan.trends.items() if name in domain.ranges}
         self._ranged = {name: column(name) for name in plan.extrapolated if name in domain.ranges} | self._trends
         self._input_limits = {name: domain.limits(name, plan.degrees.get(name, 1)) for name in self._ranged}
@@ -77,7 +76,7 @@ class Predictor:
         self._fast_paths: dict[int, FastPath | None] = {}
 
     def _nested(self, total: Sum, plan: Plan) -> Node:
-        """The weights of a wide category's levels come from a table, as a column of their own."""
+        """The sum, in which the weights of a wide category come from a table, as a column of their own."""
         if not (categories := wide_among(total.terms, plan.generated("onehot"))):
             return total.nested()
         weights, looked_up = np.array(total.weights), []
@@ -106,7 +105,7 @@ class Predictor:
         return outputs if self._dual is None else self._dual(outputs)[:, None]
 
     def on_block(self, block: Block, unknown: str = "error") -> Floats:
-        """The pass that computes them also watches for trouble, so the slow checks run only if there is some."""
+        """The results for a block. Their pass also watches for trouble, so slow checks run only if there is some."""
         outputs, found = self._engine(block.rows).evaluator(self._outputs).watched(self._looked_up(block), self._limits)
         results, blank = self._finished(outputs), []
         if strangers := unknown_rows(self._levels if found & ODD_RESULT else self._unguarded, block):
@@ -123,7 +122,7 @@ class Predictor:
         return results
 
     def on_matrix(self, matrix: Floats) -> Floats | None:
-        """For a small matrix of doubles about which there is nothing to say. Else None."""
+        """The results for a small matrix of doubles, or None if it needs the checks of `on_block`."""
         width = matrix.shape[1]
         if width not in self._fast_paths:
             self._fast_paths[width] = (
@@ -155,7 +154,7 @@ class Predictor:
             return np.concatenate([[], *(np.linalg.norm(design(piece) @ factor, axis=1) for piece in pieces)])
 
     def check_range(self, name: str, low: float, high: float) -> bool:
-        """Warns if an input goes far outside its training range, and says whether it did."""
+        """Warn if an input goes far outside its training range, and say whether it did."""
         least, most = self._input_limits.get(name, _ANY)
         if is_far := low < least or high > most:
             domain = self._domain
@@ -168,7 +167,7 @@ class Predictor:
         return is_far
 
     def _check_size(self, block: Block, results: Floats) -> None:
-        """Each input may be within its range, and yet the row be far from all the training rows."""
+        """Warn of a wild prediction, as a row can be far from the training rows with each input in its range."""
         least, most = self._domain.target_limits
         if len(rows := np.flatnonzero(((results < least) | (results > most)) & np.isfinite(results))):
             low, high = self._domain.target_range or _ANY

@@ -68,7 +68,7 @@ def _checksum(content: dict[str, Any]) -> str:
 
 
 def _with_floats(value: Any) -> Any:
-    """JSON does not tell 1 from 1.0."""
+    """The value with its whole numbers as floats, as JSON does not tell 1 from 1.0."""
     if isinstance(value, dict):
         return {key: _with_floats(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -77,7 +77,7 @@ def _weight_tables(fitted: Fitted, body: Linear, level: float) -> Iterator[str]:
 
 
 def _table(rows: Sequence[Mapping[str, Any]], heads: list[str], df: float | None, level: float) -> str:
-    """With no `df`, just the names and values."""
+    """The rows as text. With no `df` it has just the names and values."""
     share = f"{100 * level:g}%"
     cells = [[*heads, "std. error", "z" if df == math.inf else "t", "p", f"{share} low", f"{share} high"]]
     for row in rows:
@@ -99,7 +99,7 @@ def _ratios(rows: Sequence[Mapping[str, Any]], terms: Sequence[Node], title: str
 
 
 def _curve(term: Node) -> object:
-    """The same for terms that follow the same inputs within the same levels, as x and x**2 do."""
+    """A key that is shared by terms that follow the same inputs within the same levels, as x and x**2 do."""
     factors = nodes.factor_powers(term)
     levels = frozenset(factor for factor in factors if factor.op in (*CONDITIONS, "isna"))
     return levels, frozenset(nodes.input_names(factors.keys() - levels))

@@ -108,7 +108,7 @@ class Equation:
 
     @property
     def names(self) -> tuple[str, ...]:
-        """Of all the values to be fitted."""
+        """The names of all the values to be fitted."""
         return tuple(name for constant in self.constants for name in constant.names)
 
     def _for_each_name(self, given: Mapping[str, Any], default: Any) -> Floats:
@@ -117,7 +117,7 @@ class Equation:
 
     @property
     def start(self) -> Floats:
-        """NaN where there is none."""
+        """The start of each value, or NaN where there is none."""
         return self._for_each_name(dict(self.hints.start), math.nan)
 
     @property
@@ -135,7 +135,7 @@ class Equation:
 
 @functools.lru_cache(maxsize=32)
 def _slips(right: Node, constants: tuple[Constant, ...], columns: tuple[str, ...], left: tuple[str, ...]) -> list[str]:
-    """Any name is valid in an equation, so a slip of the pen would otherwise pass for a constant."""
+    """Warnings of slips of the pen, which would otherwise pass for constants, as any name is valid in an equation."""
     used, messages = nodes.input_names([right]), []
     for constant in constants:
         if near := [name for name in columns if _is_slip(constant.name, name, name in used + left)]:
@@ -155,7 +155,7 @@ def _slips(right: Node, constants: tuple[Constant, ...], columns: tuple[str, ...
 
 
 def _is_slip(name: str, column: str, is_used: bool) -> bool:
-    """Constants are often named after a column, as T is after t, or dose50 after dose."""
+    """Whether the name looks like the column misspelt, and not named after it, as T is after t or dose50 after dose."""
     first, second = name.casefold(), column.casefold()
     if first == second:
         return not is_used or len(name) > 2

@@ -98,6 +98,21 @@ class Plan:
         """All that a score is made of."""
         return self.terms + self.offsets
 
+    @cached_property
+    def categories(self) -> list[Category]:
+        """The categories with many indicators among the terms, the widest first."""
+        return wide_among(self.terms, self.generated("onehot"))
+
+    @cached_property
+    def outline(self) -> tuple[Node, ...]:
+        """The parts with one `==` for each wide category. They read the same inputs, and are far quicker to walk."""
+        repeats = {self.terms[place] for category in self.categories for place in category.places[1:].tolist()}
+        return tuple(part for part in self.parts if part not in repeats or part.op != "==")
+
+    @property
+    def _outline_of_terms(self) -> tuple[Node, ...]:
+        return self.outline[: len(self.outline) - len(self.offsets)]
+
     def score(self, weighted_sum: Node) -> Node:
         return total([weighted_sum, *self.offsets])
 
@@ -160,12 +175,12 @@ class Plan:
     @cached_property
     def used(self) -> tuple[str, ...]:
         """The inputs that the terms read."""
-        return input_names(self.parts)
+        return input_names(self.outline)
 
     @cached_property
     def required(self) -> tuple[Node, ...]:
         """What a row must have to be used."""
-        return (*(column(name) for name in self.columns if name not in self.used), *requirements(self.parts))
+        return (*(column(name) for name in self.columns if name not in self.used), *requirements(self.outline))
 
     @cached_property
     def levels(self) -> Levels:
@@ -174,33 +189,34 @@ class Plan:
     @cached_property
     def level_sets(self) -> list[Node]:
         """Each `in` or `not in` on a column of text."""
-        tests = (node for node in postorder(self.parts) if node.op in MEMBERSHIPS)
+        tests = (node for node in postorder(self.outline) if node.op in MEMBERSHIPS)
         return [node for node in tests if (node.args[0].op, node.args[1].op) == ("input", "label")]
 
     @cached_property
     def signature(self) -> Signature:
-        return Signature.of(self.parts)
+        """How the terms read each input. It lacks most of the labels of a wide category."""
+        return Signature.of(self.outline)
 
     @cached_property
     def has_gaps(self) -> bool:
-        return any(node.op in GAPS for node in postorder(self.parts))
+        return any(node.op in GAPS for node in postorder(self.outline))
 
     @cached_property
     def extrapolated(self) -> tuple[str, ...]:
         """The inputs whose size matters to some term, rather than only a test of it."""
-        graph = postorder(self.terms, lambda node: () if node.op in (*CONDITIONS, "isna") else node.args)
+        graph = postorder(self._outline_of_terms, lambda node: () if node.op in (*CONDITIONS, "isna") else node.args)
         return tuple(node.value for node in graph if node.op == "input")
 
     @cached_property
     def trends(self) -> dict[str, Node]:
         """The days of each date, or difference of dates, that some term follows outside any cycle."""
-        graph = postorder(self.parts, lambda node: () if node.op in (*CONDITIONS, *WAVES, "isna", "mod") else node.args)
+        graph = postorder(self.outline, lambda n: () if n.op in (*CONDITIONS, *WAVES, "isna", "mod") else n.args)
         dates = (node.args[0] for node in graph if node.op in ("days", "years", "year"))
         return {date.value or text(apply("days", date)): apply("days", date) for date in dates}
 
     @cached_property
     def degrees(self) -> dict[str, int]:
-        return polynomial_degrees(self.terms)
+        return polynomial_degrees(self._outline_of_terms)
 
     @cached_property
     def size(self) -> int:
@@ -213,7 +229,7 @@ class Plan:
     @cached_property
     def wide(self) -> Wide | None:
         """The categories to fit as an index. One in a product is not, as the basis needs its indicators."""
-        if not (categories := wide_among(self.terms, self.generated("onehot"))):
+        if not (categories := self.categories):
             return None
         inner = set(postorder(self.terms[i] for i in other_places(len(self.terms), categories)))
         categories = [each for each in categories if inner.isdisjoint(self.terms[i] for i in each.places.tolist())]

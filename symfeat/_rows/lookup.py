@@ -25,7 +25,7 @@ class Category:
     """Indicators of one column or expression, of which at most one is 1 on any row."""
 
     node: Node
-    places: Places  # of its terms, among all the terms
+    places: Places  # of its terms among all the terms
     slots: Mapping[Level, int]  # which of them each listed level has, or -1 for none
     other: int  # and which any other level has
 

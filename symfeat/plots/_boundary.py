@@ -2,20 +2,21 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, overload
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from symfeat._checks import check_choice
 from symfeat._data.table import Floats, Label
-from symfeat._errors import Option, SymfeatError, counted, method_option, unless_refused
+from symfeat._errors import Option, SymfeatError, counted, method_option
+from symfeat._families.classifier import class_indices
 from symfeat._language.printing import name_of
-from symfeat._language.resolve import read_back
-from symfeat._model.model import Model
-from symfeat._solvers.kernel_ridge import default_gamma, kernel
+from symfeat._model.fitted import Kernel
+from symfeat._model.model import Model, sample_for
+from symfeat._solvers.kernel_ridge import kernel
 from symfeat.plots._canvas import LITERAL, Axes, Entry, colour, explain, name_axes, panels, points
-from symfeat.plots._rows import Rows, check_model, shown, spanning
+from symfeat.plots._rows import PlottedRows, check_model, shown, spanning
 from symfeat.plots._titles import entitle
 
 _STEPS, _KERNEL_STEPS = 300, 120
@@ -33,30 +34,6 @@ class _Plane:
     steps: int = _STEPS
 
 
-@overload
-def boundary(
-    model: Model,
-    data: Any,
-    target: Any = None,
-    *,
-    space: Literal["x", "z"] = "x",
-    along: Sequence[str] | None = None,
-    ax: Axes | None = None,
-) -> Axes: ...
-
-
-@overload
-def boundary(
-    model: Model,
-    data: Any,
-    target: Any = None,
-    *,
-    space: Literal["both"],
-    along: Sequence[str] | None = None,
-    ax: Any = None,
-) -> tuple[Axes, Axes]: ...
-
-
 def boundary(
     model: Model,
     data: Any,
@@ -65,7 +42,7 @@ def boundary(
     space: str = "x",
     along: Sequence[str] | None = None,
     ax: Any = None,
-) -> Axes | tuple[Axes, Axes]:
+) -> Any:
     """The rows by class, the region of each class, and the boundary between them.
 
     space: "x" for two inputs; "z" for the terms, where the boundary is straight; or "both", which takes and returns
@@ -82,9 +59,9 @@ def boundary(
             method_option("Perceptron"),
             ", or by least squares on a target of -1 and 1.",
         )
-    rows = Rows.of(model, data, target)
+    rows = PlottedRows.of(model, sample_for(model, data, target))
     classes = rows.classes or (-1, 1)
-    indices, spaces = rows.class_indices(classes), "xz" if space == "both" else space
+    indices, spaces = class_indices(classes, rows.batch, rows.target), "xz" if space == "both" else space
     planes = [_x_plane(rows, along) if each == "x" else _z_plane(rows) for each in spaces]
     axes = panels(ax, len(planes))
     for each, plane, panel in zip(spaces, planes, axes, strict=True):
@@ -98,7 +75,7 @@ def boundary(
     return (axes[0], axes[1]) if space == "both" else axes[0]
 
 
-def _x_plane(rows: Rows, along: Sequence[str] | None) -> _Plane:
+def _x_plane(rows: PlottedRows, along: Sequence[str] | None) -> _Plane:
     if len(rows.numeric) < 2:
         raise SymfeatError(
             f"A boundary in X-space needs two numeric inputs, and the model has {len(rows.numeric)}. "
@@ -114,22 +91,22 @@ def _x_plane(rows: Rows, along: Sequence[str] | None) -> _Plane:
     def scores(across: Floats, up: Floats) -> Floats:
         return rows.scores(rows.grid({names[0]: across, names[1]: up}, held))
 
-    steps = _KERNEL_STEPS if unless_refused(lambda: rows.model.weights) is None else _STEPS
+    steps = _KERNEL_STEPS if isinstance(rows.fitted.body, Kernel) else _STEPS
     return _Plane(names, places, scores, rows.held_note(held), steps)
 
 
-def _z_plane(rows: Rows) -> _Plane:
+def _z_plane(rows: PlottedRows) -> _Plane:
     """Each coordinate is linear in the terms, and the two settle the class, so no row is drawn on the wrong side."""
-    weights, plan = unless_refused(lambda: np.atleast_2d(rows.model.weights)), rows.plan
+    body, plan = rows.fitted.body, rows.plan
     terms = tuple(term for term in plan.terms if term.constant is None)
     if not terms:
         raise SymfeatError("The model has no term but the constant, so it has no boundary. Fit it with more terms.")
     scores = rows.scores(rows.table)
     if not np.isfinite(scores).all():
         raise SymfeatError("Some rows have no finite score, so they have no place in Z-space. Remove them.")
-    if weights is not None and len(terms) == 2:
-        slopes = weights[:, [term.constant is None for term in plan.terms]]
-        offsets = weights @ [term.constant or 0.0 for term in plan.terms]
+    if not isinstance(body, Kernel) and len(terms) == 2:
+        slopes = body.weights[:, [term.constant is None for term in plan.terms]]
+        offsets = body.weights @ [term.constant or 0.0 for term in plan.terms]
         places = list(rows.batch.evaluate(terms).T)
         return _Plane(list(map(name_of, terms)), places, lambda *z: np.column_stack(z) @ slopes.T + offsets)
     if scores.shape[1] == 3:
@@ -144,25 +121,18 @@ def _z_plane(rows: Rows) -> _Plane:
             Option("space", "x"),
             ", or fit one class against the rest.",
         )
-    if weights is None:
-        coordinates = _similarities(rows.batch.evaluate(terms), rows.model.method)
+    if isinstance(body, Kernel):  # the kernel with any one row is a linear coordinate of its space
+        centres = body.dual.points[:: 1 + len(body.dual.points) // _MOST_COORDINATES]
+        coordinates = kernel(rows.batch.evaluate(body.terms), centres, body.dual.gamma, body.dual.degree)
         note = "The kernel's space, with the boundary seen edge-on."
+    elif len(terms) == 1:
+        places = [rows.batch.values(terms[0]), scores[:, 0]]
+        return _Plane([name_of(terms[0]), "score"], places, lambda _, up: up[:, None])
     else:
         coordinates = rows.batch.evaluate(terms[:_MOST_COORDINATES])
         note = f"The space of {counted(len(terms), 'term')}, with the boundary seen edge-on."
-    if len(terms) == 1 and weights is not None:
-        return _Plane([name_of(terms[0]), "score"], [coordinates[:, 0], scores[:, 0]], lambda _, up: up[:, None])
     places = [_widest_direction(coordinates, scores[:, 0]), scores[:, 0]]
     return _Plane(["main direction along the boundary", "score"], places, lambda _, up: up[:, None], [note])
-
-
-def _similarities(values: Floats, method: Any) -> Floats:
-    """The kernel between each row and some others. Each column is a linear coordinate of the kernel's space."""
-    if method.standardize:
-        values = (values - values.mean(axis=0)) / np.where(values.std(axis=0) > 0, values.std(axis=0), 1.0)
-    degree = method.degree if method.kernel == "poly" else None
-    others = values[np.linspace(0, len(values) - 1, min(len(values), _MOST_COORDINATES)).astype(np.intp)]
-    return kernel(values, others, method.gamma or default_gamma(values, np.ones(len(values)), degree), degree)
 
 
 def _widest_direction(coordinates: Floats, score: Floats) -> Floats:
@@ -176,7 +146,7 @@ def _widest_direction(coordinates: Floats, score: Floats) -> Floats:
     return component
 
 
-def _draw(ax: Axes, plane: _Plane, rows: Rows, classes: tuple[Label, ...], indices: NDArray[np.intp]) -> None:
+def _draw(ax: Axes, plane: _Plane, rows: PlottedRows, classes: tuple[Label, ...], indices: NDArray[np.intp]) -> None:
     across, up = np.meshgrid(*(spanning(place, plane.steps, margin=0.05) for place in plane.places))
     scores = np.clip(plane.scores(across.ravel(), up.ravel()), -1e100, 1e100)
     if scores.shape[1] == 1:
@@ -189,7 +159,7 @@ def _draw(ax: Axes, plane: _Plane, rows: Rows, classes: tuple[Label, ...], indic
             if index > 0 and (lead < 0).any():  # each edge of the first class is an edge of another too
                 ax.contour(across, up, lead, levels=[0], colors="black", linewidths=1.5, zorder=3)
 
-    target, entries = read_back(rows.model.target), list[Entry]()
+    target, entries = rows.fitted.target, list[Entry]()
     name = name_of(target) if target.op == "input" else f"({name_of(target)})"
     for index, label in enumerate(classes):
         x, y = (place[indices == index] for place in plane.places)

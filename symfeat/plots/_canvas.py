@@ -53,7 +53,7 @@ def stacked(ax: Any) -> list[Axes]:
 
 
 def make_logarithmic(ax: Axes, name: str, values: Floats) -> None:
-    """With a 0 or a negative value, such as a control's dose, the axis is linear near 0, so that no row is lost."""
+    """Make an axis logarithmic. If a value is 0 or less, as a control's dose is, it is linear near 0 to keep it."""
     values, set_scale, axis = values[np.isfinite(values)], getattr(ax, f"set_{name}scale"), getattr(ax, f"{name}axis")
     if (values <= 0).any():
         sizes = np.abs(values[values != 0]) if values.any() else np.ones(1)
@@ -76,7 +76,7 @@ def dashes(index: int) -> Any:
 
 
 def points(ax: Axes, x: Floats, y: Floats, *, among: int, group: int | None = None) -> Any:
-    """Grey, or in a group's colour and shape. They are smaller and fainter the more rows they are `among`."""
+    """Draw points in grey, or in a group's colour and shape, smaller and fainter the more rows they are `among`."""
     size, alpha = (22, 0.85) if among <= 150 else (12, 0.6) if among <= 1000 else (6, 0.45)
     marker = "o" if group is None else _MARKERS[group % len(_MARKERS)]
     layer = 2.5 - len(x) / max(among, 1)  # a rare group lies on top of a common one
@@ -84,7 +84,7 @@ def points(ax: Axes, x: Floats, y: Floats, *, among: int, group: int | None = No
 
 
 def bars(ax: Axes, x: Floats, ends: Floats, *, among: int, group: int | None = None) -> Any:
-    """Error bars, from columns low and high. They are fainter the more rows they are `among`."""
+    """Draw error bars from columns low and high, fainter the more rows they are `among`."""
     thickness, alpha = (1.0, 0.7) if among <= 150 else (0.6, 0.35) if among <= 1000 else (0.4, 0.12)
     return ax.vlines(x, *ends.T, color=colour(group), lw=thickness, alpha=alpha, zorder=1.4)
 
@@ -96,7 +96,7 @@ def name_axes(ax: Axes, across: str, up: str) -> None:
 
 
 def mark_dates(axis: Any, is_duration: bool, span: float) -> None:
-    """For an axis whose numbers are days, over this many of them."""
+    """Put dates or durations on an axis whose numbers are days, and which covers `span` of them."""
     if is_duration and span > 1:
         axis.set_major_formatter("{x:g} d")
     else:
@@ -110,19 +110,19 @@ def room(ax: Axes) -> float:
 
 
 def width(line: str, size: float, *, maths: bool = False) -> float:
-    """In points. Raises ValueError for maths that Matplotlib cannot set."""
+    """The width of a line in points. It raises ValueError for maths that Matplotlib cannot set."""
     return float(text_to_path.get_text_width_height_descent(line, FontProperties(size=size), maths)[0])
 
 
 def wrapped(text: str, size: float, space: float) -> list[str]:
-    """Lines of about `space` points at most."""
+    """The text in lines of about `space` points at most."""
     characters = max(20, int(len(text) * space / max(width(text, size), 1) * 0.95))
     glued = re.sub(r" = |(?<= [-+]) ", lambda match: match[0].replace(" ", "\0"), text)
     return [line.replace("\0", " ") for line in textwrap.wrap(glued, characters, break_on_hyphens=False)]
 
 
 def explain(ax: Axes, entries: Sequence[Entry], notes: Sequence[str], *, drop: float = 0.0) -> None:
-    """The legend, headed by the notes. It goes under the axes, `drop` points lower than usual, to hide no data."""
+    """Draw the legend, headed by the notes, under the axes and `drop` points lower than usual, to hide no data."""
     labels = [label if len(label) <= 50 else label[:49] + "…" for _, label in entries]
     widths = [width(label, _LEGEND_SIZE) + 3.2 * _LEGEND_SIZE for label in labels]
     fitting = (n for n in range(len(labels), 1, -1) if sum(map(max, np.array_split(widths, n))) <= room(ax))

@@ -9,24 +9,13 @@ from symfeat._data.table import Dates, Floats, Table
 from symfeat._errors import SymfeatError, collected_warnings, unless_refused
 from symfeat._fit.each import Fits
 from symfeat._language import nodes
+from symfeat._language.printing import name_of
 from symfeat._model.model import Model
-from symfeat.plots._canvas import (
-    LITERAL,
-    Axes,
-    Entry,
-    bars,
-    colour,
-    dashes,
-    explain,
-    make_logarithmic,
-    name_axes,
-    panels,
-    points,
-    stacked,
-)
+from symfeat.plots import _canvas as canvas
+from symfeat.plots._canvas import LITERAL, Axes, Entry, colour, dashes, points
 from symfeat.plots._groups import Groups
 from symfeat.plots._residuals import fitted_values
-from symfeat.plots._rows import Rows, Sweep, shown
+from symfeat.plots._rows import PlottedRows, Sweep, shown
 from symfeat.plots._titles import entitle, entitle_each
 
 _STEPS = 900
@@ -62,14 +51,14 @@ def curve(
     rows, log = groups.rows, log or ""
     along = _checked_axes(rows, along, log)
     y, fitted = rows.observed(), fitted_values(groups) if residuals else None
-    axes = stacked(ax) if residuals else panels(ax, 1)
+    axes = canvas.stacked(ax) if residuals else canvas.panels(ax, 1)
     top, bottom = axes[0], axes[-1]
     for each in axes if "x" in log else ():
-        make_logarithmic(each, "x", rows.values(along))
+        canvas.make_logarithmic(each, "x", rows.values(along))
     if "y" in log:
-        make_logarithmic(top, "y", y)
+        canvas.make_logarithmic(top, "y", y)
     sweep = rows.sweep(along, _STEPS, top.xaxis.get_transform())
-    # Grids are ours, so what is doubtful on them is no news to the user.
+    # Grids are ours, so a warning about them is no news to the user.
     with collected_warnings():
         if len(rows.classes) > 2:
             entries, notes = _class_probabilities(top, rows, along, sweep, y)
@@ -79,16 +68,16 @@ def curve(
         bottom.margins(y=0.12)
         bottom.axhline(0, color="black", lw=0.8)
         _observations(bottom, groups, sweep.places, y, fitted)
-        name_axes(bottom, sweep.label, "residual")
+        canvas.name_axes(bottom, sweep.label, "residual")
         top.set_xlabel("")
     for each in axes if sweep.label == along else ():
         rows.mark(each.xaxis, along)
-    explain(bottom, entries, [*notes, *rows.notes])
+    canvas.explain(bottom, entries, [*notes, *rows.notes])
     (entitle if isinstance(model, Model) else entitle_each)(top, rows.model)
     return (top, bottom) if residuals else top
 
 
-def _checked_axes(rows: Rows, along: str | None, log: str) -> str:
+def _checked_axes(rows: PlottedRows, along: str | None, log: str) -> str:
     if along is None and not rows.numeric:
         raise SymfeatError("The model has no numeric input to draw a curve along. See its summary or its residuals.")
     rows.axis(along := rows.numeric[0] if along is None else along)
@@ -102,7 +91,7 @@ def _checked_axes(rows: Rows, along: str | None, log: str) -> str:
 def _curves(
     ax: Axes, groups: Groups, along: str, sweep: Sweep, band: str | None, level: float
 ) -> tuple[list[Entry], list[str]]:
-    """Draws them with the data, and gives the legend's entries and notes."""
+    """Draw the curves with the data, and give the legend's entries and notes."""
     rows, lines, shading = groups.rows, {}, None
     settings, notes = groups.held(along)
     for group, held in zip(groups.members, settings, strict=True):
@@ -136,14 +125,14 @@ def _curves(
     elif band == "observation" and not family.predicts_rows:
         notes.append("One quantile gives no band for a new row.")
     _keep_data_in_view(ax, rows, y)
-    name_axes(ax, sweep.label, rows.mean_name)
+    canvas.name_axes(ax, sweep.label, rows.mean_name)
     if rows.classes and not rows.model.method.family.has_probabilities:
         ax.set_yticks(range(len(rows.classes)), list(map(shown, rows.classes)), **LITERAL)
     return entries, notes
 
 
 def _to_typical_exposure(groups: Groups, along: str, settings: list[dict[str, Any]]) -> Floats:
-    """The factor for each row. Counts over other exposures than the curve's would not follow it."""
+    """The factor that takes each row to its curve's exposure. Counts over others would not follow it."""
     offsets = groups.rows.offsets(groups.rows.table)
     typical = offsets.copy()
     for group, held in zip(groups.members, settings, strict=True):
@@ -152,7 +141,7 @@ def _to_typical_exposure(groups: Groups, along: str, settings: list[dict[str, An
 
 
 def _observations(ax: Axes, groups: Groups, x: Floats, y: Floats, zero: Floats) -> dict[int | None, Any]:
-    """Each row with its error bar, measured from its `zero`. It gives the points of each group, and of the rest."""
+    """Draw each row with its error bar, measured from its `zero`. Give the points of each group, and of the rest."""
     y, ends, dots = y - zero, groups.rows.bars(), {}
     parts = {group.index: group.own for group in groups.marked}
     parts[None] = ~np.any([np.zeros(len(x), bool), *parts.values()], axis=0)
@@ -160,22 +149,20 @@ def _observations(ax: Axes, groups: Groups, x: Floats, y: Floats, zero: Floats) 
         if own.any():
             dots[index] = points(ax, x[own], y[own], among=len(x), group=index)
             if ends is not None:
-                bars(ax, x[own], ends[own] - zero[own, None], among=len(x), group=index)
+                canvas.bars(ax, x[own], ends[own] - zero[own, None], among=len(x), group=index)
     return dots
 
 
 def _interval(model: Model, table: Table, band: str | None, level: float) -> Floats | None:
-    """Perceptrons, kernels and exact fits have none."""
-    ends = (
-        None
-        if band is None
-        else unless_refused(lambda: model.predict_interval(table, level=level, kind=band, unknown="nan"))
-    )
+    """The ends of the band, if there is one. Perceptrons, kernels and exact fits have none."""
+    if band is None:
+        return None
+    ends = unless_refused(lambda: model.predict_interval(table, level=level, kind=band, unknown="nan"))
     return ends if ends is not None and np.isfinite(ends).any() else None
 
 
-def _keep_data_in_view(ax: Axes, rows: Rows, y: Floats) -> None:
-    """A wild curve may leave the picture, rather than flatten the data."""
+def _keep_data_in_view(ax: Axes, rows: PlottedRows, y: Floats) -> None:
+    """Let a wild curve leave the picture, rather than flatten the data."""
     y, scale = np.append(y, [] if (ends := rows.bars()) is None else ends), ax.yaxis.get_transform()
     y = scale.transform(y[np.isfinite(y) & ((y > 0) | (ax.get_yscale() != "log"))])
     if not len(y):
@@ -186,13 +173,12 @@ def _keep_data_in_view(ax: Axes, rows: Rows, y: Floats) -> None:
 
 
 def _class_probabilities(
-    ax: Axes, rows: Rows, along: str, sweep: Sweep, indices: Floats
+    ax: Axes, rows: PlottedRows, along: str, sweep: Sweep, indices: Floats
 ) -> tuple[list[Entry], list[str]]:
-    x, steps, held, classes = sweep.places, sweep.steps, rows.typical([along]), rows.classes
-    probabilities, name = (
-        rows.model.predict_proba(rows.grid({along: sweep.values}, held), unknown="nan"),
-        rows.target_name,
-    )
+    x, steps = sweep.places, sweep.steps
+    held, classes = rows.typical([along]), rows.classes
+    probabilities = rows.model.predict_proba(rows.grid({along: sweep.values}, held), unknown="nan")
+    name = name_of(rows.fitted.target)
     entries: list[Entry] = []
     for index, label in enumerate(classes):
         (line,) = ax.plot(steps, probabilities[:, index], color=colour(index), ls=dashes(index), lw=2)
@@ -200,5 +186,5 @@ def _class_probabilities(
         strip = np.full(len(own), -(index + 1) * min(0.04, 0.3 / len(classes)))
         entries.append(((points(ax, own, strip, among=len(x), group=index), line), f"{name} = {shown(label)}"))
     ax.set_yticks(np.linspace(0, 1, 6))
-    name_axes(ax, sweep.label, "probability")
+    canvas.name_axes(ax, sweep.label, "probability")
     return entries, rows.held_note(held)

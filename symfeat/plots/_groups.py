@@ -12,13 +12,12 @@ from numpy.typing import NDArray
 from symfeat._data.adapters import as_table
 from symfeat._data.table import Dates, Floats, Labels
 from symfeat._errors import DataError, SymfeatError, counted, listing
-from symfeat._featuremap import plan_of
 from symfeat._fit.each import Fits
 from symfeat._language.calendar import date_text
 from symfeat._model.intervals import check_has_noise, found_in
 from symfeat._model.model import Model, fitted_of, sample_for
 from symfeat._rows.sample import Batch
-from symfeat.plots._rows import Rows, check_model
+from symfeat.plots._rows import PlottedRows, check_model
 
 _MOST_MARKED, _MOST_CURVES = 6, 100
 
@@ -28,13 +27,13 @@ class Group:
     level: Any
     index: int | None  # of its colour; None for grey
     own: NDArray[np.bool_]  # which of all the rows it has
-    rows: Rows  # with the model that draws its curve, and over whose range
+    rows: PlottedRows  # with the model that draws its curve, and over whose range
     setting: dict[str, Any]  # of the category, if one model serves all levels
 
 
 @dataclass(frozen=True)
 class Groups:
-    rows: Rows  # all of them
+    rows: PlottedRows  # all of them
     by: str | None
     members: list[Group]
 
@@ -44,7 +43,7 @@ class Groups:
         if isinstance(model, Fits):
             return _of_fits(model, table, target, sigma)
         check_model(model)
-        rows = Rows.of(model, table, target, _sigma(model, table, sigma))
+        rows = PlottedRows.of(model, sample_for(model, table, target, sigma=_sigma(model, table, sigma)))
         if not rows.categories:
             return cls(rows, None, [Group(None, 0, np.ones(len(rows), bool), rows, {})])
         by = rows.categories[0]
@@ -56,11 +55,11 @@ class Groups:
 
     @property
     def marked(self) -> list[Group]:
-        """Those whose points have a colour, and a place in the legend."""
+        """The groups whose points have a colour, and a place in the legend."""
         return [group for group in self.members if self.by and group.index is not None and group.own.any()]
 
     def held(self, along: str) -> tuple[list[dict[str, Any]], list[str]]:
-        """For each member, the values of the other inputs; and a note of them."""
+        """The values at which each member holds the other inputs, and a note of them."""
         if self._share_a_model:
             held = self.rows.typical([along, self.by or along])
             return [held | group.setting for group in self.members], self.rows.held_note(held)
@@ -73,7 +72,7 @@ class Groups:
         return self.members[0].rows is self.rows
 
     def means(self) -> Floats:
-        """Of each row, by the model of its group."""
+        """The mean of each row, by the model of its group."""
         if self._share_a_model:
             return self.rows.means(self.rows.table)
         means = np.empty(len(self.rows))
@@ -89,7 +88,7 @@ def _sigma(model: Model, table: Any, given: Any) -> Any:
     return found_in(table, fitted.sigma) if given is None else given
 
 
-def _noted(rows: Rows, *notes: str) -> Rows:
+def _noted(rows: PlottedRows, *notes: str) -> PlottedRows:
     return dataclasses.replace(rows, notes=(*rows.notes, *notes))
 
 
@@ -107,11 +106,13 @@ def _of_fits(fits: Fits, table: Any, target: Any, sigma: Any) -> Groups:
         return np.array([places.get(level, -1) for level in _levels(batch, by)], np.intp)
 
     # A group in which a category has one level has no term for it, so the models may differ in their inputs.
-    used = {name for level in places for name in plan_of(fits[level].features).used}
-    if not used <= set(plan_of(first.features).used):
+    used = {name for level in places for name in fitted_of(fits[level]).plan.used}
+    if not used <= set(fitted_of(first).plan.used):
         sample = sample_for(first, table, target, sigma=sigma, also=[by, *sorted(used)])
     total = sum(counts[level] for level in places)
-    rows = Rows.drawn(fits[fitted[0]], sample, total, lambda batch: batch.take(np.flatnonzero(places_in(batch) >= 0)))
+    rows = PlottedRows.drawn(
+        fits[fitted[0]], sample, total, lambda batch: batch.take(np.flatnonzero(places_in(batch) >= 0))
+    )
     if len(places) < len(fitted):
         rows = _noted(rows, f"The first {len(places)} of {len(fitted):,} groups.")
     if unfitted := counts.total() - sum(counts[level] for level in fitted):
@@ -126,7 +127,7 @@ def _of_fits(fits: Fits, table: Any, target: Any, sigma: Any) -> Groups:
 
 
 def _levels(batch: Batch, name: str) -> list[Any]:
-    """Of each row, as `fit_each` names them. None stands for a gap."""
+    """The level of each row, as `fit_each` names them. None stands for a gap."""
     column = batch.block.columns[name]
     if isinstance(column, Labels):
         return list(np.array([*column.levels, None], object)[column.codes])

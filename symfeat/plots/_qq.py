@@ -16,7 +16,7 @@ from symfeat._model.model import Model, fitted_of, sample_for
 from symfeat._model.residuals import own_weighting, residual_table
 from symfeat._rows.sample import Sample
 from symfeat.plots._canvas import Axes, Entry, colour, explain, name_axes, panels, points
-from symfeat.plots._rows import Rows, check_model
+from symfeat.plots._rows import PlottedRows, check_model
 
 
 def qq(
@@ -44,7 +44,7 @@ def qq(
     given = {"sample_weight": sample_weight, "sigma": sigma}
     options: Any = own_weighting(fitted, table) if sample_weight is None and sigma is None else given
     sample = sample_for(model, table, target, **options)
-    rows = Rows.drawn(model, sample, sample.census.rows).checked()
+    rows = PlottedRows.of(model, sample)
     with collected_warnings():  # they would number the rows of the random sample
         name, values = _residuals(rows, dataclasses.replace(sample, table=rows.table))
     if (count := len(values := np.sort(values[np.isfinite(values)]))) < 3:
@@ -67,9 +67,9 @@ def qq(
     return ax
 
 
-def _residuals(rows: Rows, sample: Sample) -> tuple[str, Floats]:
-    """The kind that is nearest to normal if the model is right, and its name."""
-    fitted, batch = fitted_of(rows.model), rows.batch
+def _residuals(rows: PlottedRows, sample: Sample) -> tuple[str, Floats]:
+    """The name and values of the residuals that are nearest to normal if the model is right."""
+    fitted, batch = rows.fitted, rows.batch
     family, scores = fitted.family, rows.scores(rows.table)
     root_weights = batch.values(sample.root_weight)
     with np.errstate(all="ignore"):

@@ -64,7 +64,7 @@ def _centre(method: Method) -> tuple[str, Callable[[Floats], Any]]:
 
 
 def fitted_values(groups: Groups) -> Floats:
-    """NaN where there is no finite one."""
+    """The fitted value of each row, or NaN where it is not finite."""
     rows = groups.rows
     if rows.classes and (len(rows.classes) > 2 or not rows.model.method.family.has_probabilities):
         raise SymfeatError(

@@ -16,13 +16,12 @@ from symfeat._data.table import Block, Column, Dates, Floats, Label, Labels, Tab
 from symfeat._errors import DataError, SymfeatError, collected_warnings, listing
 from symfeat._families.classifier import class_indices
 from symfeat._families.transformed import BackTransformed
-from symfeat._featuremap import plan_of
 from symfeat._language import nodes
 from symfeat._language.calendar import date_text
 from symfeat._language.nodes import Node
 from symfeat._language.printing import name_of
-from symfeat._language.resolve import read_back
-from symfeat._model.model import Model, fitted_of, sample_for
+from symfeat._model.fitted import Fitted
+from symfeat._model.model import Model, fitted_of
 from symfeat._plan.plan import Plan
 from symfeat._rows.levels import check_levels
 from symfeat._rows.sample import Batch, Sample
@@ -46,7 +45,7 @@ def shown(value: Label) -> str:
 
 
 @dataclass(frozen=True)
-class Rows:
+class PlottedRows:
     """The complete rows of the data, or a random sample of them."""
 
     model: Model
@@ -56,13 +55,14 @@ class Rows:
     notes: tuple[str, ...]  # on the rows that are left out
 
     @classmethod
-    def of(cls, model: Model, data: Any, target: Any, sigma: Any = None) -> "Rows":
-        sample = sample_for(model, data, target, sigma=sigma)
+    def of(cls, model: Model, sample: Sample) -> "PlottedRows":
         return cls.drawn(model, sample, sample.census.rows).checked()
 
     @classmethod
-    def drawn(cls, model: Model, sample: Sample, total: int, pick: Callable[[Batch], Batch] = lambda b: b) -> "Rows":
-        """From the `total` rows that `pick` keeps."""
+    def drawn(
+        cls, model: Model, sample: Sample, total: int, pick: Callable[[Batch], Batch] = lambda batch: batch
+    ) -> "PlottedRows":
+        """Draw from the `total` rows that `pick` keeps."""
         rows = sample.table.rows
 
         def kept(batch: Batch) -> list[Batch]:
@@ -76,11 +76,11 @@ class Rows:
         notes = (f"A random {len(numbers):,} of {total:,} rows.",) if len(numbers) < total else ()
         return cls(model, batch, sample.target.node, sample.sigma, notes)
 
-    def checked(self) -> "Rows":
+    def checked(self) -> "PlottedRows":
         check_levels(self.plan.levels, self.batch.block, self.batch.numbers)
         return self
 
-    def under(self, model: Model, own: NDArray[np.bool_]) -> "Rows":
+    def under(self, model: Model, own: NDArray[np.bool_]) -> "PlottedRows":
         """Some of the rows, with a model of their own."""
         return dataclasses.replace(self, model=model, batch=self.batch.take(np.flatnonzero(own))).checked()
 
@@ -88,31 +88,32 @@ class Rows:
         return self.batch.block.rows
 
     @property
+    def fitted(self) -> Fitted:
+        return fitted_of(self.model)
+
+    @property
     def plan(self) -> Plan:
-        return plan_of(self.model.features)
+        return self.fitted.plan
 
     @property
     def classes(self) -> tuple[Label, ...]:
-        return () if self.model.classes is None else tuple(self.model.classes.tolist())
+        return self.fitted.family.classes
 
     @property
     def table(self) -> Table:
         return Table.of_block(self.batch.block)
 
     @property
-    def target_name(self) -> str:
-        return name_of(read_back(self.model.target))
-
-    @property
     def mean_name(self) -> str:
-        """Of what `means` gives."""
-        family, target = self.model.method.family, read_back(self.model.target)
+        """The name of what `means` gives."""
+        family, target = self.model.method.family, self.fitted.target
         return family.of(self.classes).lines(target)[0].left_text() if family.has_probabilities else name_of(target)
 
     @property
     def categories(self) -> list[str]:
-        levels = self.plan.inputs.column_levels
-        return [name for name in self.plan.used if name in levels or isinstance(self.column(name), Labels)]
+        """The inputs that are text, or that the terms or the constants take level by level."""
+        by_level = {each.inputs[0].value for each in self.plan.generated("onehot")} | {*self.plan.inputs.column_levels}
+        return [name for name in self.plan.used if name in by_level or isinstance(self.column(name), Labels)]
 
     @property
     def numeric(self) -> list[str]:
@@ -127,7 +128,7 @@ class Rows:
         return as_dates(column, name) if name in self.plan.signature.as_date else column
 
     def values(self, name: str) -> NDArray[Any]:
-        """A date is in days since 1970, as Matplotlib counts them. Missing text is empty."""
+        """The column as an array, with a date in days since 1970, as Matplotlib counts them, and missing text empty."""
         column = self.column(name)
         if isinstance(column, Labels):
             return np.array([*column.levels, ""])[column.codes]
@@ -139,7 +140,7 @@ class Rows:
         return values if len(values) else np.full(1, np.nan)
 
     def sweep(self, name: str, count: int, scale: Any = None) -> "Sweep":
-        """The steps are even on the axis whose Matplotlib transform is `scale`.
+        """The axis along an input, with steps that are even under the Matplotlib transform `scale`.
 
         A date that the terms read by one part alone, such as its weekday, is drawn along that part.
         """
@@ -208,12 +209,14 @@ class Rows:
 
     def scores(self, table: Table) -> Floats:
         """A column for each score."""
-        with collected_warnings():  # where the model is doubtful, the picture shows it
+        with collected_warnings():  # the picture itself shows where the model is unreliable
             return np.asarray(self.model.decision_function(table, unknown="nan")).reshape(table.rows, -1)
 
     def observed(self) -> Floats:
         """The target, or the place of each row's class among the classes."""
-        return self.class_indices(self.classes).astype(np.float64) if self.classes else self.batch.values(self.target)
+        if self.classes:
+            return class_indices(self.classes, self.batch, self.target).astype(np.float64)
+        return self.batch.values(self.target)
 
     def offsets(self, table: Table) -> Floats:
         block = table.block(nodes.input_names(self.plan.offsets))
@@ -223,7 +226,7 @@ class Rows:
         """Columns low and high, one sigma from `observed`. Sigma is on the scale of the fit."""
         if self.sigma is None:
             return None
-        family = fitted_of(self.model).family
+        family = self.fitted.family
         centres = self.batch.values(family.response(self.target))[:, None]
         ends = centres + np.outer(self.batch.values(self.sigma), [-1, 1])
         return family.mapped_interval(centres, ends) if isinstance(family, BackTransformed) else ends
@@ -236,9 +239,6 @@ class Rows:
             if self.classes:
                 return np.heaviside(self.scores(table)[:, 0], 1.0)
             return np.asarray(self.model.predict(table, unknown="nan"))
-
-    def class_indices(self, classes: tuple[Label, ...]) -> NDArray[np.intp]:
-        return class_indices(classes, self.batch, self.target)
 
 
 def spanning(values: Floats, count: int, margin: float = 0.0) -> Floats:

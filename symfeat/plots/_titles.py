@@ -2,10 +2,11 @@
 
 import re
 
-from symfeat._errors import counted, unless_refused
+from symfeat._errors import counted
 from symfeat._formula.formula import Equation, Formula
 from symfeat._language.latex import Latex, aligned
 from symfeat._language.printing import text
+from symfeat._model.fitted import Kernel
 from symfeat._model.model import Model, fitted_of
 from symfeat.plots._canvas import LITERAL, Axes, room, width, wrapped
 
@@ -15,8 +16,7 @@ _MOST_WEIGHTS = 30  # more could never fit, and finding their digits takes time
 
 
 def entitle(ax: Axes, model: Model, *, as_boundary: bool = False) -> None:
-    weights = unless_refused(lambda: model.weights)
-    if weights is None or weights.size > _MOST_WEIGHTS:
+    if isinstance(body := fitted_of(model).body, Kernel) or body.weights.size > _MOST_WEIGHTS:
         _set(ax, _description(model))
     else:
         formula: Formula | Equation = model.formula.boundary() if as_boundary else model.formula
@@ -24,7 +24,7 @@ def entitle(ax: Axes, model: Model, *, as_boundary: bool = False) -> None:
 
 
 def entitle_each(ax: Axes, model: Model) -> None:
-    """With what the models of all groups share: the equation with its constants' names, or the method."""
+    """Set as the title what all groups share: the equation with its constants' names, or the method."""
     if (constants := (fitted := fitted_of(model)).constants) is None:
         _set(ax, _description(model))
     else:
@@ -36,7 +36,7 @@ def entitle_each(ax: Axes, model: Model) -> None:
 def _description(model: Model) -> str:
     if model.constants:
         return f"An equation with {counted(len(model.constants), 'constant')}"
-    has_terms = unless_refused(lambda: model.weights) is not None
+    has_terms = not isinstance(fitted_of(model).body, Kernel)
     return repr(model.method) + f" on {counted(len(model.features), 'term')}" * has_terms
 
 
@@ -75,7 +75,7 @@ def _typeset(latex: str, space: float) -> list[str]:
 
 
 def _with_large_fractions(latex: str) -> str:
-    """Mathtext sets fractions as in running text, too small to read. Those in a power or a fraction stay so."""
+    """Enlarge the outermost fractions, which mathtext would set as in running text, too small to read."""
     depth = 0
 
     def enlarged(token: re.Match[str]) -> str:

@@ -35,6 +35,16 @@ def test_terms_are_read_again_only_if_the_rows_answer_otherwise(spy):
         assert sf.fit(terms, other, "y").features.names == unmet.bind(other).names
 
 
+def test_a_refit_is_refused_in_the_words_of_a_first_fit():
+    messages = []
+    for _ in range(2):
+        with pytest.raises(sf.DataError, match="cannot be scaled") as refusal:
+            sf.fit("q, scale(p)", table(1) | {"p": np.ones(1500)}, "y")
+        messages.append(str(refusal.value))
+        sf.fit("q, scale(p)", table(1), "y")
+    assert messages[0] == messages[1]
+
+
 def test_a_warning_about_the_levels_comes_with_every_fit():
     rows = {"g": [*map(str, range(20)), "n/k"] * 2, "y": np.arange(42.0) ** 2}
     for _ in range(2):

@@ -2,10 +2,8 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from symfeat._checks import check_choice
-from symfeat._data.table import Floats, Label
+from symfeat._data.table import Label
 from symfeat._families.classifier import Classifier
 from symfeat._families.family import Family
 from symfeat._families.method import MaximumLikelihood
@@ -25,6 +23,7 @@ class Binomial(Classifier):
     root_curvature = f"{_DECAY}/(1 + {_DECAY}**2)"
     pearson_residual = f"y*where(s*y > 0, {_DECAY}, 1/{_DECAY})"
 
+    curvature_at_zero = 0.25
     ratio = "odds ratio"
     has_probabilities = True
     failure_messages = Softmax.failure_messages
@@ -38,9 +37,6 @@ class Binomial(Classifier):
     def lines(self, target: Node) -> tuple[Line, ...]:
         probability = self.node(self.inverse_link)
         return (Line(target, probability, probability, "P", None if target.op in CONDITIONS else self.classes[1]),)
-
-    def curvature_at_zero(self, contrasts: Floats) -> Floats:
-        return np.full((1, 1), 0.25)
 
     def score_tolerance(self, noise: float) -> float:
         return 0.0196  # a probability moves by at most a quarter of its score's error

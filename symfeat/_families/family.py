@@ -78,6 +78,7 @@ class Family:
     root_curvature: ClassVar[str]
     pearson_residual: ClassVar[str]
     curvature_ratio: ClassVar[str] = "1"  # of the second derivative to its expected value
+    curvature_at_zero: ClassVar[float | None] = None  # where the score is 0, if that is the same on every row
     misclassified: ClassVar[str] = "1"  # 0 where the score puts a row in its own class, as a regression's never does
 
     metric: ClassVar[Metric] = Metric("NLL", "mean_nll")
@@ -90,9 +91,9 @@ class Family:
     failure_messages: ClassVar[Mapping[Outcome, str]] = {}  # in place of the general one
 
     @property
-    def is_convex(self) -> bool:
-        """Whether the loss of every row is. If not, Newton's steps are too short, and more of them are needed."""
-        return True
+    def tolerance(self) -> float:
+        """Newton's method stops at a step that promises less than this share of the loss."""
+        return 1e-12
 
     def of(self, classes: tuple[Label, ...]) -> "Family":
         return dataclasses.replace(self, classes=classes)
@@ -169,13 +170,12 @@ class Family:
         """A row for each score, and a column for each combination of scores that the data determines."""
         return np.ones((1, 1))
 
-    def curvature_at_zero(self, contrasts: Floats) -> Floats | None:
-        """Along each pair of contrasts where all scores are 0, if that is the same on every row."""
-        return None
-
     def row_loss(self, scores: Floats, batch: Batch, target: Node) -> RowLoss:
         expressions = (self.loss, self.root_curvature, self.pearson_residual, self.misclassified)
-        return row_loss_from(tuple(self.node(each, target=target) for each in expressions), scores, batch)
+        parts = tuple(self.node(each, target=target) for each in expressions)
+        value, root, residual, misclassified = at_scores(parts, scores, batch)
+        with np.errstate(all="ignore"):
+            return RowLoss(value, -(root * residual)[:, None], lambda *_: root**2, misclassified)
 
     def row_figures(self, scores: Floats, batch: Batch, target: Node) -> dict[str, NDArray[Any]]:
         """Each row's share of the `Totals`, by name."""
@@ -205,13 +205,6 @@ def at_scores(parts: tuple[Node, ...], scores: Floats, batch: Batch) -> Floats:
     """A row for each of a family's nodes, given the score of each row of the batch."""
     block = dataclasses.replace(batch.block, columns={**batch.block.columns, _SCORE.value: scores[:, 0]})
     return dataclasses.replace(batch, block=block).evaluate(parts).T
-
-
-def row_loss_from(parts: tuple[Node, ...], scores: Floats, batch: Batch) -> RowLoss:
-    """`parts` are the loss, the root of its curvature, the Pearson residual and `misclassified`."""
-    value, root, residual, misclassified = at_scores(parts, scores, batch)
-    with np.errstate(all="ignore"):
-        return RowLoss(value, -(root * residual)[:, None], lambda *_: root**2, misclassified)
 
 
 def weighted_sums(sample: Sample, figures: Callable[[Batch], Mapping[str, NDArray[Any]]]) -> dict[str, float]:

@@ -84,6 +84,7 @@ class KernelRidge(Method):
 
     family = Gaussian()
     takes_offset = False
+    has_errors = False
     has_large_matrices = True
 
     def __post_init__(self) -> None:

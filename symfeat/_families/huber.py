@@ -15,7 +15,7 @@ from symfeat._families.robust import RobustFamily, RobustMethod, Sandwich
 from symfeat._language.nodes import Node
 from symfeat._rows.sample import Batch
 from symfeat._solvers import huber
-from symfeat._solvers.newton import Objective, Point
+from symfeat._solvers.newton import Penalty, Point
 from symfeat._solvers.rows import Fit, Part, Rows, gram
 
 _NORMAL_MAD = 0.6744897501960817  # the median size of a standard normal
@@ -41,8 +41,8 @@ class HuberFamily(RobustFamily):
     metric = Metric("MAE", "mae")  # the loss itself moves with each candidate's own scale
     estimates_dispersion = True
 
-    def minimised(self, rows: Rows, objective: Objective, start: Point) -> Fit:
-        return huber.with_own_scale(rows, objective, start, self.threshold / _NORMAL_MAD)
+    def minimised(self, rows: Rows, penalty: Penalty, start: Point) -> Fit:
+        return huber.with_own_scale(rows, penalty, start, self.threshold / _NORMAL_MAD)
 
     def slopes(self, residuals: Floats, width: float) -> Floats:
         return np.clip(residuals, -width, width) if width else np.sign(residuals)

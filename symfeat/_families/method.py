@@ -12,6 +12,7 @@ class Method:
     family: ClassVar[Family]
     cli_name: ClassVar[str | None] = None  # at the command line, if it is offered there
     takes_offset: ClassVar[bool] = True
+    has_errors: ClassVar[bool] = True  # standard errors, that is
     has_large_matrices: ClassVar[bool] = False  # even with few terms
 
     @property
@@ -45,6 +46,11 @@ class PenalisedMethod(Method):
     def penalised(self) -> bool:
         return bool(self.l2 or self.l1)
 
+    @property
+    def is_smooth(self) -> bool:
+        """Whether plain Newton steps minimise its objective."""
+        return not self.l1
+
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class MaximumLikelihood(PenalisedMethod):
@@ -54,3 +60,7 @@ class MaximumLikelihood(PenalisedMethod):
     def descends(self) -> bool:
         """Whether gradient descent takes the place of Newton's method."""
         return False
+
+    @property
+    def is_smooth(self) -> bool:
+        return not (self.l1 or self.descends)

@@ -13,7 +13,7 @@ from symfeat._families.family import Family, Metric, Noise
 from symfeat._families.robust import RobustFamily, RobustMethod, Sandwich
 from symfeat._solvers import quantile
 from symfeat._solvers.linalg import square_root
-from symfeat._solvers.newton import Objective, Point
+from symfeat._solvers.newton import Penalty, Point
 from symfeat._solvers.rows import Fit, Part, Rows, gram
 
 _NO_DENSITY = (
@@ -36,8 +36,8 @@ class QuantileFamily(RobustFamily):
     has_dispersion = True
     predicts_rows = False
 
-    def minimised(self, rows: Rows, objective: Objective, start: Point) -> Fit:
-        return quantile.minimised(rows, objective, start, self.quantile)
+    def minimised(self, rows: Rows, penalty: Penalty, start: Point) -> Fit:
+        return quantile.minimised(rows, penalty, start, self.quantile)
 
     def slopes(self, residuals: Floats, width: float) -> Floats:
         return np.where(residuals > 0, self.quantile, self.quantile - 1)

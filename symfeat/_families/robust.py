@@ -12,7 +12,7 @@ from symfeat._families.family import Family
 from symfeat._families.method import PenalisedMethod
 from symfeat._language.nodes import Node
 from symfeat._rows.sample import Batch, Sample
-from symfeat._solvers.newton import Objective, Point
+from symfeat._solvers.newton import Penalty, Point
 from symfeat._solvers.rows import Fit, Rows
 
 
@@ -30,7 +30,7 @@ class RobustFamily(Family, ABC):
     """Its expressions serve reports and residuals. The fit itself is by the methods here."""
 
     @abstractmethod
-    def minimised(self, rows: Rows, objective: Objective, start: Point) -> Fit: ...
+    def minimised(self, rows: Rows, penalty: Penalty, start: Point) -> Fit: ...
 
     @abstractmethod
     def slopes(self, residuals: Floats, width: float) -> Floats:
@@ -59,3 +59,5 @@ class RobustFamily(Family, ABC):
 @dataclass(frozen=True, kw_only=True, repr=False)
 class RobustMethod(PenalisedMethod):
     """Minimise the loss of a `RobustFamily` and the penalty."""
+
+    is_smooth = False

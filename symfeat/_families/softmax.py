@@ -49,9 +49,6 @@ class Softmax(Classifier):
         helmert /= np.linalg.norm(helmert, axis=0)
         return helmert
 
-    def curvature_at_zero(self, contrasts: Floats) -> Floats:
-        return np.cov(contrasts.T, bias=True)
-
     def row_loss(self, scores: Floats, batch: Batch, target: Node) -> RowLoss:
         own, logarithms = class_indices(self.classes, batch, target), _log_softmax(scores)
         probabilities = np.exp(logarithms)
@@ -78,30 +75,6 @@ class Softmax(Classifier):
 
     def score_tolerance(self, noise: float) -> float:
         return 0.0098  # a probability moves by at most half of the largest error among the scores
-
-
-def class_products(probabilities: Floats, matrix: Floats, weight: Floats) -> Floats:
-    """For each pair of classes and each pair of columns, the weighted sum of the product of the four."""
-    is_wide = matrix.shape[1] > probabilities.shape[1]
-    many, few = map(np.ascontiguousarray, (matrix.T, probabilities.T) if is_wide else (probabilities.T, matrix.T))
-    pairs = np.vstack([few[i:] * (few[i] * weight) for i in range(len(few))]).T
-    products = np.vstack([(many[i:] * many[i]) @ pairs for i in range(len(many))])
-    return products.T if is_wide else products
-
-
-def along_contrasts(products: Floats, contrasts: Floats, columns: int) -> Floats:
-    """From `class_products`, a block of the Hessian for each pair of contrasts."""
-    hessian, each = -products[_pair_numbers(len(contrasts))], np.arange(len(contrasts))
-    # A class's own block is minus the sum of its others. In p - p**2 the digits would cancel.
-    hessian[each, each] = 0
-    hessian[each, each] = -hessian.sum(axis=1)
-    return (contrasts.T @ np.tensordot(contrasts.T, hessian, 1)).take(_pair_numbers(columns), axis=2)
-
-
-def _pair_numbers(count: int) -> NDArray[np.intp]:
-    numbers, (first, second) = np.empty((count, count), np.intp), np.triu_indices(count)
-    numbers[first, second] = numbers[second, first] = np.arange(len(first))
-    return numbers
 
 
 def _log_softmax(scores: Floats) -> Floats:

@@ -46,6 +46,7 @@ class Perceptron(Method):
 
     family = Threshold()
     takes_offset = False
+    has_errors = False
     cli_name = "perceptron"
 
     def __post_init__(self) -> None:

@@ -47,8 +47,9 @@ class TweedieFamily(Family):
     }
 
     @property
-    def is_convex(self) -> bool:
-        return self.power <= 2
+    def tolerance(self) -> float:
+        # Above the power 2 a row's loss is not convex, so the steps fall short and promise too little.
+        return 1e-12 if self.power <= 2 else 1e-20
 
     def check(self, sample: Sample) -> None:
         if self.power < 2:

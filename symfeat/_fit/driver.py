@@ -10,7 +10,7 @@ from symfeat._engine.choice import MANY_ROWS
 from symfeat._families import as_method
 from symfeat._families.gaussian import LeastSquares
 from symfeat._families.method import Method
-from symfeat._fit import dominance
+from symfeat._fit.dominance import dominance_notes
 from symfeat._fit.offsets import offset_taken
 from symfeat._fit.planning import left_side, plan_for
 from symfeat._fit.sandwich import check_errors, with_robust_errors
@@ -77,10 +77,11 @@ def fit_sample(
     given = method.family.for_target(sample)
     with blas_threads(plan, sample, method):
         solution = (solver or solver_of(plan, method))(*offset_taken(plan, sample, given, method), given, method)
-    if plan.equation and isinstance(method, LeastSquares):
-        notes += dominance.in_equation(plan, sample, solution)
     census, kept, family = sample.census, solution.plan.with_offsets(plan.offsets), solution.family or given
     totals = solution.totals
+    notes += solution.notes
+    if solution.score is not None:
+        notes += dominance_notes(solution.score, family, totals.deviance or totals.rss or 0.0, solution.parameters)
     search = {"converged": solution.converged, "iterations": solution.iterations}
     fitted = Fitted(
         method=method,
@@ -93,7 +94,7 @@ def fit_sample(
         report=training_report(census, totals, family, solution.parameters, solution.vc_dimension, **search),
         variance=(totals.rss or 0.0) / census.rows,
         history=solution.history,
-        notes=notes + solution.notes,
+        notes=notes,
         constants=solution.constants,
         sigma=None if sample.sigma is None or sample.sigma.value == SIGMA else sample.sigma,
         sample_weight=None if sample.sigma else sample.weight,

@@ -5,30 +5,33 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from symfeat._basis.basis import Basis
 from symfeat._data.table import Floats
-from symfeat._errors import DataError
 from symfeat._families.family import Family
 from symfeat._families.method import MaximumLikelihood
 from symfeat._fit.inference import uncertainty
-from symfeat._fit.likelihood import Likelihood
+from symfeat._fit.likelihood import CompiledLikelihood, Likelihood
 from symfeat._fit.many_classes import ManyClasses
-from symfeat._fit.penalty import check_penalised_size, selected, term_penalties
-from symfeat._fit.whitening import WELL_CONDITIONED, Whitening
+from symfeat._fit.penalty import selected
+from symfeat._fit.scores import FittedScore
+from symfeat._fit.softmax import SoftmaxLikelihood
+from symfeat._fit.whitening import Whitening, check_size
 from symfeat._formula.sums import Tolerance
 from symfeat._language.nodes import ONE
 from symfeat._model.fitted import Linear, Uncertainty
 from symfeat._model.report import residual_variance
 from symfeat._plan.plan import Plan
 from symfeat._rows.sample import Sample
-from symfeat._solvers.linalg import square_root
-from symfeat._solvers.newton import Minimum, Objective, PenalisedObjective, Point, gradient_descent, newton
+from symfeat._solvers.gradient_descent import gradient_descent
+from symfeat._solvers.hessian import DenseHessian
+from symfeat._solvers.linalg import LEAST_CURVATURE, square_root, sum_of_squares
+from symfeat._solvers.newton import Minimum, Objective, Point, newton
 from symfeat._solvers.problem import Exact, exact, quotient, to_floats
-
-MAX_UNKNOWNS = 10_000
+from symfeat._solvers.proximal import ElasticNetPenalty
 
 
 @dataclass(frozen=True)
@@ -36,9 +39,16 @@ class IrlsResult:
     body: Linear
     parameters: float
     minimum: Minimum
-    whitening: Whitening
     dispersion: float
-    find_inverse_factor: Callable[[], Floats]  # of the observed Hessian, if there is no penalty
+    estimated: Sequence[bool]  # False for each term that is redundant
+    score: FittedScore | None  # if there is one score, and its coordinates hold it
+    is_accurate: bool  # whether that is as good as the model's own predictions
+
+
+class _Covariance(NamedTuple):
+    find_factor: Callable[[], Floats]  # for the coefficients of the basis, at the dispersion 1
+    parameters: float
+    inverse_root: Floats  # of the Hessian with the penalty, in the coordinates
 
 
 def irls(plan: Plan, sample: Sample, family: Family, method: MaximumLikelihood, penalties: Floats | None) -> IrlsResult:
@@ -47,100 +57,111 @@ def irls(plan: Plan, sample: Sample, family: Family, method: MaximumLikelihood, 
     count, census = contrasts.shape[1], sample.census
     check_size(len(plan.terms), census.rows, count, method.penalised)
     whitening = Whitening(plan, sample, family)
-    basis = whitening.basis
-    whiten_rows = whitening.condition > WELL_CONDITIONED  # or else columns are squared first, and whitened afterwards
-    loss = Likelihood(sample, basis, family, contrasts, whitening.matrix, whiten_rows, plan.offsets)
-    # With several scores, only their differences count.
-    effects = contrasts - contrasts.mean(axis=0) if len(contrasts) > 1 else contrasts
-    objective, start = (
-        Objective(loss, census.weight / census.rows, effects),
-        Point(np.concatenate([whitening.start] * count)),
-    )
     if method.penalised and penalties is None:
-        factor, constant = whitening.factored.qr.factor, basis.span.constant
-        penalties = term_penalties(method, plan.terms, factor, basis.expansion, constant, census.weight)
-    many = None if method.descends else ManyClasses.of(loss, penalties)
+        penalties = whitening.penalties(method)
+
+    # 1. Set up the objective.
+    loss = (CompiledLikelihood if whitening.is_well_conditioned else Likelihood)(sample, whitening.score, family)
+    many = None
+    if count > 1:
+        loss = SoftmaxLikelihood(sample, whitening.score, family, contrasts=contrasts)
+        many = None if method.descends else ManyClasses.of(loss, penalties)
+    penalty, start = None, Point(np.tile(whitening.start, count))
     if penalties is not None and many is None:
-        objective, start = penalised(objective, start, whitening, penalties, count)
+        penalty, start = whitening.penalised(penalties, count)
+    movement = sum_of_squares if count == 1 else functools.partial(_movement, contrasts - contrasts.mean(axis=0))
+    objective = Objective(loss, census.weight / census.rows, movement, penalty, family.tolerance, penalty is None)
 
-    tolerance = 1e-12 if family.is_convex else 1e-20
-    if method.descends:
-        minimum = gradient_descent(objective, start)
-    elif many:
-        minimum = many.minimum(objective, tolerance)
-    else:
-        minimum = newton(objective, start, tolerance)
+    # 2. Minimise it.
+    minimum = many.minimum(objective) if many else (gradient_descent if method.descends else newton)(objective, start)
+    point, hessian = minimum.point, minimum.hessian
+    covariance_by: Callable[[DenseHessian], _Covariance] = functools.partial(_smooth_covariance, whitening, many)
+    if penalty is not None:
+        covariance_by = functools.partial(_shrunk_covariance, penalty, point, loss(point.coordinates, False).gradient)
+    covariance = covariance_by(hessian)
+    # The penalty may curve where the loss does not.
+    inverses = hessian.roots[1], covariance.inverse_root
+    if minimum.outcome == "converged" and all(_is_flat(hessian, inverse, movement) for inverse in inverses):
+        minimum = replace(minimum, outcome="flat")
 
-    solved, find_factor, parameters = _estimates(objective, minimum, whitening, count, many)
-    dispersion, find_inverse = 1.0, find_factor
+    # 3. Estimate any dispersion. The errors then come from the expected Hessian, and not from the observed one.
+    dispersion, of_hessian = 1.0, None
     if family.estimates_dispersion:
-        expected = replace(loss, is_expected=True)(minimum.point.coordinates, True)
-        _, find_factor, parameters = _estimates(
-            objective, replace(minimum, hessian=expected.hessian, roots=None), whitening, count
-        )
-        dispersion = residual_variance(expected.value, census.rows, parameters)
+        expected = replace(loss, is_expected=True)(point.coordinates, True)
+        covariance = covariance_by(expected.hessian)
+        dispersion = residual_variance(expected.value, census.rows, covariance.parameters)
+        of_hessian = None if penalty else whitening.matrix @ hessian.roots[1]
+
+    # 4. Write the weights of each score.
     centred = _centred_constant(whitening, method, contrasts)
-    weights = _weights_by_score(contrasts, centred, solved)
+    weights = _weights_by_score(contrasts, centred, _weights_by_contrast(whitening, point, count))
     estimated = [whitening.estimated if penalties is None else selected(row, penalties) for row in weights]
-    curvature = float(minimum.hessian.trace()) / len(minimum.hessian)
-    noise = math.sqrt(2 * max(minimum.history[-1], 0) / census.weight / max(curvature, 1e-300))
-    allowed = family.score_tolerance(noise)
-    printing = Tolerance(allowed, max(1e-7 * allowed, 1e-12), 1)
-    of_hessian = find_inverse() if family.estimates_dispersion and not method.penalised else None
-    errors = functools.partial(_uncertainty, basis, contrasts, centred, find_factor, dispersion, estimated, of_hessian)
+    errors = functools.partial(
+        _uncertainty, whitening.basis, contrasts, centred, covariance.find_factor, dispersion, estimated, of_hessian
+    )
+    printing = printing_tolerance(family, minimum, census.weight, float(hessian.matrix.diagonal().mean()))
     return IrlsResult(
-        whitening.body(weights, printing, penalties, errors), parameters, minimum, whitening, dispersion, find_inverse
+        whitening.body(weights, printing, penalties, errors),
+        covariance.parameters,
+        minimum,
+        dispersion,
+        whitening.estimated,
+        FittedScore(sample, whitening.score, point.coordinates, hessian) if count == 1 and not penalty else None,
+        whitening.is_well_conditioned,
     )
 
 
-def check_size(terms: int, rows: int, count: int, penalised: bool) -> None:
-    """Without a penalty, each of `count` contrasts has at most as many unknowns as there are rows."""
-    if penalised:
-        check_penalised_size(terms)
-    if (unknowns := count * (terms if penalised else min(terms, rows))) > MAX_UNKNOWNS:
-        raise DataError(f"This fit has {unknowns:,} weights, and the limit is {MAX_UNKNOWNS:,}. Use fewer terms.")
+def printing_tolerance(family: Family, minimum: Minimum, weight: float, curvature: float) -> Tolerance:
+    """How far a printed score may move. `curvature` is that of a typical row of weight 1."""
+    noise = math.sqrt(2 * max(minimum.history[-1], 0) / weight / max(curvature, 1e-300))
+    allowed = family.score_tolerance(noise)
+    return Tolerance(allowed, max(1e-7 * allowed, 1e-12), 1)
 
 
-def penalised(
-    plain: Objective, start: Point, whitening: Whitening, penalties: Floats, count: int
-) -> tuple[Objective, Point]:
-    """Each of `count` contrasts has its own weights, under the same penalty."""
-    basis, factor = whitening.basis, whitening.factored.qr.factor
-    expansion = [{i + a * len(basis): c for i, c in shares.items()} for a in range(count) for shares in basis.expansion]
-    to_coordinates = np.kron(np.eye(count), (factor @ whitening.matrix).T @ factor).astype(np.float64)
-    tiled = np.tile(penalties, count)
-    objective = PenalisedObjective(plain.loss, plain.unit, plain.effects, expansion, tiled, to_coordinates)
-    if not start.coordinates.any():
-        return objective, Point(start.coordinates, [0] * len(expansion))
-    return objective, objective.nearest(np.eye(len(start.coordinates)), start.coordinates, start)
+def _movement(effects: Floats, steps: Floats) -> float:
+    """With several scores only their differences count, so `effects` has the contrasts about their means."""
+    return sum_of_squares(effects @ steps.reshape(effects.shape[1], -1))
 
 
-def _estimates(
-    objective: Objective, minimum: Minimum, whitening: Whitening, count: int, many: ManyClasses | None = None
-) -> tuple[list[list[Exact]], Callable[[], Floats], float]:
-    """The weights of each contrast, a factor of the covariance of the coefficients, and the number of parameters."""
-    point, (root, inverse) = minimum.point, minimum.square_root
-    if not isinstance(objective, PenalisedObjective):
-        solved, matrix = [whitening.weights(row) for row in point.coordinates.reshape(count, -1)], whitening.matrix
-        ridge = np.zeros((0, whitening.rank)) if many is None else many.ridge
-        shrinkage = (ridge @ inverse.reshape(count, whitening.rank, -1)).reshape(-1, len(inverse))
-        find_factor = functools.partial(_covariance_factor, matrix, inverse, shrinkage)
-        return solved, find_factor, len(inverse) - float(np.vdot(shrinkage, shrinkage))
-    goal = point.coordinates - inverse @ (inverse.T @ objective.loss(point.coordinates, False).gradient)
-    shrunk, width = objective.shrunk(root, goal, point), len(whitening.basis)
-    solved = [list(point.weights[a * width : (a + 1) * width]) for a in range(count)]
-    return solved, shrunk.covariance_factor.view, shrunk.parameters
+def _is_flat(hessian: DenseHessian, inverse_root: Floats, movement: Callable[[Floats], float]) -> bool:
+    """Whether the curvature in some direction is lost in rounding, so that a short step proves nothing."""
+    root = hessian.roots[0]
+    return movement(inverse_root) * float(np.einsum("ij,ij->i", root, root).max()) > 0.1 / LEAST_CURVATURE
+
+
+def _shrunk_covariance(
+    penalty: ElasticNetPenalty, point: Point, gradient: Floats, hessian: DenseHessian
+) -> _Covariance:
+    """It is that of the penalised least-squares problem of one more step."""
+    shrunk = penalty.shrunk(hessian.roots[0], point.coordinates - hessian.solve(gradient), point)
+    factor = shrunk.covariance_factor
+    return _Covariance(lambda: factor, shrunk.parameters, penalty.to_coordinates @ shrunk.inverse_factor)
+
+
+def _smooth_covariance(whitening: Whitening, many: ManyClasses | None, hessian: DenseHessian) -> _Covariance:
+    inverse = hessian.roots[1]
+    ridge = np.zeros((0, whitening.rank)) if many is None else many.ridge
+    shrinkage = (ridge @ inverse.reshape(-1, whitening.rank, len(inverse))).reshape(-1, len(inverse))
+    find_factor = functools.partial(_covariance_factor, whitening.matrix, inverse, shrinkage)
+    return _Covariance(find_factor, len(inverse) - sum_of_squares(shrinkage), inverse)
+
+
+def _weights_by_contrast(whitening: Whitening, point: Point, count: int) -> list[list[Exact]]:
+    if not point.weights:
+        return [whitening.weights(row) for row in point.coordinates.reshape(count, -1)]
+    width = len(whitening.basis)
+    return [list(point.weights[a * width : (a + 1) * width]) for a in range(count)]
 
 
 def _covariance_factor(whitening: Floats, inverse: Floats, shrinkage: Floats) -> Floats:
-    """By the sandwich formula, where a ridge gave the share shrinkage.T @ shrinkage of the curvature."""
+    """This is the sandwich formula, where a ridge gave the share shrinkage.T @ shrinkage of the curvature."""
     if len(shrinkage):
         inverse = inverse @ square_root(np.eye(len(inverse)) - shrinkage.T @ shrinkage)[0].T
     return (whitening @ inverse.reshape(-1, whitening.shape[1], len(inverse))).reshape(-1, len(inverse))
 
 
 def _centred_constant(whitening: Whitening, method: MaximumLikelihood, contrasts: Floats) -> int | None:
-    """Its place among the terms, if only the differences of the scores' constants are estimated."""
+    """The place of the constant among the terms, if only its differences between scores are estimated."""
     terms = whitening.factored.plan.terms
     is_free = len(contrasts) > 1 and method.l1 and not method.penalize_constant and ONE in terms
     return terms.index(ONE) if is_free else None
@@ -170,10 +191,8 @@ def _uncertainty(
     factors = (find_factor() * math.sqrt(dispersion)).reshape(contrasts.shape[1], len(basis), -1)
     if centred is not None:
         # The scatter of the constants is that about their mean too.
-        common, unit = (
-            basis.rows_to_terms(factors.mean(axis=0))[centred],
-            [int(i == centred) for i in range(len(basis))],
-        )
+        common = basis.rows_to_terms(factors.mean(axis=0))[centred]
+        unit = [int(i == centred) for i in range(len(basis))]
         factors = factors - np.outer(to_floats(basis.from_terms(unit)), common)
     return uncertainty(
         basis, np.tensordot(contrasts, factors, 1) if len(contrasts) > 1 else factors, estimated, of_hessian

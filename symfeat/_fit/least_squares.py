@@ -10,12 +10,12 @@ from symfeat._data.table import Floats
 from symfeat._errors import Option, warn
 from symfeat._families.family import Family, Totals
 from symfeat._families.method import PenalisedMethod
-from symfeat._fit import dominance
 from symfeat._fit.factorisation import Factorisation, factorise_target
 from symfeat._fit.forms import Forms, linear_body
 from symfeat._fit.inference import uncertainty, warn_redundant
 from symfeat._fit.ordinary import Estimate, ordinary
 from symfeat._fit.penalty import SHRINKAGE_NOTE, check_penalised_size, selected, term_penalties
+from symfeat._fit.scores import FittedScore, LinearScore
 from symfeat._fit.solution import Solution
 from symfeat._formula.sums import Tolerance
 from symfeat._model.report import residual_variance
@@ -61,14 +61,7 @@ def _penalised(factored: Factorisation, method: PenalisedMethod) -> Estimate:
 def solution_of(factored: Factorisation, estimate: Estimate, family: Family, notes: tuple[str, ...] = ()) -> Solution:
     sample, census = factored.sample, factored.sample.census
     variation, has_constant = variation_of(factored)
-    tss = variation if has_constant else factored.qr.target_squares
-    totals = Totals(
-        rss=estimate.rss,
-        deviance=estimate.rss,
-        tss=tss,
-        tss_is_centred=has_constant,
-        chi2=estimate.rss if sample.sigma else None,
-    )
+    totals = totals_of(factored, estimate.rss, variation, has_constant)
     _warn_if_cancelling(factored, estimate)
     effects = factored.qr.factor / math.sqrt(census.weight)
     tolerance = tolerance_of(factored, estimate.coefficients, estimate.rss, variation)
@@ -81,10 +74,25 @@ def solution_of(factored: Factorisation, estimate: Estimate, family: Family, not
     inverse = estimate.factor if estimate.inverse_factor is None else estimate.inverse_factor
     of_hessian = None if sigma > 0 and inverse is estimate.factor else inverse
     errors = functools.partial(uncertainty, factored.basis, [estimate.factor * sigma], [estimate.estimated], of_hessian)
-    notes += dominance.in_least_squares(factored, estimate.coefficients, inverse, estimate.rss, estimate.parameters)
+    origin = uncentred(factored, estimate.coefficients)
+    score = FittedScore.at_origin(sample, LinearScore(factored.basis, inverse, origin=origin))
     dimension = sum(estimate.estimated) if estimate.penalties is None else len(factored.basis)
     body = linear_body([forms], estimate.penalties, errors)
-    return Solution(factored.plan, body, totals, estimate.parameters, dimension, notes=notes)
+    return Solution(factored.plan, body, totals, estimate.parameters, dimension, notes=notes, score=score)
+
+
+def uncentred(factored: Factorisation, coefficients: Floats) -> Floats:
+    """The coefficients of the basis for the target itself, from those for the target less its centre."""
+    coefficients = coefficients.copy()
+    if factored.design.centre:
+        coefficients[factored.basis.span.constant] += factored.design.centre
+    return coefficients
+
+
+def totals_of(factored: Factorisation, rss: float, variation: float, has_constant: bool) -> Totals:
+    tss = variation if has_constant else factored.qr.target_squares
+    chi2 = rss if factored.sample.sigma else None
+    return Totals(rss=rss, deviance=rss, tss=tss, tss_is_centred=has_constant, chi2=chi2)
 
 
 def variation_of(factored: Factorisation) -> tuple[float, bool]:
@@ -111,9 +119,7 @@ def _warn_if_cancelling(factored: Factorisation, estimate: Estimate) -> None:
 
 def tolerance_of(factored: Factorisation, coefficients: Floats, rss: float, variation: float) -> Tolerance:
     """5% of the residual RMS; or 1e-9 of the target's spread, or the rounding floor, if that is more."""
-    sample, coefficients = factored.sample, coefficients.copy()
-    if factored.design.centre:
-        coefficients[factored.basis.span.constant] += factored.design.centre
+    sample, coefficients = factored.sample, uncentred(factored, coefficients)
     rounding = 1e-14 * float(factored.qr.lengths @ np.abs(coefficients)) / 2
     floor = max(1e-9 * math.sqrt(variation), rounding)
     # Rows of small weight count for little here, but the formula should serve them too.

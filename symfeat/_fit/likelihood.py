@@ -1,124 +1,126 @@
-"""The pass over the rows that each step of IRLS makes: a family's loss, with its gradient and Hessian."""
+"""The pass over the rows that each step of Newton's method makes: the loss of any score under any family."""
 
 import functools
-import itertools
+import operator
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from symfeat._basis.basis import Basis
 from symfeat._basis.pattern import Pattern
 from symfeat._data.table import Floats
 from symfeat._engine.interface import InnerProducts
-from symfeat._families.family import Family, row_loss_from
-from symfeat._families.softmax import along_contrasts, class_products
-from symfeat._formula.lines import filled, slot
+from symfeat._families.family import Family, at_scores
+from symfeat._fit.scores import LinearScore, ScoreFunction, score_node
+from symfeat._formula.lines import filled
 from symfeat._language import nodes
 from symfeat._language.nodes import ONE, Node
 from symfeat._rows.sample import Batch, Sample
+from symfeat._solvers.hessian import DenseHessian
 from symfeat._solvers.newton import Loss
 
-_MOST_PAIRED = 5  # classes whose Hessian is summed a block at a time
+
+class Sums(NamedTuple):
+    """The fields of a `Loss`, summed over some rows."""
+
+    value: float
+    misclassified: float
+    gradient: Floats
+    gram: Any  # as from `Jacobian.gram`, or 0 if the Hessian was not asked for
+
+
+@np.errstate(all="ignore")
+def added(first: Sequence[Any], second: Sequence[Any]) -> Any:
+    return list(map(operator.add, first, second))
 
 
 @dataclass(frozen=True)
 class Likelihood:
-    """The scores are design matrix @ whitening @ coordinates.T @ contrasts.T."""
+    """The Hessian is J.T @ diag(curvatures) @ J, which leaves out the second derivatives of a score, if it has any."""
 
     sample: Sample
-    basis: Basis
+    score: ScoreFunction
     family: Family
-    contrasts: Floats
-    whitening: Floats
-    whiten_rows: bool  # before they are squared: slower, but needed if the design matrix is ill-conditioned
-    offsets: tuple[Node, ...] = ()
-    # For the covariance: the expected Hessian, and Pearson's χ² in place of the loss.
-    is_expected: bool = False
+    is_expected: bool = False  # This gives the expected Hessian, and Pearson's χ² in place of the loss.
 
     def __call__(self, coordinates: Floats, with_hessian: bool) -> Loss:
-        is_at_zero = not (coordinates.any() or self.whiten_rows or self.offsets)
-        known = self.family.curvature_at_zero(self.contrasts) if is_at_zero else None
-        known = np.ones((1, 1)) if self.is_expected and self.family.root_curvature == "1" else known
-        if with_hessian and known is not None:
-            # The columns are orthonormal, so this Hessian needs no sums.
-            hessian = np.kron(known, np.eye(self.whitening.shape[1])).astype(np.float64, copy=False)
-            return self(coordinates, False)._replace(hessian=hessian)
-        by_contrast = coordinates.reshape(self.contrasts.shape[1], -1).T
-        coefficients = by_contrast if self.whiten_rows else self.whitening @ by_contrast
-        if len(self.contrasts) == 1 and not self.whiten_rows:
-            value, misclassified, gradient, blocks = self._by_engine(coefficients[:, 0], with_hessian)
-        else:
-            summarise = functools.partial(self._by_matrix, coefficients, with_hessian)
-            is_whole = with_hessian and len(self.contrasts) > _MOST_PAIRED
-            width = len(self.basis) * len(self.contrasts) if is_whole else max(len(self.basis), len(self.contrasts))
-            value, misclassified, gradient, blocks = self.sample.reduce(summarise, added, width)
-            blocks = along_contrasts(blocks, self.contrasts, len(gradient.T)) if is_whole else blocks
-        with np.errstate(all="ignore"):  # a step that is too long may overflow, and is then halved
-            if not self.whiten_rows:
-                gradient = gradient @ self.whitening
-                blocks = self.whitening.T @ blocks @ self.whitening if with_hessian else blocks
-        hessian = blocks.transpose(0, 2, 1, 3).reshape(gradient.size, -1) if with_hessian else np.zeros(0)
-        return Loss(float(value), float(misclassified), gradient.ravel(), hessian)
+        value, misclassified, gradient, gram = self.sums(coordinates, with_hessian)
+        return Loss(value, misclassified, gradient, DenseHessian(gram) if with_hessian else None)
 
-    def _wanted(self, with_hessian: bool) -> InnerProducts:
-        parts = row_parts(self.family, self.sample.target.node, self.offsets, self.is_expected)
-        return self.basis.pattern.graph(_irls_sums, parts, self.sample.root_weight, with_hessian)
+    def sums(self, coordinates: Floats, with_hessian: bool) -> Sums:
+        parts = self.parts
 
-    def _by_engine(self, coefficients: Floats, with_hessian: bool) -> list[Floats]:
-        """For one score. The family's expressions are compiled with the columns, so no matrix is built."""
-        wanted, count = self._wanted(with_hessian), len(self.basis)
-        sums = self.sample.inner_products(wanted, {**self.basis.parameters, "coefficient": coefficients})
-        return [sums[-2], sums[-1], -sums[None, -2 - count : -2], sums[: -2 - count].reshape(1, 1, -1, count)]
+        def summarise(batch: Batch) -> Sums:
+            with np.errstate(all="ignore"):  # A step that is too long may overflow, and is then halved.
+                scores, jacobian = self.score.on(batch, coordinates)
+                losses, roots, residuals, is_wrong = at_scores(parts, scores[:, None], batch)
+                weights = batch.weights
+                gradient = -jacobian.sums(weights * roots * residuals)
+                gram = jacobian.gram(weights * roots**2) if with_hessian else 0
+                return Sums(float(weights @ losses), float(weights @ is_wrong), gradient, gram)
+
+        return Sums(*self.sample.reduce(summarise, added, self.score.width))
+
+    @property
+    def parts(self) -> tuple[Node, ...]:
+        return _row_parts(self.family, self.sample.target.node, self.is_expected)
+
+
+@dataclass(frozen=True)
+class CompiledLikelihood(Likelihood):
+    """The same sums for a linear score whose columns are well conditioned, and orthonormal once whitened.
+
+    The family's expressions are compiled with the columns, so no Jacobian is built. The sums are whitened afterwards.
+    """
+
+    score: LinearScore
 
     @np.errstate(all="ignore")
-    def _by_matrix(self, coefficients: Floats, with_hessian: bool, batch: Batch) -> list[Floats]:
-        """The Hessian comes as a block for each pair of contrasts, or if those are many, as `class_products`."""
-        matrix, weight, count = self.basis.on(batch), batch.weights, self.contrasts.shape[1]
-        matrix = matrix @ self.whitening if self.whiten_rows else matrix
-        scores, target = matrix @ (coefficients @ self.contrasts.T), self.sample.target.node
-        if len(self.contrasts) > 1:
-            rows = self.family.row_loss(scores, batch, target)
+    def sums(self, coordinates: Floats, with_hessian: bool) -> Sums:
+        score, whitening = self.score, self.score.whitening
+        known = self._known_curvature(coordinates)
+        with_gram = with_hessian and known is None
+        wanted = score.basis.pattern.graph(_irls_sums, self.parts, score.offsets, self.sample.root_weight, with_gram)
+        sums = self.sample.inner_products(wanted, score.parameters(coordinates))
+        count = len(whitening)
+        if with_gram:
+            gram = whitening.T @ sums[: count * count].reshape(count, count) @ whitening
         else:
-            rows = row_loss_from(row_parts(self.family, target, self.offsets, self.is_expected), scores, batch)
-        gradient = self.contrasts.T @ ((rows.gradient.T * weight) @ matrix)
-        sums = [weight @ rows.value, weight @ rows.misclassified, gradient]
-        if with_hessian and len(self.contrasts) > _MOST_PAIRED:
-            return [*sums, class_products(self.family.probabilities(scores), matrix, weight)]
-        blocks = np.zeros((count, count, matrix.shape[1], matrix.shape[1]) if with_hessian else 0)
-        for a, b in itertools.combinations_with_replacement(range(count) if with_hessian else (), 2):
-            curvature = weight * rows.curvature(self.contrasts[:, a], self.contrasts[:, b])
-            # BLAS multiplies a matrix by itself twice as fast as by another.
-            factors = (np.sqrt(curvature) if a == b else curvature)[:, None]
-            scaled = np.multiply(matrix, factors, out=matrix if count == 1 else None)
-            blocks[a, b] = blocks[b, a] = (scaled if a == b else matrix).T @ scaled
-        return [*sums, blocks]
+            gram = np.eye(len(coordinates)) * (known or 0)
+        return Sums(float(sums[-2]), float(sums[-1]), -sums[-2 - count : -2] @ whitening, gram)
+
+    def _known_curvature(self, coordinates: Floats) -> float | None:
+        """The curvature of every row, if all have the same. The Hessian then needs no sums."""
+        if self.is_expected and self.family.root_curvature == "1":
+            return 1.0
+        return None if coordinates.any() or self.score.offsets else self.family.curvature_at_zero
 
 
 @functools.lru_cache(maxsize=32)
-def row_parts(family: Family, target: Node, offsets: tuple[Node, ...], is_expected: bool) -> tuple[Node, ...]:
-    """As `row_loss_from` takes them. A floor on the curvature keeps each step going downhill."""
+def _row_parts(family: Family, target: Node, is_expected: bool) -> tuple[Node, ...]:
+    """A row's loss, the root of its curvature, its Pearson residual and whether it is misclassified."""
     loss, root, residual = family.loss, family.root_curvature, family.pearson_residual
     if is_expected:
         loss = f"({residual})**2"
     elif family.curvature_ratio != "1":
+        # A floor on the curvature keeps each step going downhill.
         ratio = f"sqrt(max({family.curvature_ratio}, 1e-3))"
         root, residual = f"({root})*{ratio}", f"({residual})/{ratio}"
-    score = nodes.total([slot(0), *offsets])
-    return tuple(family.node(part, score, target) for part in (loss, root, residual, family.misclassified))
+    return tuple(family.node(part, target=target) for part in (loss, root, residual, family.misclassified))
 
 
-def _irls_sums(pattern: Pattern, parts: tuple[Node, ...], root: Node, with_hessian: bool) -> InnerProducts:
-    """Any Hessian, then minus the gradient, the loss and the misclassified weight. `root` is of the sample weight."""
-    value, root_curvature, pearson_residual, is_wrong = (filled(part, [pattern.score()]) for part in parts)
-    columns, others = pattern.columns(nodes.product([root, root_curvature])), [pearson_residual, value, is_wrong, ONE]
+def _irls_sums(
+    pattern: Pattern, parts: tuple[Node, ...], offsets: tuple[Node, ...], root_weight: Node, with_gram: bool
+) -> InnerProducts:
+    """Any Gram matrix, then minus the gradient, the loss and the misclassified weight."""
+    score = score_node(pattern, offsets)
+    value, root_curvature, pearson_residual, is_wrong = (filled(part, [score]) for part in parts)
+    columns = pattern.columns(nodes.product([root_weight, root_curvature]))
+    others = (nodes.product([root_weight, node]) for node in (pearson_residual, value, is_wrong, ONE))
     residual, loss, misclassified, one = range(len(columns), len(columns) + 4)
     return InnerProducts(
-        (*columns, *(nodes.product([root, node]) for node in others)),
+        (*columns, *others),
         (*((i, residual) for i in range(len(columns))), (loss, one), (misclassified, one)),
-        tuple(pattern.factors_of) if with_hessian else (),
+        tuple(pattern.factors_of) if with_gram else (),
     )
-
-
-@np.errstate(all="ignore")
-def added(first: list[Floats], second: list[Floats]) -> list[Floats]:
-    return [a + b for a, b in zip(first, second, strict=True)]

@@ -4,6 +4,7 @@ L-BFGS goes to the minimum, preconditioned by each class's own block of the Hess
 one whole Hessian, to confirm the minimum and for the errors.
 """
 
+import dataclasses
 import functools
 import math
 from dataclasses import dataclass
@@ -13,10 +14,11 @@ from numpy.typing import NDArray
 
 from symfeat._data.table import Floats
 from symfeat._families.classifier import class_indices
-from symfeat._fit.likelihood import Likelihood, added
+from symfeat._fit.likelihood import added
+from symfeat._fit.softmax import SoftmaxLikelihood
 from symfeat._rows.sample import Batch
 from symfeat._solvers.lbfgs import Slope, lbfgs
-from symfeat._solvers.newton import Loss, Minimum, Objective, Point, Progress, newton
+from symfeat._solvers.newton import Loss, Minimum, Objective, Point, newton
 
 _LEAST_UNKNOWNS, _MOST_STEPS = 60, 200
 _IN_CACHE = 1 << 15  # scores at a time
@@ -26,43 +28,37 @@ _FLATTEST = 1e-9  # a class that curves less may be separated, which only Newton
 
 
 @dataclass(frozen=True)
-class _Ridged(Objective):
-    may_diverge = False
-
-
-@dataclass(frozen=True)
 class ManyClasses:
-    loss: Likelihood
+    loss: SoftmaxLikelihood
     ridge: Floats  # each score's penalty is |ridge @ coordinates|²/2
 
     @classmethod
-    def of(cls, loss: Likelihood, penalties: Floats | None) -> "ManyClasses | None":
+    def of(cls, loss: SoftmaxLikelihood, penalties: Floats | None) -> "ManyClasses | None":
         """None unless the weights are many, and any penalty is a mild ridge."""
-        (width, rank), count = loss.whitening.shape, loss.contrasts.shape[1]
-        if count == 1 or count * rank < _LEAST_UNKNOWNS:
+        (width, rank), count = loss.score.whitening.shape, loss.contrasts.shape[1]
+        if count * rank < _LEAST_UNKNOWNS:
             return None
         if penalties is None:
             return cls(loss, np.zeros((0, rank)))
         if len(penalties) > 2 or penalties[0].any() or rank < width:
             return None
         with np.errstate(all="ignore"):
-            ridge = np.sqrt(penalties[1])[:, None] * loss.basis.rows_to_terms(loss.whitening)
+            ridge = np.sqrt(penalties[1])[:, None] * loss.score.basis.rows_to_terms(loss.score.whitening)
             return cls(loss, ridge) if np.vdot(ridge, ridge) < _STIFFEST_RIDGE else None
 
-    def minimum(self, plain: Objective, tolerance: float) -> Minimum:
+    def minimum(self, objective: Objective) -> Minimum:
         contrasts = self.loss.contrasts
         by_class, history = lbfgs(self._slope, np.zeros((len(contrasts), self.ridge.shape[1])), 1e-13, _MOST_STEPS)
         point = Point((contrasts.T @ by_class).ravel())
-        objective = _Ridged(self._ridged, plain.unit, plain.effects) if len(self.ridge) else plain
-        return newton(
-            objective, point, tolerance, Progress(point, objective.loss(point.coordinates, True), history, 0.0)
-        )
+        if len(self.ridge):
+            objective = dataclasses.replace(objective, loss=self._ridged, may_diverge=False)
+        return newton(objective, point, history)
 
     def _ridged(self, coordinates: Floats, with_hessian: bool) -> Loss:
         found, count = self.loss(coordinates, with_hessian), self.loss.contrasts.shape[1]
         sizes, each = coordinates.reshape(count, -1) @ self.ridge.T, np.arange(count)
         if with_hessian:
-            found.hessian.reshape(count, -1, count, len(self.ridge))[each, :, each] += self.ridge.T @ self.ridge
+            found.hessian.matrix.reshape(count, -1, count, len(self.ridge))[each, :, each] += self.ridge.T @ self.ridge
         value, gradient = found.value + np.vdot(sizes, sizes) / 2, found.gradient + (sizes @ self.ridge).ravel()
         return found._replace(value=float(value), gradient=gradient)
 
@@ -91,7 +87,7 @@ class ManyClasses:
     @np.errstate(all="ignore")
     def _sums(self, by_class: Floats, with_blocks: bool, batch: Batch) -> list[Floats]:
         loss, size = self.loss, max(_IN_CACHE // len(by_class), 256)
-        columns, weight = loss.whitening.T @ loss.basis.on(batch).T, batch.weights
+        columns, weight = loss.score.parts(batch)[1], batch.weights
         classes = class_indices(loss.family.classes, batch, loss.sample.target.node)
         parts = (slice(start, start + size) for start in range(0, len(weight), size))
         sums = (_sums(by_class, columns[:, part], classes[part], weight[part], with_blocks) for part in parts)

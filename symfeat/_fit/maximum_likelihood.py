@@ -2,18 +2,15 @@
 
 import dataclasses
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from symfeat._caching import cached_property
 from symfeat._data.table import Floats
 from symfeat._errors import DataError, Option, warn
 from symfeat._families.family import Family, Totals, at_scores, weighted_sums
 from symfeat._families.method import MaximumLikelihood
 from symfeat._families.softmax import Softmax
-from symfeat._fit import dominance
 from symfeat._fit.inference import warn_redundant
 from symfeat._fit.irls import IrlsResult, irls
 from symfeat._fit.penalty import SHRINKAGE_NOTE
@@ -26,7 +23,7 @@ from symfeat._rows.sample import Batch, Sample
 from symfeat._solvers.elastic_net import penalty_at
 from symfeat._solvers.newton import Outcome
 
-_FLAT = 1e-7  # of the least curvature to the greatest: below this, a few far rows may be hiding a better fit
+FLAT = 1e-7  # of the least curvature to the greatest: below this, a few far rows may be hiding a better fit
 _SLIGHT, _NEGLIGIBLE = math.exp(-15), math.exp(-25)  # of a row's loss and curvature
 _MOST_REFITS = 8
 _NOT_CONVERGED = (
@@ -46,30 +43,40 @@ def solve(plan: Plan, sample: Sample, family: Family, method: MaximumLikelihood)
         best, gain = better, best.objective - better.objective
         if gain < 1e-9 * best.objective:
             break
-    fit, minimum = best.fit, best.fit.minimum
+    return solution_of(plan, sample, family, method, best.fit, best.totals)
+
+
+def solution_of(
+    plan: Plan, sample: Sample, family: Family, method: MaximumLikelihood, fit: IrlsResult, totals: Totals
+) -> Solution:
     if not method.penalised:
-        warn_redundant(plan, fit.whitening.factored.design.sample, fit.whitening.estimated)
-    converged = minimum.outcome == "converged"
-    notes = [] if converged else [warn_of_failure(family, method, minimum.outcome)]
-    if converged and not method.penalised and len(fit.body.weights) == 1:
-        notes += dominance.in_likelihood(fit, family, 2 * minimum.history[-1])
-    totals = dataclasses.replace(best.totals, null_deviance=null_deviance(plan, sample, family, best.totals))
+        warn_redundant(plan, sample, fit.estimated)
+    converged = fit.minimum.outcome == "converged"
+    notes = () if converged else (_warn_of_failure(family, method, fit.minimum.outcome),)
     return Solution(
         plan,
         fit.body,
-        totals,
+        dataclasses.replace(totals, null_deviance=null_deviance(plan, sample, family, totals)),
         fit.parameters,
-        vc_dimension=fit.whitening.rank,
+        vc_dimension=sum(fit.estimated),
         converged=converged,
-        iterations=len(minimum.history) - 1,
-        history=minimum.history,
-        notes=(*notes, *[SHRINKAGE_NOTE] * method.penalised),
+        iterations=len(fit.minimum.history) - 1,
+        history=fit.minimum.history,
+        notes=notes + (SHRINKAGE_NOTE,) * method.penalised,
         family=dataclasses.replace(family, dispersion=fit.dispersion),
+        score=fit.score if converged and not method.penalised else None,
     )
 
 
-def warn_of_failure(family: Family, method: MaximumLikelihood, outcome: Outcome) -> str:
-    """Returns the note for the summary. That is saved, so only the warning spells an option."""
+def totals_of(plan: Plan, sample: Sample, family: Family, fit: IrlsResult) -> Totals:
+    """The fit's own score serves if it can, as its program is ready."""
+    is_ready = fit.score is not None and fit.is_accurate and fit.score.sample.where is sample.where
+    scorer = fit.score.values if fit.score and is_ready else Predictor(plan, fit.body).on_batch
+    return dataclasses.replace(family, dispersion=fit.dispersion).totals(sample, scorer)
+
+
+def _warn_of_failure(family: Family, method: MaximumLikelihood, outcome: Outcome) -> str:
+    """It returns the note for the summary. That is saved, so only the warning spells an option."""
     if outcome in family.failure_messages:
         note, remedy = family.failure_messages[outcome], Option("l2", 1, f"{type(method).__name__}({{}})")
     elif method.descends and outcome == "stopped":
@@ -81,7 +88,7 @@ def warn_of_failure(family: Family, method: MaximumLikelihood, outcome: Outcome)
 
 
 def null_deviance(plan: Plan, sample: Sample, family: Family, totals: Totals) -> float | None:
-    """Of the constant alone, with any offset."""
+    """The deviance of a fit of the constant alone, with any offset."""
     if plan.offsets:
         null = Plan.of((ONE,), plan.inputs).with_offsets(plan.offsets)
         return 2 * irls(null, sample, family, MaximumLikelihood(), None).minimum.history[-1]
@@ -99,11 +106,7 @@ def null_deviance(plan: Plan, sample: Sample, family: Family, totals: Totals) ->
 @dataclass(frozen=True)
 class _Attempt:
     fit: IrlsResult  # perhaps on some of the rows only
-    find_totals: Callable[[], Totals]  # on all of them
-
-    @cached_property
-    def totals(self) -> Totals:
-        return self.find_totals()
+    totals: Totals  # on all of them
 
     @property
     def objective(self) -> float:
@@ -114,11 +117,11 @@ class _Attempt:
         # The Hessian of a softmax lasso is always singular, so with several scores only the outcome can tell.
         if (outcome := self.fit.minimum.outcome) == "separated" or len(self.fit.body.weights) > 1:
             return outcome not in ("separated", "converged")
-        root, inverse = self.fit.minimum.square_root
-        if float(np.vdot(root, root)) * float(np.vdot(inverse, inverse)) < 1 / _FLAT:  # a bound on the ratio
+        root, inverse = self.fit.minimum.hessian.roots
+        if float(np.vdot(root, root)) * float(np.vdot(inverse, inverse)) < 1 / FLAT:  # a bound on the ratio
             return False
-        curvatures = np.linalg.eigvalsh(self.fit.minimum.hessian)
-        return bool(curvatures[0] < _FLAT * curvatures[-1])
+        curvatures = np.linalg.eigvalsh(self.fit.minimum.hessian.matrix)
+        return bool(curvatures[0] < FLAT * curvatures[-1])
 
 
 @dataclass(frozen=True)
@@ -130,17 +133,10 @@ class _Problem:
 
     def attempt(self, rows: Sample, penalties: Floats | None) -> _Attempt:
         fit = irls(self.plan, rows, self.family, self.method, penalties)
-        family = dataclasses.replace(self.family, dispersion=fit.dispersion)
-
-        def totals() -> Totals:
-            is_plain = rows is self.sample and len(fit.body.weights) == 1 and not self.method.penalised
-            scorer = fit.whitening.scorer(fit.minimum.point.coordinates) if is_plain else None
-            return family.totals(self.sample, scorer or Predictor(self.plan, fit.body).on_batch)
-
-        return _Attempt(fit, totals)
+        return _Attempt(fit, totals_of(self.plan, self.sample, self.family, fit))
 
     def without_idle_rows(self, start: _Attempt) -> _Attempt | None:
-        """A far outlier that the model gets right adds nothing to the loss, but ruins the basis for the other rows.
+        """A far outlier that the model gets right adds nothing to the loss, but spoils the basis for the other rows.
 
         So fit without such rows, taking back any that count in the new fit.
         """

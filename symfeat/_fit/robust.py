@@ -14,17 +14,16 @@ from symfeat._errors import warn
 from symfeat._families.family import Family, Scorer, Totals
 from symfeat._families.robust import RobustFamily, RobustMethod, Sandwich
 from symfeat._fit.inference import uncertainty, warn_redundant
-from symfeat._fit.irls import check_size, penalised
-from symfeat._fit.penalty import SHRINKAGE_NOTE, selected, term_penalties
+from symfeat._fit.penalty import SHRINKAGE_NOTE, selected
 from symfeat._fit.solution import Solution
-from symfeat._fit.whitening import Whitening
+from symfeat._fit.whitening import Whitening, check_size
 from symfeat._formula.sums import Tolerance
 from symfeat._model.fitted import Linear, Uncertainty
 from symfeat._model.predictor import Predictor
 from symfeat._plan.plan import Plan
 from symfeat._rows.sample import Batch, Sample
 from symfeat._solvers.linalg import square_root
-from symfeat._solvers.newton import Objective, PenalisedObjective, Point
+from symfeat._solvers.newton import Penalty, Point
 from symfeat._solvers.rows import Part, Rows
 
 _MOST_HELD = 1 << 23  # numbers
@@ -38,29 +37,20 @@ def solve(plan: Plan, sample: Sample, family: Family, method: RobustMethod) -> S
     whitening, target = Whitening(plan, sample, family), sample.target.node
     basis, matrix = whitening.basis, whitening.matrix
     rows = rows_of(sample, lambda batch: (matrix.T @ basis.on(batch).T, batch.values(target)), len(basis))
-    objective, start, penalties = unpenalised(), Point(whitening.start), None
-    if method.penalised:
-        factor, constant = whitening.factored.qr.factor, basis.span.constant
-        penalties = term_penalties(method, plan.terms, factor, basis.expansion, constant, rows.weight)
-        objective, start = penalised(objective, start, whitening, penalties, 1)
-    else:
+    if not method.penalised:
         warn_redundant(plan, sample, whitening.estimated)
-
-    fit = family.minimised(rows, objective, start)
-
+    penalties = whitening.penalties(method) if method.penalised else None
+    penalty, start = (None, Point(whitening.start)) if penalties is None else whitening.penalised(penalties)
+    fit = family.minimised(rows, penalty or Penalty(), start)
     coordinates, parameters = fit.point.coordinates, float(whitening.rank)
-    if isinstance(objective, PenalisedObjective) and penalties is not None:
+    if penalty is not None and penalties is not None:
         curvature = family.sandwich(rows, fit, 0).curvature
-        shrunk = objective.shrunk(
-            np.eye(whitening.rank) * curvature**0.5, coordinates + fit.pull / curvature, fit.point
-        )
-        weights, parameters, estimated = (
-            list(fit.point.weights),
-            shrunk.parameters,
-            selected(fit.point.weights, penalties),
-        )
+        root = np.eye(whitening.rank) * curvature**0.5
+        shrunk = penalty.shrunk(root, coordinates + fit.pull / curvature, fit.point)
+        weights, parameters = list(fit.point.weights), shrunk.parameters
+        estimated = selected(weights, penalties)
         sandwich = family.sandwich(rows, fit, parameters)
-        bread = shrunk.inverse_factor @ (objective.to_coordinates @ shrunk.inverse_factor).T
+        bread = shrunk.inverse_factor @ (penalty.to_coordinates @ shrunk.inverse_factor).T
     else:
         weights, estimated = whitening.weights(coordinates), whitening.estimated
         sandwich = family.sandwich(rows, fit, parameters)
@@ -71,12 +61,8 @@ def solve(plan: Plan, sample: Sample, family: Family, method: RobustMethod) -> S
     solution = Solution(plan, body, Totals(), parameters, converged=fit.converged, iterations=fit.steps, notes=notes)
     if method.penalised:
         return concluded(solution, sample, family, sandwich, None)
-    return concluded(solution, sample, family, sandwich, matrix, whitening.scorer(coordinates))
-
-
-def unpenalised() -> Objective:
-    """The family has its own loss, and needs only the steps between points."""
-    return Objective(lambda *_: NotImplemented, 1.0, np.ones((1, 1)))
+    scorer = functools.partial(whitening.score.values, coordinates=coordinates)
+    return concluded(solution, sample, family, sandwich, matrix, scorer if whitening.is_well_conditioned else None)
 
 
 def rows_of(sample: Sample, linear: Callable[[Batch], tuple[Floats, Floats]], width: int, size: float = 0.0) -> Rows:
@@ -133,6 +119,7 @@ def concluded(
         solution,
         body=dataclasses.replace(body, find_uncertainty=with_hessian),
         totals=dataclasses.replace(totals, null_deviance=family.null_deviance(targets_of(sample))),
+        score=None,  # The loss itself limits the influence of a row.
         notes=(*solution.notes, *filter(None, [sandwich.note])),
         family=dataclasses.replace(family, dispersion=float(sandwich.dispersion)),
     )

@@ -1,15 +1,12 @@
 """Robust and clustered standard errors, by the sandwich H⁻¹ M H⁻¹.
 
-H is the Hessian of the loss, and M sums the outer products of the gradients of the rows, or of the clusters. Both are
-summed in the coordinates that the ordinary covariance's factor F whitens, where they are near the identity whatever
-the units. The new factor is then F @ H⁻¹ @ sqrt(M). With a wide category the rows stay sparse, and the sums are
-whitened afterwards.
+H is the Hessian of the loss, and M sums the outer products of the gradients of the rows, or of the clusters (Liang and
+Zeger, 1986). Both are summed from the model's own Jacobian, in which a wide category is still an index.
 """
 
 import dataclasses
-import functools
 import math
-import operator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -20,16 +17,17 @@ from symfeat._checks import check_choice
 from symfeat._data.table import Dates, Floats, Labels
 from symfeat._errors import DataError, Option, SymfeatError
 from symfeat._families.family import Family
-from symfeat._families.gaussian import Sparse
-from symfeat._families.method import Method, PenalisedMethod
+from symfeat._families.method import Method
+from symfeat._fit.likelihood import added
 from symfeat._language.nodes import Node
 from symfeat._language.printing import name_of
 from symfeat._model.fitted import Fitted, Robust, Uncertainty
 from symfeat._model.predictor import Predictor
-from symfeat._model.residuals import FULL_LEVERAGE, curvature_ratios, leverages
+from symfeat._model.residuals import FULL_LEVERAGE, curvature_ratios
 from symfeat._model.wide import WideUncertainty
 from symfeat._rows.sample import CLUSTER, Batch, Sample
-from symfeat._solvers.linalg import covariance_factor, upper_factor
+from symfeat._solvers.jacobian import Jacobian
+from symfeat._solvers.linalg import upper_factor
 
 KINDS = ("HC0", "HC1", "HC3")
 
@@ -48,7 +46,7 @@ def check_errors(errors: str | None, has_cluster: bool, method: Method) -> None:
     option = Option("cluster" if has_cluster else "errors")
     if method.penalised:
         raise SymfeatError(option, " needs a fit with no penalty, as no error covers a penalty's bias. Leave out one.")
-    if not isinstance(method, PenalisedMethod | Sparse):
+    if not method.has_errors:
         raise SymfeatError(option, f" does not apply to {method!r}. Leave it out.")
 
 
@@ -59,18 +57,10 @@ def with_robust_errors(fitted: Fitted, sample: Sample, errors: str | None) -> Fi
     if errors == "HC3" and (count > 1 or not fitted.has_likelihood):
         cause = "With more than two classes" if count > 1 else f"Under {fitted.method!r}"
         raise SymfeatError(f"{cause} a row has no one leverage, which HC3 needs. Use HC1.")
-    unit = fitted.error_scale if fitted.error_scale > 0 else 1.0
-    hessian_factor, wide = fitted.inverse_hessian_factor, old if isinstance(old, WideUncertainty) else None
-    gradients = _Gradients(
-        Predictor(fitted.plan, fitted.body),
-        fitted.family,
-        sample.target.node,
-        old.columns,
-        wide.of_unknowns * (wide.noise / unit) if wide else np.nan_to_num(old.of_columns / unit),
-        unit,
-        hessian_factor if errors == "HC3" and fitted.residual_df > 0 else None,
-        wide,
-    )
+    noise = fitted.error_scale if fitted.error_scale > 0 else 1.0
+    leverages = fitted.leverages if errors == "HC3" and fitted.residual_df > 0 else None
+    scorer = Predictor(fitted.plan, fitted.body)
+    gradients = _Gradients(scorer, fitted.family, sample.target.node, old, noise, leverages)
     rows = sample.census.rows
     spare = max(rows - (fitted.report.parameters or 0), 1)
     if sample.cluster is None:
@@ -80,9 +70,19 @@ def with_robust_errors(fitted: Fitted, sample: Sample, errors: str | None) -> Fi
         hessian, root, clusters = _by_cluster(gradients, sample, sample.cluster)
         robust = Robust("cluster", clusters, None if sample.cluster.value == CLUSTER else name_of(sample.cluster))
         correction = clusters / (clusters - 1) * (rows - 1) / spare
-    change = _change(hessian, root * math.sqrt(correction))
-    new = Uncertainty(old.columns, old.of_columns @ change, old.of_weights @ change, hessian_factor)
-    constants = fitted.constants and dataclasses.replace(fitted.constants, factor=fitted.constants.factor @ change)
+    root = root * math.sqrt(correction)
+
+    constants = fitted.constants
+    if isinstance(old, WideUncertainty):
+        observed = dataclasses.replace(old.covariance, gram=hessian)
+        bread = old.covariance if observed.is_singular else observed
+        new: Uncertainty = WideUncertainty(old.unknowns, bread, noise, old.hessian, root)
+    else:
+        change, of_hessian = _change(hessian, root), old.of_hessian
+        if of_hessian is None and fitted.leverages:
+            of_hessian = old.of_columns / noise
+        new = Uncertainty(old.columns, old.of_columns @ change, old.of_weights @ change, of_hessian)
+        constants = constants and dataclasses.replace(constants, factor=constants.factor @ change)
     body = dataclasses.replace(fitted.linear, find_uncertainty=lambda: new)
     return dataclasses.replace(fitted, body=body, constants=constants, robust=robust)
 
@@ -103,76 +103,72 @@ class _Gradients:
     scorer: Predictor
     family: Family
     target: Node
-    columns: tuple[Node, ...]
-    whitening: Floats  # the rows of one score follow those of another
-    unit: float  # of the gradients, which keeps their squares in range
-    leverage_factor: Floats | None  # for HC3
-    wide: WideUncertainty | None
+    uncertainty: Uncertainty
+    noise: float  # Dividing the gradients by it keeps their squares in range.
+    leverages: Callable[[Batch], Floats] | None  # for HC3
 
-    def __call__(self, batch: Batch) -> tuple[Any, Any]:
-        """The batch's Hessian, and a column with the gradient of each of its rows."""
-        design = self.wide.design(batch) if self.wide else batch.evaluate(self.columns)
-        scores, weights = self.scorer.on_batch(batch), batch.weights
-        loss, ratios = (
-            self.family.row_loss(scores, batch, self.target),
-            curvature_ratios(self.family, scores, batch, self.target),
-        )
-        blocks, axes = np.split(self.whitening, scores.shape[1]), np.eye(scores.shape[1])
-        hessian, whitened = 0, [design.T] if self.wide else [block.T @ design.T for block in blocks]
-        for axis, own in zip(axes, whitened, strict=True):
-            curvatures = [weights * ratios * loss.curvature(axis, other) for other in axes]
-            hessian += own @ functools.reduce(np.add, map(operator.mul, whitened, curvatures)).T
-        slopes = loss.gradient.T * (weights / self.unit)
-        if self.leverage_factor is not None:
-            leverage = curvatures[0] * (
-                self.wide.leverages(batch) if self.wide else leverages(design, self.leverage_factor)
+    def __call__(self, batch: Batch) -> tuple[Any, Jacobian, Floats]:
+        """The batch's Hessian, and the gradient of each row as a row of a Jacobian times a slope."""
+        scores, jacobians = self.scorer.on_batch(batch), self.uncertainty.jacobians(batch, self.noise)
+        loss = self.family.row_loss(scores, batch, self.target)
+        slopes = loss.gradient.T * (batch.weights / self.noise)
+        weights = batch.weights * curvature_ratios(self.family, scores, batch, self.target)
+        axes = np.eye(len(jacobians))
+        if len(jacobians) > 1:
+            dense = np.array([jacobian.dense for jacobian in jacobians])
+            hessian = 0
+            for axis, own in zip(axes, dense, strict=True):
+                across = np.array([weights * loss.curvature(axis, other) for other in axes])
+                hessian += own @ np.einsum("sji,si->ij", dense, across)
+            return hessian, Jacobian(np.einsum("sji,si->ji", dense, slopes)), np.ones(len(weights))
+        curvatures = weights * loss.curvature(axes[0], axes[0])
+        leverages = np.zeros(1) if self.leverages is None else curvatures * self.leverages(batch)
+        if leverages.max() > FULL_LEVERAGE:
+            raise DataError(
+                f"Row {batch.numbers[leverages.argmax()]} (counting from 0) has the leverage 1, as it alone "
+                "determines a weight, so HC3 has no value. Remove the row, group rare levels, or use HC1."
             )
-            if leverage.max() > FULL_LEVERAGE:
-                raise DataError(
-                    f"Row {batch.numbers[leverage.argmax()]} (counting from 0) has the leverage 1, as it alone "
-                    "determines a weight, so HC3 has no value. Remove the row, group rare levels, or use HC1."
-                )
-            slopes /= 1 - leverage
-        return hessian, functools.reduce(np.add, map(operator.mul, whitened, slopes))
+        return jacobians[0].gram(curvatures), jacobians[0], slopes[0] / (1 - leverages)
 
-    def whitened(self, hessian: Any, root: Any) -> tuple[Floats, Floats]:
-        """H, and a square root of M, from their sums."""
-        return (self.whitening.T @ (hessian @ self.whitening), root @ self.whitening) if self.wide else (hessian, root)
+    def of_rows(self, batch: Batch) -> tuple[Any, Any]:
+        """The batch's Hessian, and a matrix with the gradient of each row."""
+        hessian, jacobian, slopes = self(batch)
+        return hessian, jacobian.scaled_rows(slopes)
 
     @property
     def width(self) -> int:
         """The values held for each row."""
-        if self.wide:
-            return 8 * len(self.wide.unknowns.columns)
-        return self.whitening.size // len(self.columns) * (len(self.whitening) // len(self.columns) + 2)
+        scores = len(self.family.classes) if len(self.family.classes) > 2 else 1
+        return len(self.uncertainty.basis) * scores * (scores + 3)
 
 
-def _by_row(gradients: _Gradients, sample: Sample) -> tuple[Floats, Floats]:
+def _by_row(gradients: _Gradients, sample: Sample) -> tuple[Any, Any]:
     """H, and a square root of M."""
 
     def summarise(batch: Batch) -> tuple[Any, Any]:
-        hessian, rows = gradients(batch)
-        return hessian, rows @ rows.T
+        hessian, jacobian, slopes = gradients(batch)
+        return hessian, jacobian.gram(slopes**2)
 
-    hessian, meat = sample.reduce(summarise, lambda a, b: (a[0] + b[0], a[1] + b[1]), gradients.width)
-    if gradients.wide:
-        return gradients.whitened(hessian, covariance_factor(meat.toarray()).T)
+    hessian, meat = sample.reduce(summarise, added, gradients.width)
+    if isinstance(gradients.uncertainty, WideUncertainty):
+        return hessian, dataclasses.replace(gradients.uncertainty.covariance, gram=meat).gram_root()
     values, vectors = np.linalg.eigh(meat)
     if not len(values) or values[0] * _WORST_GRAM > values[-1]:
         return hessian, (vectors * np.sqrt(values)).T
-    return hessian, sample.reduce(lambda batch: upper_factor(gradients(batch)[1].T), upper_factor, gradients.width)
+    root = sample.reduce(lambda batch: upper_factor(gradients.of_rows(batch)[1]), upper_factor, gradients.width)
+    return hessian, root
 
 
 class _Sums(NamedTuple):
     keys: NDArray[Any]  # of some clusters
-    gradients: Floats  # a column for each
+    gradients: Any  # a row for each, in a dense or a sparse array
 
 
 def _by_cluster(gradients: _Gradients, sample: Sample, cluster: Node) -> tuple[Floats, Floats, int]:
     """H, a square root of M, and the number of clusters."""
 
     def summarise(batch: Batch) -> tuple[Floats, list[_Sums]]:
-        hessian, rows = gradients(batch)
+        hessian, rows = gradients.of_rows(batch)
         return hessian, [_of_batch(cluster, batch, rows)]
 
     def merge(first: tuple[Floats, list[_Sums]], second: tuple[Floats, list[_Sums]]) -> tuple[Floats, list[_Sums]]:
@@ -190,7 +186,7 @@ def _by_cluster(gradients: _Gradients, sample: Sample, cluster: Node) -> tuple[F
             Option("errors"),
             ".",
         )
-    return *gradients.whitened(hessian, sums.gradients.T), len(sums.keys)
+    return hessian, sums.gradients, len(sums.keys)
 
 
 def _of_batch(cluster: Node, batch: Batch, rows: Floats) -> _Sums:
@@ -212,7 +208,7 @@ def _merged(parts: list[_Sums]) -> _Sums:
         return parts[0]
     from scipy import sparse
 
-    joined: Any = np.hstack if isinstance(parts[0].gradients, np.ndarray) else sparse.hstack
+    joined: Any = np.vstack if isinstance(parts[0].gradients, np.ndarray) else sparse.vstack
     return _grouped(np.concatenate([part.keys for part in parts]), joined([part.gradients for part in parts]))
 
 
@@ -222,9 +218,7 @@ def _grouped(keys: NDArray[Any], gradients: Any) -> _Sums:
         distinct, codes = np.array(labels.levels, object), labels.codes
     else:
         distinct, codes = np.unique(keys, return_inverse=True)
-    if not isinstance(gradients, np.ndarray):
-        from scipy import sparse
+    from scipy import sparse
 
-        return _Sums(distinct, gradients @ sparse.eye_array(len(distinct), format="csr")[codes])
-    sums = [np.bincount(codes, row, len(distinct)) for row in gradients]
-    return _Sums(distinct, np.array(sums, np.float64).reshape(len(gradients), len(distinct)))
+    members = sparse.csc_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1)), (len(distinct), len(codes)))
+    return _Sums(distinct, members.tocsr() @ gradients)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from symfeat._families.family import Family, Totals
+from symfeat._fit.scores import FittedScore
 from symfeat._model.fitted import Constants, Kernel, Linear
 from symfeat._plan.plan import Plan
 
@@ -20,3 +21,4 @@ class Solution:
     notes: tuple[str, ...] = ()
     constants: Constants | None = None  # of an equation
     family: Family | None = None  # if the solver estimated any of its fields
+    score: FittedScore | None = None  # if the influence of each row can be judged from it

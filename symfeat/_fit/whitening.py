@@ -1,53 +1,81 @@
 """Coordinates in which the design matrix is orthonormal. The iterative solvers work in them."""
 
-import functools
 from collections.abc import Callable, Sequence
 
-from symfeat._basis.pattern import Pattern
+import numpy as np
+
 from symfeat._data.table import Floats
 from symfeat._errors import DataError
-from symfeat._families.family import Family, Scorer
-from symfeat._fit.factorisation import factorise
+from symfeat._families.family import Family
+from symfeat._families.method import PenalisedMethod
+from symfeat._fit.factorisation import Factorisation, factorise
 from symfeat._fit.forms import Forms, linear_body
+from symfeat._fit.penalty import check_penalised_size, term_penalties
+from symfeat._fit.scores import LinearScore
 from symfeat._formula.sums import Tolerance
 from symfeat._language.nodes import Node, apply, total
 from symfeat._model.fitted import Linear, Uncertainty
 from symfeat._plan.plan import Plan
-from symfeat._rows.sample import Batch, Sample
+from symfeat._rows.sample import Sample
 from symfeat._solvers.least_squares import solve_ols
+from symfeat._solvers.newton import Point
 from symfeat._solvers.problem import Exact, exact
+from symfeat._solvers.proximal import ElasticNetPenalty
 
-WELL_CONDITIONED = 1e3
+MAX_UNKNOWNS = 10_000
+_WELL_CONDITIONED = 1e3
+
+
+def check_size(terms: int, rows: int, count: int, penalised: bool) -> None:
+    """Without a penalty, each of `count` contrasts has at most as many unknowns as there are rows."""
+    if penalised:
+        check_penalised_size(terms)
+    if (unknowns := count * (terms if penalised else min(terms, rows))) > MAX_UNKNOWNS:
+        raise DataError(f"This fit has {unknowns:,} weights, and the limit is {MAX_UNKNOWNS:,}. Use fewer terms.")
+
+
+def factorise_start(plan: Plan, sample: Sample, family: Family, offsets: tuple[Node, ...]) -> Factorisation:
+    """The least-squares problem for the family's rough score. The solver's own steps make up for its rounding."""
+    start = family.start(sample)
+    return factorise(plan, sample, apply("-", start, total(offsets)) if offsets else start, refined=True)
 
 
 class Whitening:
     """The coefficients of the basis are matrix @ coordinates. Redundant columns get no coordinate."""
 
     def __init__(self, plan: Plan, sample: Sample, family: Family) -> None:
-        start = family.start(sample)
-        start = apply("-", start, total(plan.offsets)) if plan.offsets else start
-        # The solver's own steps make up for any rounding in these sums.
-        self.factored = factorise(plan, sample, start, refined=True)
+        self.factored = factorise_start(plan, sample, family, plan.offsets)
         self.basis, qr = self.factored.basis, self.factored.qr
         ols = solve_ols(qr, self.basis.noise)
-        self.matrix, self.condition = ols.inverse_factor, ols.condition
+        self.matrix = ols.inverse_factor
         if not self.matrix.size:
             raise DataError("Every term is 0 on every row. Add a term that varies, or keep the intercept.")
-        self.rank, self.estimated = self.matrix.shape[1], self.basis.terms_of(ols.independent)
+        self.rank = self.matrix.shape[1]
+        self.is_well_conditioned = ols.condition <= _WELL_CONDITIONED
+        self.estimated = self.basis.terms_of(ols.independent)
+        self.score = LinearScore(self.basis, self.matrix, plan.offsets)
         self.start = self.matrix.T @ (qr.projection @ qr.factor)  # the least-squares fit of the family's start
         self._has_boundary = len(family.classes) == 2 and not plan.offsets
 
     def weights(self, coordinates: Floats) -> list[Exact]:
-        """Of the terms as written."""
+        """The weights of the terms as written."""
         return self.basis.to_terms([exact(value) for value in (self.matrix @ coordinates).tolist()])
 
-    def scorer(self, coordinates: Floats) -> Scorer | None:
-        """For the training rows, if it is as good as a model's predictor. Its program serves any fit of the terms."""
-        if self.condition > WELL_CONDITIONED:
-            return None
-        terms = self.basis.pattern.graph(_score, self.factored.plan.offsets)
-        parameters = {**self.basis.parameters, "coefficient": self.matrix @ coordinates}
-        return functools.partial(Batch.evaluate, terms=terms, parameters=parameters)
+    def penalties(self, method: PenalisedMethod) -> Floats:
+        basis, terms, factor = self.basis, self.factored.plan.terms, self.factored.qr.factor
+        weight = self.factored.sample.census.weight
+        return term_penalties(method, terms, factor, basis.expansion, basis.span.constant, weight)
+
+    def penalised(self, penalties: Floats, count: int = 1) -> tuple[ElasticNetPenalty, Point]:
+        """The penalty and the start for `count` contrasts, each with its own weights under the same penalty."""
+        factor, width = self.factored.qr.factor, len(self.basis)
+        expansion = [{i + a * width: c for i, c in row.items()} for a in range(count) for row in self.basis.expansion]
+        to_coordinates = np.kron(np.eye(count), (factor @ self.matrix).T @ factor).astype(np.float64)
+        penalty = ElasticNetPenalty(expansion, np.tile(penalties, count), to_coordinates)
+        start = np.tile(self.start, count)
+        if not start.any():
+            return penalty, Point(start, [0] * len(expansion))
+        return penalty, penalty.nearest(np.eye(len(start)), start, Point(start))
 
     def body(
         self,
@@ -56,11 +84,7 @@ class Whitening:
         penalties: Floats | None = None,
         uncertainty: Callable[[], Uncertainty | None] = lambda: None,
     ) -> Linear:
-        """From the weights of each score."""
+        """The body of a model that has these weights for each score."""
         share = 1.0 if self._has_boundary else None
         space = self.factored.plan.terms, self.basis, self.factored.column_bounds
         return linear_body([Forms(*space, row, None, tolerance, share) for row in weights], penalties, uncertainty)
-
-
-def _score(pattern: Pattern, offsets: tuple[Node, ...]) -> tuple[Node]:
-    return (total([pattern.score(), *offsets]),)

@@ -1,5 +1,6 @@
 """Everything that a fit leaves behind."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ import numpy as np
 
 from symfeat._basis.basis import Basis
 from symfeat._caching import cached_property
-from symfeat._data.table import Floats
+from symfeat._data.table import Block, Floats
 from symfeat._errors import SymfeatError, method_option
 from symfeat._families.family import Family
 from symfeat._families.gaussian import Gaussian
@@ -20,6 +21,8 @@ from symfeat._language.nodes import Node
 from symfeat._model.report import Report
 from symfeat._plan.plan import Plan
 from symfeat._rows.domain import Domain
+from symfeat._rows.sample import Batch
+from symfeat._solvers.jacobian import Jacobian
 from symfeat._solvers.kernel_ridge import Dual
 from symfeat._solvers.problem import Exact
 
@@ -39,7 +42,7 @@ class Uncertainty:
 
     @property
     def errors(self) -> Floats:
-        """Of the weights."""
+        """The standard errors of the weights."""
         errors: Floats = np.hypot.reduce(self.of_weights, axis=1, initial=0.0)
         return errors
 
@@ -48,6 +51,39 @@ class Uncertainty:
 
     def for_weights(self, places: Sequence[int]) -> Floats:
         return self.of_weights[list(places)]
+
+    @property
+    def basis(self) -> tuple[Node, ...]:
+        """The columns that the methods below need the values of."""
+        return self.columns
+
+    def of_scores(self, block: Block, values: Floats) -> Floats:
+        """The standard error of the first score on each row."""
+        return np.asarray(np.linalg.norm(values @ self.of_columns[: len(self.columns)], axis=1))
+
+    def leverages(self, noise: float | None) -> Callable[[Batch], Floats] | None:
+        """A function for the diagonal of the hat matrix where each row has the curvature 1, if the model has one.
+
+        `noise` is given if the covariance is the inverse Hessian times its square.
+        """
+        if self.of_hessian is None and noise is None:
+            return None
+        factor = self.of_columns / (noise or 1.0) if self.of_hessian is None else self.of_hessian
+        return functools.partial(_leverages, self.columns, factor)
+
+    def jacobians(self, batch: Batch, noise: float) -> list[Jacobian]:
+        """That of each score, in coordinates that the covariance whitens, so that they are free of units."""
+        design, factor = batch.evaluate(self.columns), np.nan_to_num(self.of_columns / noise)
+        return [Jacobian(block.T @ design.T) for block in np.split(factor, len(factor) // len(self.columns))]
+
+    def wald(self, weights: Floats, places: Sequence[int]) -> float | None:
+        """Wald's statistic for the test that some weights are 0, if it can be had without their whole covariance."""
+        return None
+
+
+def _leverages(columns: tuple[Node, ...], factor: Floats, batch: Batch) -> Floats:
+    whitened = factor.T @ batch.evaluate(columns).T
+    return np.asarray(np.einsum("ij,ij->j", whitened, whitened))
 
 
 @dataclass(frozen=True)
@@ -187,12 +223,12 @@ class Fitted:
         return 1.0 if self.knows_sigma else self.noise
 
     @property
-    def inverse_hessian_factor(self) -> Floats | None:
-        """In the columns of `uncertainty`, at unit noise. The covariance gives it, unless that is a sandwich."""
-        if (uncertainty := self.uncertainty).of_hessian is not None:
-            return uncertainty.of_hessian
-        is_known = self.has_likelihood and self.error_scale > 0 and not self.linear.penalties[:2].any()
-        return uncertainty.of_columns / self.error_scale if is_known else None
+    def leverages(self) -> Callable[[Batch], Floats] | None:
+        """As `Uncertainty.leverages`. The covariance gives the Hessian, unless it is a sandwich."""
+        if not isinstance(self.body, Linear) or self.body.uncertainty is None:
+            return None
+        is_plain = self.has_likelihood and self.error_scale > 0 and not self.body.penalties[:2].any()
+        return self.body.uncertainty.leverages(self.error_scale if is_plain else None)
 
     @property
     def residual_df(self) -> float:

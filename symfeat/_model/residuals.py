@@ -14,24 +14,17 @@ from symfeat._families.gaussian import Gaussian
 from symfeat._families.robust import RobustFamily
 from symfeat._language import nodes
 from symfeat._language.nodes import Node
-from symfeat._model.fitted import Fitted, Linear
+from symfeat._model.fitted import Fitted
 from symfeat._model.intervals import found_in
 from symfeat._model.predictor import Predictor
 from symfeat._model.tables import Results
-from symfeat._model.wide import WideUncertainty
 from symfeat._rows.sample import WEIGHT, Batch, Sample
 
 FULL_LEVERAGE = 1 - 1e-10  # above this it is 1, but for rounding
 
 
-def leverages(design: Floats, factor: Floats) -> Floats:
-    """The diagonal of the hat matrix, from a factor of the inverse Hessian, where each row has the curvature 1."""
-    whitened = factor.T @ design.T
-    return np.asarray(np.einsum("ij,ij->j", whitened, whitened))
-
-
 def curvature_ratios(family: Family, scores: Floats, batch: Batch, target: Node) -> Floats | float:
-    """Of each row's observed curvature to its expected one."""
+    """The ratio of each row's observed curvature to its expected one."""
     if family.curvature_ratio == "1":
         return 1.0
     return np.asarray(at_scores((family.node(family.curvature_ratio, target=target),), scores, batch)[0])
@@ -57,7 +50,8 @@ def residual_table(fitted: Fitted, sample: Sample) -> Results:
     if len(family.classes) > 2 or (family.classes and not family.has_probabilities):
         remedy = "Fit one class against the rest" if family.has_probabilities else "Use Logistic() for those"
         raise SymfeatError(f"This classifier has no one probability for each row, and so no residuals. {remedy}.")
-    leverages_on, width = _leverages_of(fitted)
+    leverages_on = fitted.leverages
+    width = len(fitted.uncertainty.basis) if leverages_on else 0
     work = functools.partial(_rows, Predictor(fitted.plan, fitted.body), family, sample.target.node, leverages_on)
     values = np.full((4, sample.table.rows), np.nan)
     for places, part in sample.reduce(work, operator.add, 2 * width):
@@ -75,20 +69,6 @@ def residual_table(fitted: Fitted, sample: Sample) -> Results:
     return Results(
         {"fitted": means, "residual": residuals, "leverage": leverage, "studentized": studentized, "cooks": cooks}
     )
-
-
-def _leverages_of(fitted: Fitted) -> tuple[Callable[[Batch], Floats] | None, int]:
-    """What gives them on a batch, if the model has any, and the columns that it evaluates."""
-    uncertainty = fitted.body.uncertainty if isinstance(fitted.body, Linear) else None
-    if isinstance(uncertainty, WideUncertainty):
-        return uncertainty.leverages if uncertainty.hessian else None, len(uncertainty.unknowns.columns)
-    if uncertainty is None or (factor := fitted.inverse_hessian_factor) is None:
-        return None, 0
-    return functools.partial(_leverages_on, uncertainty.columns, factor), len(uncertainty.columns)
-
-
-def _leverages_on(columns: tuple[Node, ...], factor: Floats, batch: Batch) -> Floats:
-    return leverages(batch.evaluate(columns), factor)
 
 
 def _rows(

@@ -1,22 +1,22 @@
 """The covariance of a fit with wide categories, kept as the sums that it follows from."""
 
-import functools
-import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from symfeat._caching import cached_property
 from symfeat._data.table import Block, Floats
 from symfeat._errors import DataError
 from symfeat._language.nodes import Node
 from symfeat._model.fitted import Uncertainty
-from symfeat._rows.levels import Rows
 from symfeat._rows.lookup import Indexed, other_places
 from symfeat._rows.sample import Batch
+from symfeat._solvers.jacobian import Jacobian
 from symfeat._solvers.schur import Schur
+from symfeat._solvers.schur_sandwich import SchurSandwich
 
 MAX_FACTOR = 100_000_000  # numbers
 
@@ -32,11 +32,11 @@ class Unknowns:
     to_weights: Floats  # with NaN in the row of a weight that was not estimated
 
     @cached_property
-    def others(self) -> Rows:
+    def others(self) -> NDArray[np.intp]:
         return other_places(len(self.terms), self.indexed.categories)
 
     @cached_property
-    def ranks(self) -> Rows:
+    def ranks(self) -> NDArray[np.intp]:
         """The place of each term among the indicators and then the others."""
         return np.argsort(np.append(self.indexed.places, self.others))
 
@@ -44,9 +44,20 @@ class Unknowns:
 class WideUncertainty(Uncertainty):
     """Its columns are the indicators and then the basis. Whole factors are large, and are made only if asked for."""
 
-    def __init__(self, unknowns: Unknowns, covariance: Schur, noise: float, hessian: Schur | None) -> None:
-        """`hessian` is for leverage, and is most often `covariance` again."""
-        self.unknowns, self.covariance, self.noise, self.hessian = unknowns, covariance, noise, hessian
+    def __init__(
+        self, unknowns: Unknowns, covariance: Schur, noise: float, hessian: Schur | None, meat: Any = None
+    ) -> None:
+        """The covariance is noise² times the inverse of `covariance`, or times a sandwich with that as its bread.
+
+        `meat` is the sparse root of the middle of a robust sandwich. `hessian` is for the leverages.
+        """
+        self.unknowns, self.covariance, self.noise, self.hessian, self.meat = unknowns, covariance, noise, hessian, meat
+
+    @cached_property
+    def _at_unit_noise(self) -> Schur | SchurSandwich:
+        if self.meat is None and self.covariance.ridge.is_zero:
+            return self.covariance
+        return SchurSandwich(self.covariance, self.covariance.gram_root() if self.meat is None else self.meat)
 
     @cached_property
     def columns(self) -> tuple[Node, ...]:
@@ -60,85 +71,74 @@ class WideUncertainty(Uncertainty):
     def of_weights(self) -> Floats:
         return self.for_weights(range(len(self.unknowns.terms)))
 
-    @cached_property
-    def of_hessian(self) -> Floats | None:
-        every = np.arange(len(self.unknowns.terms))
-        return None if self.hessian is None else self._rows(self.hessian, every, self.unknowns.to_columns, False)
-
     def for_columns(self, places: Sequence[int]) -> Floats:
-        return self.noise * self._rows(self.covariance, np.array(places, np.intp), self.unknowns.to_columns, True)
+        return self._factor(np.array(places, np.intp), self.unknowns.to_columns)
 
     def for_weights(self, places: Sequence[int]) -> Floats:
-        ranks = self.unknowns.ranks[list(places)]
-        rows = self.noise * self._rows(self.covariance, ranks, self.unknowns.to_weights, True)
-        rows[~self.estimated[list(places)]] = np.nan
+        rows = self._factor(self.unknowns.ranks[list(places)], self.unknowns.to_weights)
+        rows[~self._estimated[list(places)]] = np.nan
         return rows
 
-    def _rows(self, schur: Schur, ranks: Rows, from_coordinates: Floats, sandwich: bool) -> Floats:
-        first, count = schur.first, len(self.unknowns.indexed)
-        if len(ranks) * (terms := len(self.unknowns.terms)) > MAX_FACTOR:
+    def _factor(self, ranks: NDArray[np.intp], from_coordinates: Floats) -> Floats:
+        terms = len(self.unknowns.terms)
+        if len(ranks) * (terms if self.meat is None else self.meat.shape[0]) > MAX_FACTOR:
             raise DataError(
                 f"This needs the whole covariance of {terms:,} weights, which passes the limit of {MAX_FACTOR:,} "
-                "numbers. Use standard_errors, table or estimate with ordinary errors, or group rare levels."
+                "numbers. Use standard_errors, table or estimate, or group rare levels."
             )
-        is_first = ranks < first
-        rest = ranks[~is_first]
-        mixtures = np.zeros((len(rest), count - first + from_coordinates.shape[1]))
-        mixtures[np.flatnonzero(rest < count), rest[rest < count] - first] = 1
-        mixtures[rest >= count, count - first :] = from_coordinates[rest[rest >= count] - count]
-        rows = schur.factor(ranks[is_first], mixtures, sandwich)
-        return rows[np.argsort(np.argsort(~is_first, kind="stable"))]
+        return self.noise * self._at_unit_noise.factor(self._picking(ranks, from_coordinates))
+
+    def _picking(self, ranks: NDArray[np.intp], from_coordinates: Floats) -> Jacobian:
+        """The derivatives of some weights in the unknowns. A rank past the indicators is a row of the matrix."""
+        count = len(self.unknowns.indexed)
+        dense = np.where(ranks >= count, from_coordinates[np.maximum(ranks - count, 0)].T, 0.0)
+        return Jacobian(dense, [np.minimum(ranks, count)], count)
 
     @cached_property
-    def estimated(self) -> np.ndarray:
-        has_rows = self.covariance.gram.counts + self.covariance.ridge.levels > 0
-        return np.append(has_rows, ~np.isnan(self.unknowns.to_weights).any(axis=1))[self.unknowns.ranks]
+    def _has_rows(self) -> NDArray[np.bool_]:
+        """False for each indicator that is held at 0."""
+        return np.asarray(self.covariance.gram.counts + self.covariance.ridge.levels > 0)
+
+    @cached_property
+    def _estimated(self) -> NDArray[np.bool_]:
+        return np.append(self._has_rows, ~np.isnan(self.unknowns.to_weights).any(axis=1))[self.unknowns.ranks]
 
     @property
     def errors(self) -> Floats:
-        count, first, to_weights = len(self.unknowns.indexed), self.covariance.first, self.unknowns.to_weights
-        own = np.arange(count)
-        slots = [np.where(own < first, own, count), np.where(own < first, count, own)]
-        levels = self.covariance.variances(slots, np.broadcast_to(0.0, (count, to_weights.shape[1])))
+        ranks, to_weights = self.unknowns.ranks, self.unknowns.to_weights
         with np.errstate(all="ignore"):
-            sizes = np.maximum(np.abs(to_weights).max(axis=1), 1e-300)  # whose squares may be out of range
-            others = self.covariance.variances([np.full(len(sizes), count)], to_weights / sizes[:, None])
-            errors = np.append(np.sqrt(levels), sizes * np.sqrt(others))
-            return np.where(self.estimated, self.noise * errors[self.unknowns.ranks], np.nan)
+            # The squares of these sizes may be out of range.
+            sizes = np.maximum(np.abs(to_weights).max(axis=1), 1e-300)
+            variances = self._at_unit_noise.variances(self._picking(ranks, to_weights / sizes[:, None]))
+            errors = np.sqrt(variances) * np.append(np.ones(len(self._has_rows)), sizes)[ranks]
+        return np.where(self._estimated, self.noise * errors, np.nan)
 
-    def wald(self, weights: Floats, places: Sequence[int]) -> float:
-        """The statistic for the test that the weights of some indicators are 0."""
-        if not self.noise > 0:
-            return np.nan
+    def wald(self, weights: Floats, places: Sequence[int]) -> float | None:
         own = self.unknowns.indexed.places
-        return self.covariance.wald(weights[own] / self.noise, np.isin(own, places))
-
-    def of_scores(self, block: Block, basis: Floats) -> Floats:
-        """The standard error on each row, where `basis` has the values of `unknowns.columns`."""
-        slots = self.unknowns.indexed.slots(block)
-        return self.noise * np.sqrt(self.covariance.variances(slots, basis @ self.unknowns.to_columns))
-
-    def leverages(self, batch: Batch) -> Floats:
-        """Where each row has the curvature 1."""
-        assert self.hessian is not None
-        dense = batch.evaluate(self.unknowns.columns) @ self.unknowns.to_columns
-        return self.hessian.variances(self.unknowns.indexed.slots(batch.block), dense, sandwich=False)
+        if np.count_nonzero(tested := np.isin(own, places)) < len(places):
+            return None
+        return self._at_unit_noise.wald(weights[own] / self.noise, tested) if self.noise > 0 else np.nan
 
     @property
-    def of_unknowns(self) -> Floats:
-        """The factor at unit noise, for the columns of `design`."""
-        count, width = len(self.unknowns.indexed), self.unknowns.to_columns.shape[1]
-        return self._rows(self.covariance, np.arange(count + width), np.eye(width), True)
+    def basis(self) -> tuple[Node, ...]:
+        return self.unknowns.columns
 
-    def design(self, batch: Batch) -> Any:
-        """A sparse matrix, with a column for each unknown."""
-        from scipy import sparse
+    def _jacobian(self, block: Block, values: Floats) -> Jacobian:
+        count = len(self._has_rows)
+        kept = np.append(np.where(self._has_rows, np.arange(count), count), count)
+        slots = [kept[own] for own in self.unknowns.indexed.slots(block)]
+        return Jacobian(self.unknowns.to_columns.T @ values.T, slots, count)
 
-        indexed, dense = self.unknowns.indexed, batch.evaluate(self.unknowns.columns) @ self.unknowns.to_columns
-        one_hot = sparse.eye_array(len(indexed) + 1, len(indexed), format="csr")
-        levels = functools.reduce(operator.add, (one_hot[slots] for slots in indexed.slots(batch.block)))
-        return sparse.hstack([levels, sparse.csr_array(dense)], format="csr")
+    def of_scores(self, block: Block, values: Floats) -> Floats:
+        return self.noise * np.sqrt(self._at_unit_noise.variances(self._jacobian(block, values)))
+
+    def jacobians(self, batch: Batch, noise: float = 1.0) -> list[Jacobian]:
+        return [self._jacobian(batch.block, batch.evaluate(self.basis))]
+
+    def leverages(self, noise: float | None) -> Callable[[Batch], Floats] | None:
+        hessian = self.hessian
+        return None if hessian is None else lambda batch: hessian.variances(self.jacobians(batch)[0])
 
     def __getstate__(self) -> dict[str, Any]:
         """It may go to a cluster, which needs no whole factor."""
-        return {name: vars(self)[name] for name in ("unknowns", "covariance", "noise", "hessian")}
+        return {name: vars(self)[name] for name in ("unknowns", "covariance", "noise", "hessian", "meat")}

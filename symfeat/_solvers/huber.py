@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from symfeat._solvers.linalg import Floats, square_root
-from symfeat._solvers.newton import Objective, Point
+from symfeat._solvers.newton import Penalty, Point
 from symfeat._solvers.rows import Fit, Part, Rows, gram
 
 _MOST_STEPS, _MOST_SCALES = 300, 100
 
 
-def minimised(rows: Rows, objective: Objective, point: Point, width: float) -> Fit:
+def minimised(rows: Rows, penalty: Penalty, point: Point, width: float) -> Fit:
     """Rows beyond the width have no curvature. They get a share of their IRLS weight, which rises if a step fails."""
 
     def measured(coordinates: Floats, step: Floats, damping: float) -> Sequence[Any]:
@@ -24,7 +24,7 @@ def minimised(rows: Rows, objective: Objective, point: Point, width: float) -> F
     _, pull, hessian = measured(point.coordinates, still, damping)
     for count in range(1, _MOST_STEPS):
         root, inverse = square_root(hessian)
-        end = objective.nearest(root, point.coordinates + inverse @ (inverse.T @ pull), point)
+        end = penalty.nearest(root, point.coordinates + inverse @ (inverse.T @ pull), point)
         step = end.coordinates - point.coordinates
         decrement = float(np.sum((root @ step) ** 2))
         least = max(1e-10 * width, 0.05 * rows.rounding(point.coordinates))
@@ -51,7 +51,7 @@ def _sums(coordinates: Floats, step: Floats, width: float, damping: float, part:
     return change, part.columns @ (part.weight * new), gram(part.columns, part.weight * curvature)
 
 
-def with_own_scale(rows: Rows, objective: Objective, start: Point, multiple: float) -> Fit:
+def with_own_scale(rows: Rows, penalty: Penalty, start: Point, multiple: float) -> Fit:
     """Huber's fit at a width that is `multiple` times the median size of its own residuals. That may be 0.
 
     The fit is piecewise linear in the width, so the secant method finds the width, and predicts the fit there.
@@ -61,7 +61,7 @@ def with_own_scale(rows: Rows, objective: Objective, start: Point, multiple: flo
     last: tuple[Fit, float] | None = None
     for _ in range(_MOST_SCALES):
         floor = multiple * rows.rounding(point.coordinates)
-        fit = minimised(rows, objective, point, width := max(width, floor))
+        fit = minimised(rows, penalty, point, width := max(width, floor))
         asked, steps = multiple * rows.median_size(fit.point.coordinates), steps + fit.steps
         floor = multiple * rows.rounding(fit.point.coordinates)
         if asked <= floor and width <= 2 * floor:
@@ -78,6 +78,6 @@ def with_own_scale(rows: Rows, objective: Objective, start: Point, multiple: flo
             if not low < following < high:
                 following = asked if low < asked < high else (low + high) / 2
             if abs(share := (following - width) / (last[0].width - width)) < 3:
-                point = objective.between(point, last[0].point, share)
+                point = penalty.between(point, last[0].point, share)
         last, width = (fit, asked), following
     return fit._replace(steps=steps, converged=False)

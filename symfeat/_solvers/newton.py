@@ -1,47 +1,44 @@
-"""Minimising a smooth loss and a penalty, by Newton's method (IRLS) or by gradient descent.
+"""Newton's method with a backtracking line search (Boyd and Vandenberghe, *Convex Optimization*, 9.5).
 
-The unknowns are coordinates in which the design matrix is orthonormal, so the data's units are gone. Under a penalty
-each step solves a penalised least-squares problem, which makes these the proximal forms of the two methods.
+For a generalised linear model it is iteratively reweighted least squares (IRLS), and for an equation it is the
+Gauss-Newton method. A `Penalty` makes it the proximal form of either (Lee, Sun and Saunders, 2014).
 """
 
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import ClassVar, Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from symfeat._solvers.elastic_net import ElasticNet, penalty_at
-from symfeat._solvers.linalg import LEAST_CURVATURE, Floats, square_root, sum_of_squares, upper_factor
-from symfeat._solvers.problem import QR, Exact, Expansion, combined, exact, to_floats
+from symfeat._solvers.linalg import Floats, sum_of_squares
+from symfeat._solvers.problem import Exact
 
 # Under separation, complete or on some rows only, the likelihood has no maximum. Where it is "flat", rounding hides it.
 Outcome = Literal["converged", "separated", "partly separated", "flat", "stopped"]
 
-_NEWTON_STEPS, _DESCENT_STEPS = 200, 20_000
+_MOST_STEPS = 200
 
 
 class Loss(NamedTuple):
     value: float
     misclassified: float  # the weight of the rows that the scores do not put in their own class
     gradient: Floats
-    hessian: Floats  # empty unless it was asked for
+    hessian: Any  # a `Hessian`, or None if it was not asked for
 
 
 @dataclass(frozen=True)
 class Point:
     coordinates: Floats
-    weights: Sequence[Exact] = ()  # as written; kept only under a penalty, which applies to them
+    weights: Sequence[Exact] = ()  # as written; kept only under an elastic net, which applies to them
     penalty: float = 0.0
 
 
-class Progress(NamedTuple):
-    """Of Newton's method."""
-
-    point: Point
-    loss: Loss
-    history: list[float]
-    gain: float  # of the last step
-    roots: tuple[Floats, Floats] | None = None  # as in a `Minimum`
+class Step(NamedTuple):
+    end: Point
+    decrement: float  # twice the fall that the step promises
+    movement: float  # the weighted sum of squares by which it moves the scores
+    curvature: float = 1.0  # of the loss of a row of weight 1
 
 
 @dataclass(frozen=True)
@@ -49,31 +46,11 @@ class Minimum:
     point: Point
     outcome: Outcome
     history: tuple[float, ...]  # the loss and the penalty, at the start and after each step
-    hessian: Floats  # at the point, or as near as makes no difference
-    roots: tuple[Floats, Floats] | None = None  # its `square_root`, if that is known
-
-    @property
-    def square_root(self) -> tuple[Floats, Floats]:
-        return self.roots or square_root(self.hessian)
+    hessian: Any  # at the point, or as near as makes no difference
 
 
-@dataclass(frozen=True)
-class Objective:
-    """A loss, with no penalty."""
-
-    loss: Callable[[Floats, bool], Loss]  # at some coordinates, and with the Hessian or without
-    unit: float  # the weight of a typical row
-    effects: Floats  # on the scores, with a column for each contrast
-
-    may_diverge: ClassVar[bool] = True
-
-    def movement(self, steps: Floats) -> float:
-        """The sum of squares by which a step, or a matrix with a column for each, moves the scores."""
-        return sum_of_squares(self.effects @ steps.reshape(self.effects.shape[1], -1))
-
-    def is_flat(self, root: Floats, inverse: Floats, goal: Floats, point: Point) -> bool:
-        """Whether the curvature in some direction is lost in rounding, so that a short step proves nothing."""
-        return self.movement(inverse) * float(np.einsum("ij,ij->i", root, root).max()) > 0.1 / LEAST_CURVATURE
+class Penalty:
+    """The part of an objective that each step minimises exactly, as it need not be smooth. This base class is 0."""
 
     def nearest(self, root: Floats, goal: Floats, start: Point) -> Point:
         """Minimise |root @ (coordinates - goal)|²/2 and the penalty."""
@@ -82,121 +59,91 @@ class Objective:
     def between(self, start: Point, end: Point, share: float) -> Point:
         return Point(start.coordinates + share * (end.coordinates - start.coordinates))
 
+
+@dataclass(frozen=True)
+class Objective:
+    loss: Callable[[Floats, bool], Loss]  # at some coordinates, and with the Hessian or without
+    unit: float  # the weight of a typical row, times the square of a score's natural size
+    movement: Callable[[Floats], float] = sum_of_squares  # of the scores under a step, as in `Step`
+    penalty: Penalty | None = None  # It needs a dense Hessian.
+    tolerance: float = 1e-12  # A step that promises less than this share of the objective is the last.
+    may_diverge: bool = False  # whether the loss may have no minimum
+    least_gain: float = -math.inf  # At a corner of the loss the steps stay long, so a gain below this ends them.
+    sufficient: float = 1e-4  # the share of the decrement by which a step must lower the objective
+
+    def step(self, point: Point, loss: Loss, exact_below: float) -> Step:
+        """To the minimum of the loss's quadratic model and the penalty."""
+        change = -loss.hessian.solve(loss.gradient, exact_below)
+        if self.penalty is None:
+            end = Point(point.coordinates + change)
+            decrement = -float(loss.gradient @ change)
+        else:
+            root = loss.hessian.roots[0]
+            end = self.penalty.nearest(root, point.coordinates + change, point)
+            change = end.coordinates - point.coordinates
+            decrement = sum_of_squares(root @ change)
+        return Step(end, decrement, self.movement(change), loss.hessian.curvature)
+
+    def gain(self, start: Point, end: Point, before: Loss, after: Loss) -> float:
+        """How far the objective has fallen."""
+        return before.value + start.penalty - after.value - end.penalty
+
     def is_separated(self, loss: Loss, first: float) -> bool:
-        """With no row wrong, the loss has no minimum. Go on only until the classes are clearly apart."""
+        """With no row wrong, the loss has no minimum, so the fit goes on only until the classes are clearly apart."""
         return self.may_diverge and loss.misclassified == 0 and loss.value < 1e-4 * first
 
 
-@dataclass(frozen=True)
-class PenalisedObjective(Objective):
-    expansion: Expansion
-    penalties: Floats
-    to_coordinates: Floats  # from basis coefficients
-
-    may_diverge = False
-
-    def shrunk(self, root: Floats, goal: Floats, start: Point) -> ElasticNet:
-        qr = QR.of(upper_factor(root @ np.column_stack([self.to_coordinates, goal])))
-        return ElasticNet(qr, self.expansion, self.penalties, start.weights or None)
-
-    def is_flat(self, root: Floats, inverse: Floats, goal: Floats, point: Point) -> bool:
-        """The penalty may curve where the loss does not."""
-        if not super().is_flat(root, inverse, goal, point):
-            return False
-        inverse = self.to_coordinates @ self.shrunk(root, goal, point).inverse_factor
-        return super().is_flat(root, inverse, goal, point)
-
-    def nearest(self, root: Floats, goal: Floats, start: Point) -> Point:
-        shrunk = self.shrunk(root, goal, start)
-        return self._point(shrunk.weights, shrunk.coefficients)
-
-    def between(self, start: Point, end: Point, share: float) -> Point:
-        weights = [a + exact(share) * (b - a) for a, b in zip(start.weights, end.weights, strict=True)]
-        return self._point(weights, combined(self.expansion, weights))
-
-    def _point(self, weights: Sequence[Exact], coefficients: Floats) -> Point:
-        return Point(self.to_coordinates @ coefficients, weights, penalty_at(self.penalties, to_floats(weights)))
-
-
-def newton(objective: Objective, start: Point, tolerance: float = 1e-12, begun: Progress | None = None) -> Minimum:
-    """Until a step promises less than `tolerance` of the objective. Each is halved until that falls (Armijo's rule)."""
-    point, loss, history, gain, roots = begun or Progress(start, objective.loss(start.coordinates, True), [], np.inf)
-    unit, idle = objective.unit, 0
-    if not loss.value < 1e15 * unit:
-        # A start may be far out on rows of little weight, and each step takes only a factor e off an exponential.
-        origin = Point(np.zeros_like(start.coordinates), [0] * len(start.weights))
-        if not loss.value <= (found := objective.loss(origin.coordinates, True)).value:
-            point, loss = origin, found
-    history = history if len(history) > 1 else [loss.value + point.penalty]
-    for _ in range(_NEWTON_STEPS + 1 - len(history)):
+def newton(objective: Objective, start: Point, earlier: Sequence[float] = ()) -> Minimum:
+    """`earlier` is the history of any other method that led to the start."""
+    point, loss = _started(objective, start)
+    history = [*earlier] or [loss.value + point.penalty]
+    unit, between = objective.unit, (objective.penalty or Penalty()).between
+    small = objective.tolerance * history[0]
+    gain = math.inf
+    idle_steps = 0
+    for _ in range(_MOST_STEPS):
         if objective.is_separated(loss, history[0]):
             return Minimum(point, "separated", tuple(history), loss.hessian)
-        (root, inverse), roots = roots or square_root(loss.hessian), None
-        goal = point.coordinates - inverse @ (inverse.T @ loss.gradient)
-        end = objective.nearest(root, goal, point)
-        step = end.coordinates - point.coordinates
-        decrement = sum_of_squares(root @ step)  # twice the fall that the step promises
-        is_small, movement = decrement <= tolerance * history[0], objective.movement(step)
-        is_long = movement >= 1e-4 * unit
-        is_near, stiffness = (
-            (is_small and not is_long) or movement <= 0.01 * tolerance * unit,
-            unit * loss.hessian.max(),
-        )
-        # The objective may have fallen far, so judge by what is left of it, unless its rounding has stopped the gains.
-        if is_near and min(decrement, gain) <= 1e-9 * history[-1] + 1e-20 * stiffness:
-            outcome: Outcome = "flat" if objective.is_flat(root, inverse, goal, end) else "converged"
-            return Minimum(end, outcome, (*history, history[-1] - decrement / 2), loss.hessian, (root, inverse))
-        # Long steps that gain nothing, or nothing beside the Hessian's rounding: some scores are going to infinity.
-        is_lost = decrement <= 1e-13 * stiffness
-        idle += bool(is_long and ((objective.may_diverge and is_small and decrement <= 1e-10 * unit) or is_lost))
-        if idle == 3:
+
+        # 1. Take a step, which must be exact if it may be the last.
+        negligible = objective.may_diverge and loss.hessian.resolution * min(unit, 1e10 * small)
+        step = objective.step(point, loss, max(small, negligible))
+
+        # 2. Stop if it is short. The objective may have fallen far, so its gain is also judged by what is left.
+        is_long = step.movement >= 1e-4 * unit
+        is_near = (step.decrement <= small and not is_long) or step.movement <= 0.01 * objective.tolerance * unit
+        if is_near and min(step.decrement, gain) <= 1e-9 * history[-1] + 1e-20 * unit * step.curvature:
+            return Minimum(step.end, "converged", (*history, history[-1] - step.decrement / 2), loss.hessian)
+
+        # 3. Stop if long steps keep gaining nothing, as some scores are then going to infinity.
+        idle_steps += is_long and step.decrement <= max(negligible, 1e-13 * unit * step.curvature)
+        if idle_steps == 3:
             return Minimum(point, "partly separated" if objective.may_diverge else "flat", tuple(history), loss.hessian)
-        for share in 0.5 ** np.arange(10 if is_near else 40):
-            trial = end if share == 1 else objective.between(point, end, share)
+
+        # 4. Halve the step until the objective falls by enough (Armijo's rule), give or take its rounding.
+        for halvings in range(10 if is_near else 40):
+            share = 0.5**halvings
+            trial = between(point, step.end, share) if halvings else step.end
             found = objective.loss(trial.coordinates, True)
-            if found.value + trial.penalty <= history[-1] * (1 + 1e-13) - 1e-4 * share * decrement:
+            gain = objective.gain(point, trial, loss, found)
+            if gain >= objective.sufficient * share * step.decrement - 1e-13 * history[-1]:
+                point, loss = trial, found
+                history.append(min(loss.value + point.penalty, history[-1]))
                 break
         else:
-            if not is_near:
-                break
             gain = 0.0
-            continue
-        point, loss, gain = trial, found, history[-1] - found.value - trial.penalty
-        history.append(min(loss.value + point.penalty, history[-1]))
+            if not is_near and gain > objective.least_gain:
+                break
+        if gain <= objective.least_gain:
+            return Minimum(point, "converged", tuple(history), loss.hessian)
     return Minimum(point, "stopped", tuple(history), loss.hessian)
 
 
-def gradient_descent(objective: Objective, start: Point) -> Minimum:
-    """For a loss that curves by at most 1/2, as the logistic does in these coordinates."""
-    point, outcome, history = _descended(objective, start)
-    if outcome == "separated":
-        return Minimum(point, outcome, tuple(history), objective.loss(point.coordinates, True).hessian)
-    # The gradient alone cannot tell a minimum from a long flat valley, so Newton's method is asked for a verdict.
-    check = newton(objective, point)
-    reached = history[-1] - check.history[-1] <= 1e-6 * history[-1]
-    outcome = check.outcome if reached or check.outcome != "converged" else "stopped"
-    return replace(check, point=point, outcome=outcome, history=tuple(history))
-
-
-def _descended(objective: Objective, point: Point) -> tuple[Point, Outcome, list[float]]:
-    """Steps of the length that Barzilai and Borwein give, halved until the objective falls."""
-    loss, rate = objective.loss(point.coordinates, False), 2.0
-    history, identity = [loss.value + point.penalty], np.eye(len(point.coordinates))
-    for count in range(_DESCENT_STEPS):
-        if objective.is_separated(loss, history[0]):
-            return point, "separated", history
-        while True:
-            trial = objective.nearest(identity / rate**0.5, point.coordinates - rate * loss.gradient, point)
-            found, step = objective.loss(trial.coordinates, False), trial.coordinates - point.coordinates
-            if found.value + trial.penalty <= history[-1] - 1e-4 * (step @ step) / rate or rate <= 2:
-                break
-            rate = max(rate / 2, 2.0)
-        if found.value + trial.penalty >= history[-1]:
-            return point, "converged", history
-        point, loss, change = trial, found, found.gradient - loss.gradient
-        history.append(loss.value + point.penalty)
-        if step @ step <= 1e-16 * objective.unit * rate**2:
-            return point, "converged", history
-        if (slope := float(step @ change)) > 0:
-            rate = max(float(step @ step) / slope if count % 2 else slope / float(change @ change), 2.0)
-    return point, "stopped", history
+def _started(objective: Objective, start: Point) -> tuple[Point, Loss]:
+    """A start may be far out on rows of little weight, and a step takes only a factor e off an exponential loss."""
+    loss = objective.loss(start.coordinates, True)
+    if loss.value < 1e15 * objective.unit:
+        return start, loss
+    origin = Point(np.zeros_like(start.coordinates), [0] * len(start.weights))
+    at_origin = objective.loss(origin.coordinates, True)
+    return (start, loss) if loss.value <= at_origin.value else (origin, at_origin)

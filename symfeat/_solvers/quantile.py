@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from symfeat._errors import DataError
 from symfeat._solvers.linalg import Floats, square_root, upper_factor
-from symfeat._solvers.newton import Objective, PenalisedObjective, Point
+from symfeat._solvers.newton import Penalty, Point
+from symfeat._solvers.proximal import ElasticNetPenalty
 from symfeat._solvers.rows import Fit, Part, Rows, gram, joined
 
 MOST_HELD = 1 << 27  # numbers in the rows that are solved for
@@ -21,8 +22,8 @@ MOST_HELD = 1 << 27  # numbers in the rows that are solved for
 _MOST_STEPS = 300
 
 
-def minimised(rows: Rows, objective: Objective, start: Point, level: float) -> Fit:
-    count, solved = len(start.coordinates), functools.partial(_solved, rows, objective, level)
+def minimised(rows: Rows, penalty: Penalty, start: Point, level: float) -> Fit:
+    count, solved = len(start.coordinates), functools.partial(_solved, rows, penalty, level)
     size = max(0.5 * (rows.count * count) ** (2 / 3), 1000)
     while size < rows.count / 5:
         drawn = _held(rows, functools.partial(_drawn, size / count, size / rows.weight))
@@ -31,7 +32,7 @@ def minimised(rows: Rows, objective: Objective, start: Point, level: float) -> F
         band = max(_band(drawn, guesses[0], 2 * size / rows.count), rows.rounding(guesses[0]) / math.sqrt(count))
         for _ in range(4):
             near = _held(rows, functools.partial(_near, tuple(guesses), band))
-            fit = _narrowed(rows, objective, level, near, start, band)
+            fit = _narrowed(rows, penalty, level, near, start, band)
             guesses.append(fit.point.coordinates)
             (crossed,) = rows.sums(functools.partial(_crossed, tuple(guesses), band, rows.rounding(guesses[-1])))
             if not crossed:
@@ -42,7 +43,7 @@ def minimised(rows: Rows, objective: Objective, start: Point, level: float) -> F
     return solved(_held(rows, lambda part: part), start, 0.0)
 
 
-def _narrowed(rows: Rows, objective: Objective, level: float, near: Part, start: Point, band: float) -> Fit:
+def _narrowed(rows: Rows, penalty: Penalty, level: float, near: Part, start: Point, band: float) -> Fit:
     """The same trick again. Newton's steps, with the band as a kernel, give a guess that needs a far narrower one."""
 
     def measured(point: Point) -> tuple[float, Floats]:
@@ -56,18 +57,18 @@ def _narrowed(rows: Rows, objective: Objective, level: float, near: Part, start:
     )
     (loss, pull), share = measured(start), 1.0
     for _ in range(12):
-        end = objective.nearest(root, start.coordinates + inverse @ (inverse.T @ pull), start)
-        if (found := measured(trial := objective.between(start, end, share)))[0] < loss:
+        end = penalty.nearest(root, start.coordinates + inverse @ (inverse.T @ pull), start)
+        if (found := measured(trial := penalty.between(start, end, share)))[0] < loss:
             start, (loss, pull) = trial, found
         else:
             share /= 2
     guesses, band = [start.coordinates], band / 8
     while len(guesses) < 4 and len((nearer := _near(tuple(guesses), band, near)).weight) < len(near.weight) / 2:
-        fit = _solved(rows, objective, level, nearer, start, 0.0)
+        fit = _solved(rows, penalty, level, nearer, start, 0.0)
         guesses.append(fit.point.coordinates)
         if _crossed(tuple(guesses), band, rows.rounding(guesses[-1]), near) == [0]:
             return fit
-    return _solved(rows, objective, level, near, start, 0.0)
+    return _solved(rows, penalty, level, near, start, 0.0)
 
 
 def _held(rows: Rows, pick: Callable[[Part], Part]) -> Part:
@@ -121,12 +122,12 @@ def _crossed(guesses: tuple[Floats, ...], band: float, rounding: float, part: Pa
     return [int(np.count_nonzero((above & (residuals < -rounding)) | (below & (residuals > rounding))))]
 
 
-def _solved(rows: Rows, objective: Objective, level: float, part: Part, point: Point, tolerance: float) -> Fit:
+def _solved(rows: Rows, penalty: Penalty, level: float, part: Part, point: Point, tolerance: float) -> Fit:
     """Mehrotra's predictor and corrector. A residual is over - under, and its multiplier is between 0 and 1.
 
     `tolerance` is for a row's duality gap, as a share of a typical residual. Each step minimises any penalty exactly.
     """
-    has_penalty, unit = isinstance(objective, PenalisedObjective), _middle(part.weight)
+    has_penalty, unit = isinstance(penalty, ElasticNetPenalty), _middle(part.weight)
     columns, response, count = (
         part.columns * (part.weight / unit),
         part.response * (part.weight / unit),
@@ -152,7 +153,7 @@ def _solved(rows: Rows, objective: Objective, level: float, part: Part, point: P
         for is_corrector in (False, True):
             wanted = residuals - aim_over + aim_under
             step = inverse @ (inverse.T @ (columns @ (stiffness * wanted) + excess))
-            end = objective.nearest(root * unit**0.5, point.coordinates + step, point)
+            end = penalty.nearest(root * unit**0.5, point.coordinates + step, point)
             step = end.coordinates - point.coordinates if has_penalty else step
             d_dual = stiffness * (wanted - step @ columns)
             d_over, d_under = aim_over - over + by_over * d_dual, aim_under - under - by_under * d_dual
@@ -171,7 +172,7 @@ def _solved(rows: Rows, objective: Objective, level: float, part: Part, point: P
                 reach = share * dual_share  # a short step has little of the second-order error
                 aim_over = (centre + reach * d_over * d_dual) / rest
                 aim_under = (centre - reach * d_under * d_dual) / dual
-        (over, under, dual, rest), point = ends, objective.between(point, end, share)
+        (over, under, dual, rest), point = ends, penalty.between(point, end, share)
         residuals, infeasibility, steps = (
             response - point.coordinates @ columns,
             infeasibility * (1 - dual_share),

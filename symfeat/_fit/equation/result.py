@@ -16,6 +16,7 @@ from symfeat._fit.equation.blocks import InBlocks
 from symfeat._fit.equation.diagnosis import MOST_ITERATIONS, Estimates, doubts
 from symfeat._fit.equation.problem import InMemory, Objective, Problem
 from symfeat._fit.equation.separable import Separable, constant, with_nodes, with_numbers
+from symfeat._fit.scores import EquationScore, FittedScore
 from symfeat._fit.solution import Solution
 from symfeat._formula.sums import ALL_DIGITS, Score, Sum, rounded
 from symfeat._language import nodes
@@ -44,16 +45,18 @@ def solution_of(
     )
     totals = Totals(rss=rss, tss=float(whole.variations[group]), chi2=rss if sample.sigma else None)
     iterations = int(estimates.iterations[group])
+    converged = iterations < MOST_ITERATIONS and not (estimates.runs_away[group].any() or estimates.is_unsettled[group])
+    score = EquationScore((*separable.jacobian(), separable.right), values, estimates.factors[group])
     return Solution(
         Plan.of(terms, plan.inputs),
         body,
         totals,
         int(estimates.ranks[group]),
-        converged=iterations < MOST_ITERATIONS
-        and not (estimates.runs_away[group].any() or estimates.is_unsettled[group]),
+        converged=converged,
         iterations=iterations,
         notes=tuple("".join(map(str, parts)) for parts in doubts(whole.objective, estimates, group, constants.names)),
         constants=constants,
+        score=FittedScore.at_origin(sample, score) if converged and not any(constants.undetermined) else None,
     )
 
 

@@ -18,12 +18,12 @@ from symfeat._families.robust import RobustFamily, Sandwich
 from symfeat._fit.equation.diagnosis import OPEN, Estimates
 from symfeat._fit.equation.problem import Objective
 from symfeat._fit.equation.separable import with_numbers
-from symfeat._fit.robust import rows_of, targets_of, unpenalised
+from symfeat._fit.robust import rows_of, targets_of
 from symfeat._language import nodes
 from symfeat._language.nodes import CONSTANT, ONE, Node, apply, number
 from symfeat._rows.sample import Batch, Sample, Weighting
 from symfeat._solvers.linalg import upper_factor
-from symfeat._solvers.newton import Point
+from symfeat._solvers.newton import Penalty, Point
 from symfeat._solvers.rows import Fit, Rows
 
 _MOST_STEPS, _MOST_SEARCHES = 200, 4
@@ -172,5 +172,5 @@ class RobustProblem:
 
         rows = rows_of(self.sample, linear, len(columns), lengths[-1] / self.sample.census.weight**0.5)
         start = Point(np.zeros(rank))
-        fit = self.family.minimised(rows, unpenalised(), start) if rank else Fit(start, 0.0, np.zeros(0), 0, True)
+        fit = self.family.minimised(rows, Penalty(), start) if rank else Fit(start, 0.0, np.zeros(0), 0, True)
         return Tangent(rows, whitening, scales @ directions[rank:].T, fit)

@@ -14,7 +14,7 @@ from symfeat._language.nodes import Node
 from symfeat._model.fitted import Linear
 from symfeat._model.wide import WideUncertainty
 from symfeat._rows.levels import Rows
-from symfeat._solvers.schur import Gram
+from symfeat._solvers.jacobian import Gram
 
 
 class RowSums(NamedTuple):
@@ -92,9 +92,8 @@ class WideForms:
         """The RMS by which the fit moves. `moves` are the effects of the changes in the other terms."""
         gram, axes, weight = self.sums
         products = axes @ (gram.cross[:, : axes.shape[1]].T @ changes) / weight**0.5
-        return np.asarray(
-            np.sqrt(np.maximum(gram.squares(changes) / weight + (moves * (moves + 2 * products)).sum(axis=0), 0))
-        )
+        of_levels = (gram.among_levels(changes) * changes).sum(axis=0) / weight
+        return np.asarray(np.sqrt(np.maximum(of_levels + (moves * (moves + 2 * products)).sum(axis=0), 0)))
 
     @cached_property
     def _score(self) -> Score:

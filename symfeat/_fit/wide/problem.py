@@ -9,22 +9,24 @@ from numpy.typing import NDArray
 
 from symfeat._caching import cached_property
 from symfeat._data.table import Floats
+from symfeat._families.gaussian import Gaussian
 from symfeat._families.method import PenalisedMethod
 from symfeat._fit.factorisation import Factorisation
+from symfeat._fit.likelihood import Likelihood, Sums
 from symfeat._fit.penalty import term_penalties
-from symfeat._fit.wide.design import Sums, WideDesign
-from symfeat._formula.lines import slot
+from symfeat._fit.scores import LinearScore, WideScore
 from symfeat._language import nodes
 from symfeat._language.functions import CONDITIONS
-from symfeat._language.nodes import ONE, Node, apply
+from symfeat._language.nodes import Node
 from symfeat._plan.plan import Plan, Wide
 from symfeat._rows.levels import Rows
 from symfeat._rows.sample import Batch
 from symfeat._solvers.least_squares import OLS, solve_ols
+from symfeat._solvers.newton import Loss
 from symfeat._solvers.problem import QR
 from symfeat._solvers.schur import Ridge, Schur
 
-SMALL = 2e7  # rows times terms: up to here a dense fit is affordable, and refines what is delicate in double-double
+_SMALL = 2e7  # rows times terms: up to here a dense fit is affordable, and refines what is delicate in double-double
 
 _WORST_IF_SMALL, _WORST = 1e7, 1e9  # condition numbers of the complement
 _EXACT = 1e-11  # of the size of its parts: a combination of columns that is below this on the rows is 0
@@ -47,42 +49,49 @@ class Problem:
         return solve_ols(QR(qr.factor * is_kept, qr.projection, qr.rss), self.factored.basis.noise)
 
     @cached_property
-    def design(self) -> WideDesign:
-        basis, whitening = self.factored.basis, self.ols.inverse_factor
-        if self.method.penalised:  # which gives a redundant column a weight too
-            whitening = np.hstack([whitening, np.delete(np.eye(len(basis)), self.ols.independent, axis=1)])
-        kept = np.ones(len(self.wide.indexed), bool)
-        kept[[i for i in self.redundant if i < len(kept)]] = False
-        return WideDesign(self.factored.sample, self.wide.indexed, basis, whitening, kept)
+    def whitening(self) -> Floats:
+        """The coefficients of the basis are whitening @ coordinates. Under a penalty, a redundant one counts too."""
+        redundant = np.delete(np.eye(len(self.factored.basis)), self.ols.independent, axis=1)
+        return np.hstack([self.ols.inverse_factor, redundant]) if self.method.penalised else self.ols.inverse_factor
+
+    def score(self, offsets: tuple[Node, ...] = (), origin: Floats | None = None) -> WideScore:
+        kept = ~np.isin(np.arange(len(self.wide.indexed)), list(self.redundant))
+        rest = LinearScore(self.factored.basis, self.whitening, offsets, origin)
+        return WideScore(self.wide.indexed, kept, rest, self.factored.sample.table)
 
     @cached_property
-    def _squares(self) -> tuple[Node, ...]:
-        design = self.factored.design
-        residual = apply("-", nodes.shifted(design.target, design.centre), slot(0))
-        return apply("/", nodes.power(residual, 2), nodes.number(2)), ONE, residual, ONE
-
-    def loss(self, point: Floats, with_hessian: bool) -> Sums:
-        return self.design.sums(self._squares, point, with_hessian)
+    def squares(self) -> Likelihood:
+        """Half the sum of squares, for the target less its centre."""
+        design, sample = self.factored.design, self.factored.sample
+        target = dataclasses.replace(sample.target, node=nodes.shifted(design.target, design.centre))
+        return Likelihood(sample.same_rows(target=target), self.score(), Gaussian())
 
     @cached_property
     def sums(self) -> Sums:
-        """At 0."""
-        return self.loss(np.zeros(len(self.wide.indexed) + self.design.whitening.shape[1]), True)
+        """The sums of `squares` where every unknown is 0."""
+        return self.squares.sums(np.zeros(len(self.wide.indexed) + self.whitening.shape[1]), True)
+
+    def loss(self, likelihood: Likelihood, point: Floats, with_hessian: bool) -> Loss:
+        """The likelihood's loss with the penalty. Least squares has the same Hessian everywhere."""
+        schur, is_constant = self.schur, likelihood is self.squares
+        value, misclassified, gradient, gram = likelihood.sums(point, with_hessian and not is_constant)
+        hessian = schur if is_constant else dataclasses.replace(schur, gram=gram)
+        return Loss(value + schur.ridge.value(point), misclassified, gradient + schur.ridge.gradient(point), hessian)
 
     @cached_property
     def to_weights(self) -> Floats:
-        """Of the other terms, from their coordinates."""
-        return self.factored.basis.rows_to_terms(self.design.whitening)
+        """The weights of the other terms are to_weights @ coordinates."""
+        return self.factored.basis.rows_to_terms(self.whitening)
 
     @cached_property
     def penalties(self) -> Floats:
-        """For each term, as `term_penalties` gives them."""
+        """The penalty on each term, as `term_penalties` gives it."""
         method, basis, weight = self.method, self.factored.basis, self.factored.sample.census.weight
         if not method.penalised:
             return np.zeros((2, len(self.plan.terms)))
         terms, factor = self.wide.rest.terms, self.factored.qr.factor
         own = term_penalties(method, terms, factor, basis.expansion, basis.span.constant, weight)
-        penalties, shares = np.ones((len(own), len(self.plan.terms))), self.sums.hessian.counts / weight
+        penalties, shares = np.ones((len(own), len(self.plan.terms))), self.sums.gram.counts / weight
         variances = np.where(shares < 1 - 1e-15, shares * (1 - shares), shares) if method.standardize else 1.0
         penalties[:, self.wide.others] = own
         penalties[0, self.wide.indexed.places], penalties[1, self.wide.indexed.places] = 0, method.l2 * variances
@@ -94,11 +103,11 @@ class Problem:
         with np.errstate(all="ignore"):
             root = np.where(roots[self.wide.others, None] > 0, roots[self.wide.others, None] * self.to_weights, 0)
         ridge = Ridge(self.penalties[1, self.wide.indexed.places], root)
-        return Schur(self.sums.hessian, ridge, len(self.wide.indexed.categories[0]))
+        return Schur(self.sums.gram, ridge, len(self.wide.indexed.categories[0]))
 
     @property
     def is_small(self) -> bool:
-        return self.factored.sample.census.rows * len(self.plan.terms) <= SMALL
+        return self.factored.sample.census.rows * len(self.plan.terms) <= _SMALL
 
     def is_accurate(self, schur: Schur) -> bool:
         """Whether these sums keep the digits of the standard errors, and no term is nearly redundant."""
@@ -107,10 +116,10 @@ class Problem:
 
     @cached_property
     def estimated(self) -> NDArray[np.bool_]:
-        """For each term."""
+        """False for each term that is redundant."""
         estimated = np.ones(len(self.plan.terms), bool)
         if not self.method.penalised:
-            estimated[self.wide.indexed.places] = self.sums.hessian.counts > 0
+            estimated[self.wide.indexed.places] = self.sums.gram.counts > 0
             estimated[self.wide.others] = self.factored.basis.terms_of(self.ols.independent)
         return estimated
 
@@ -126,8 +135,8 @@ class Problem:
         return np.lexsort((within, stages))
 
     def without_redundant(self) -> "Problem | None":
-        """With each column left out that is a combination of earlier ones. None unless the rows confirm that."""
-        design, count = self.design, len(self.wide.indexed)
+        """The problem without the columns that are combinations of earlier ones, if the rows confirm that they are."""
+        score, count = self.squares.score, len(self.wide.indexed)
         null = self.schur.null_space(1e-2 / _WORST)
         if not null.size:
             return None
@@ -135,15 +144,14 @@ class Problem:
         mixed = null @ np.random.default_rng(0).uniform(1, 2, null.shape[1])
 
         def squares(batch: Batch) -> float:
-            return float(batch.weights @ design.scores(mixed, *design.on(batch)) ** 2)
+            return float(batch.weights @ score.values(batch, mixed)[:, 0] ** 2)
 
-        lengths = np.sqrt(self.sums.hessian.diagonal)
-        if not design.sample.reduce(squares, operator.add, design.width) ** 0.5 < _EXACT * np.linalg.norm(
-            lengths * mixed
-        ):
+        lengths = np.sqrt(self.sums.gram.diagonal)
+        length = self.factored.sample.reduce(squares, operator.add, score.width) ** 0.5
+        if not length < _EXACT * np.linalg.norm(lengths * mixed):
             return None
         lengths = np.append(lengths[:count], np.linalg.norm(self.factored.qr.factor, axis=0))
-        shares = (lengths[:, None] * np.vstack([null[:count], design.whitening @ null[count:]]))[self.order]
+        shares = (lengths[:, None] * np.vstack([null[:count], self.whitening @ null[count:]]))[self.order]
         return dataclasses.replace(self, redundant=frozenset(self.order[_last_rows(shares)].tolist()))
 
 

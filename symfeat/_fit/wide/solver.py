@@ -3,184 +3,169 @@
 Whatever this way cannot do as accurately as the dense solvers, it leaves to them.
 """
 
+import contextlib
 import dataclasses
 import functools
 import math
-import operator
 from collections.abc import Callable
 
 import numpy as np
 
 from symfeat._data.table import Floats
-from symfeat._engine.choice import MANY_ROWS
-from symfeat._families.family import Family, Totals
-from symfeat._families.gaussian import LeastSquares
+from symfeat._families.family import Family
 from symfeat._families.method import MaximumLikelihood, Method, PenalisedMethod
-from symfeat._fit import dominance, least_squares, maximum_likelihood
-from symfeat._fit.factorisation import factorise, factorise_target
+from symfeat._fit import least_squares, maximum_likelihood
+from symfeat._fit.factorisation import factorise_target
 from symfeat._fit.forms import Forms
 from symfeat._fit.inference import warn_redundant
-from symfeat._fit.likelihood import row_parts
+from symfeat._fit.irls import IrlsResult, printing_tolerance
+from symfeat._fit.likelihood import Likelihood
 from symfeat._fit.penalty import MAX_PENALISED_TERMS, SHRINKAGE_NOTE
+from symfeat._fit.scores import FittedScore
 from symfeat._fit.solution import Solution
+from symfeat._fit.whitening import factorise_start
 from symfeat._fit.wide.forms import RowSums, WideForms
-from symfeat._fit.wide.newton import newton, refined
 from symfeat._fit.wide.problem import Problem
-from symfeat._formula.sums import Tolerance
 from symfeat._language import nodes
 from symfeat._model.fitted import Linear
 from symfeat._model.report import residual_variance
 from symfeat._model.wide import Unknowns, WideUncertainty
 from symfeat._plan.plan import Plan
-from symfeat._rows.lookup import Category, wide_categories
-from symfeat._rows.sample import Batch, Sample
+from symfeat._rows.sample import Sample
+from symfeat._solvers.newton import Objective, Point, newton
 from symfeat._solvers.problem import Exact, exact
-from symfeat._solvers.schur import Schur
+from symfeat._solvers.schur import Ridge, Schur
 
-_TINY = 2e5  # rows times terms, up to which a dense fit is quick, and is refined in double-double
-_FLAT = 1e-7  # of the least curvature to the greatest: below this, a few far rows may be hiding a better fit
+# On fewer rows than this, or fewer rows times terms, a dense fit is quick and is refined in double-double.
+_FEWEST_ROWS, _FEWEST_VALUES = 1000, 2e5
 
-
-def solve(
-    dense: Callable[[Plan, Sample, Family, Method], Solution],
-    plan: Plan,
-    sample: Sample,
-    family: Family,
-    method: Method,
-) -> Solution:
-    solution = None
-    if isinstance(method, PenalisedMethod) and (problem := _problem(plan, sample, family, method)):
-        solution = (_least_squares if isinstance(method, LeastSquares) else _irls)(problem, family)
-    return solution or dense(plan, sample, family, method)
+Solver = Callable[[Plan, Sample, Family, Method], Solution]
 
 
 def suits(plan: Plan, method: Method) -> bool:
-    """As far as the terms and the method can tell."""
-    if (wide := plan.wide) is None or not isinstance(method, LeastSquares | MaximumLikelihood) or method.l1:
-        return False
-    if isinstance(method, MaximumLikelihood) and method.descends:
+    """Whether the terms and the method allow a category to be an index."""
+    if (wide := plan.wide) is None or not (isinstance(method, PenalisedMethod) and method.is_smooth):
         return False
     # A category with all its levels may stand for the constant, about which the other terms would be standardised.
     is_centred = not (method.standardize and method.penalised) or nodes.ONE in wide.rest.terms
     return is_centred and len(plan.terms) - len(wide.indexed.categories[0]) <= MAX_PENALISED_TERMS
 
 
+def solve(dense: Solver, plan: Plan, sample: Sample, family: Family, method: PenalisedMethod) -> Solution:
+    solution, rows = None, sample.census.rows
+    if len(family.classes) <= 2 and rows >= _FEWEST_ROWS and rows * len(plan.terms) > _FEWEST_VALUES:
+        with contextlib.suppress(np.linalg.LinAlgError):  # which a singular complement raises
+            if problem := _problem(plan, sample, family, method):
+                is_irls = isinstance(method, MaximumLikelihood)
+                solution = (_irls if is_irls else _least_squares)(problem, family)
+    return solution or dense(plan, sample, family, method)
+
+
 def _problem(plan: Plan, sample: Sample, family: Family, method: PenalisedMethod) -> Problem | None:
-    wide, rows = plan.wide, sample.census.rows
-    if wide is None or len(family.classes) > 2 or rows < MANY_ROWS or rows * len(plan.terms) <= _TINY:
-        return None
+    assert plan.wide is not None
+    wide, is_irls = plan.wide, isinstance(method, MaximumLikelihood)
     firsts = tuple(plan.terms[category.places[0]] for category in wide.indexed.categories)
     sample.reduce(lambda batch: batch.check_finite(firsts, batch.evaluate(firsts)), lambda *_: None)
     sample = sample.same_rows(size=wide.rest.size)
-    if isinstance(method, LeastSquares):
+    if is_irls:
+        factored = factorise_start(wide.rest, sample, family, plan.offsets)
+    else:
         centred = not (method.penalised and method.penalize_constant)
         factored = factorise_target(wide.rest, sample, centred=centred, refined=True)
-    else:
-        start = nodes.apply("-", family.start(sample), nodes.total(plan.offsets))
-        factored = factorise(wide.rest, sample, start, refined=True)
     problem = Problem(plan, wide, factored, method)
-    if not problem.design.whitening.size:
+    if not len(problem.ols.independent):
         return None
     # A penalty leaves nothing redundant, and IRLS judges its last Hessian.
-    if (method.penalised and not isinstance(method, LeastSquares)) or problem.is_accurate(problem.schur):
+    if (method.penalised and is_irls) or problem.is_accurate(problem.schur):
         return problem
     smaller = None if method.penalised else problem.without_redundant()
-    return smaller if smaller and smaller.design.whitening.size and smaller.is_accurate(smaller.schur) else None
+    return smaller if smaller and smaller.whitening.size and smaller.is_accurate(smaller.schur) else None
 
 
 def _least_squares(problem: Problem, family: Family) -> Solution | None:
+    """The first step of Newton's method solves it, and the others refine that solution."""
     factored, schur, sample = problem.factored, problem.schur, problem.factored.sample
-    point, rss = refined(problem.loss, schur, -schur.solve(problem.sums.gradient))
-    weights, census = _weights(problem, point), sample.census
-    if weights is None or (problem.is_small and rss < 1e-12 * factored.qr.target_squares):
+    census, penalised = sample.census, problem.method.penalised
+    unit = factored.qr.target_squares / census.rows
+    objective = Objective(functools.partial(problem.loss, problem.squares), unit, schur.gram.squares, tolerance=1e-18)
+    minimum = newton(objective, Point(-schur.solve(problem.sums.gradient)))
+    point = minimum.point.coordinates
+    rss = max(2 * (minimum.history[-1] - schur.ridge.value(point)), 0.0)
+    if (weights := _weights(problem, point)) is None or (problem.is_small and rss < 1e-12 * factored.qr.target_squares):
         return None
+
+    centre = least_squares.uncentred(factored, np.zeros(len(factored.basis)))
+    score = FittedScore(sample, problem.score(origin=centre), point, schur)
     variation, has_constant = least_squares.variation_of(factored)
-    has_constant = has_constant or any(_covers(each, sample) for each in wide_categories(problem.plan.terms))
-    totals = Totals(
-        rss=rss,
-        deviance=rss,
-        tss=variation if has_constant else factored.qr.target_squares,
-        tss_is_centred=has_constant,
-        chi2=rss if sample.sigma else None,
-    )
-    if sample.target_range == (-1, 1):  # it may be two classes
-        totals = dataclasses.replace(totals, misclassified=family.totals(sample, _scorer(problem, point)).misclassified)
-    coefficients = problem.design.whitening @ point[len(problem.wide.indexed) :]
+    totals = least_squares.totals_of(factored, rss, variation, has_constant or _spans_constant(problem))
+    if sample.target_range == (-1, 1):  # It may be two classes.
+        totals = dataclasses.replace(totals, misclassified=family.totals(sample, score.values).misclassified)
     forms = Forms(
         factored.plan.terms,
         factored.basis,
         factored.column_bounds,
         factored.uncentred(weights),
         factored.qr.factor / math.sqrt(census.weight),
-        least_squares.tolerance_of(factored, coefficients, rss, variation),
+        least_squares.tolerance_of(factored, problem.whitening @ point[len(problem.wide.indexed) :], rss, variation),
         None if totals.misclassified is None else 0.1,
     )
-    parameters = schur.parameters if problem.method.penalised else int(schur.parameters)
+    parameters = schur.parameters if penalised else int(schur.parameters)
     noise = 1.0 if sample.sigma else math.sqrt(residual_variance(rss, census.rows, parameters))
-    body, notes = _body(problem, point, forms, schur, noise, schur), (SHRINKAGE_NOTE,) * problem.method.penalised
-    notes += dominance.in_wide(factored, family, parameters, rss, _rows(problem, point, schur))
-    return Solution(problem.plan, body, totals, parameters, int(problem.estimated.sum()), notes=notes)
+    body = _body(problem, point, forms, schur, noise, schur)
+    warn_redundant(problem.plan, sample, problem.estimated.tolist())
+    notes = (SHRINKAGE_NOTE,) * penalised
+    return Solution(problem.plan, body, totals, parameters, int(problem.estimated.sum()), notes=notes, score=score)
 
 
-def _covers(category: Category, sample: Sample) -> bool:
-    """Whether every row has one of its indicators, which then add up to the constant."""
-    has_term = category.table(np.ones(len(category)), 0.0) == 1
-    return bool(sample.reduce(lambda batch: has_term[category.positions(batch.block)].all(), operator.and_))
+def _spans_constant(problem: Problem) -> bool:
+    """Whether the terms fit a column of ones, as all the levels of a category do."""
+    gram, likelihood = problem.sums.gram, problem.squares
+    ones = likelihood.sample.same_rows(target=dataclasses.replace(likelihood.sample.target, node=nodes.ONE))
+    sums = dataclasses.replace(likelihood, sample=ones).sums(0 * problem.sums.gradient, False)
+    # A faint ridge makes up for any redundant terms.
+    faint = Ridge(1e-12 * gram.counts, np.diag(1e-6 * np.sqrt(gram.dense.diagonal())))
+    explained = sums.gradient @ Schur(gram, faint, problem.schur.first).solve(sums.gradient)
+    return bool(explained > 2 * sums.value * (1 - 1e-9))
 
 
 def _irls(problem: Problem, family: Family) -> Solution | None:
-    plan, factored, design, method = problem.plan, problem.factored, problem.design, problem.method
-    sample, census, first = factored.sample, factored.sample.census, problem.schur
-    loss = functools.partial(design.sums, row_parts(family, sample.target.node, plan.offsets, False))
-    if (start := first.solve_roughly(-problem.sums.gradient)) is None:
-        if first.is_singular:
-            return None
-        start = first.solve(-problem.sums.gradient)
-    tolerance = 1e-12 if family.is_convex else 1e-20
-    if (minimum := newton(loss, first, start, census.weight / census.rows, tolerance)) is None:
+    plan, factored, method, first = problem.plan, problem.factored, problem.method, problem.schur
+    assert isinstance(method, MaximumLikelihood)
+    sample, census = factored.sample, factored.sample.census
+    likelihood = Likelihood(sample, problem.score(plan.offsets) if plan.offsets else problem.squares.score, family)
+    loss, unit = functools.partial(problem.loss, likelihood), census.weight / census.rows
+    objective = Objective(loss, unit, first.gram.squares, None, family.tolerance, may_diverge=not method.penalised)
+    has_start = problem.sums.gradient.any()
+    minimum = newton(objective, Point(-first.solve(problem.sums.gradient, 0.0) if has_start else problem.sums.gradient))
+    point, hessian, rank = minimum.point.coordinates, minimum.hessian, len(problem.ols.independent)
+    curvatures = np.linalg.eigvalsh(hessian.gram.dense[:rank, :rank])
+    is_sound = problem.is_accurate(hessian) if minimum.outcome == "converged" else minimum.outcome == "partly separated"
+    weights = _weights(problem, point)
+    if not is_sound or weights is None or curvatures[0] < maximum_likelihood.FLAT * curvatures[-1]:
         return None
-    (point, outcome, history, hessian), rank = minimum, len(problem.ols.independent)
-    curvatures, converged = np.linalg.eigvalsh(hessian.gram.dense[:rank, :rank]), outcome == "converged"
-    is_doubtful = not rank or curvatures[0] < _FLAT * curvatures[-1] or (converged and not problem.is_accurate(hessian))
-    if is_doubtful or (weights := _weights(problem, point)) is None:
-        return None
+
     covariance, dispersion = hessian, 1.0
     if family.estimates_dispersion:
-        expected = design.sums(row_parts(family, sample.target.node, plan.offsets, True), point, True)
-        if (covariance := Schur(expected.hessian, first.ridge, first.first)).is_singular:
-            return None
+        expected = dataclasses.replace(likelihood, is_expected=True).sums(point, True)
+        covariance = dataclasses.replace(first, gram=expected.gram)
         dispersion = residual_variance(expected.value, census.rows, covariance.parameters)
-    family, live = dataclasses.replace(family, dispersion=dispersion), first.gram.diagonal > 0
-    curvature = max(float(np.mean(hessian.gram.diagonal[live] / first.gram.diagonal[live])), 1e-300)
-    allowed = family.score_tolerance(math.sqrt(2 * max(history[-1], 0) / census.weight / curvature))
-    printing = Tolerance(allowed, max(1e-7 * allowed, 1e-12), 1)
+    if covariance.is_singular:
+        return None
+    live = first.gram.diagonal > 0
+    curvature = float(np.mean(hessian.gram.diagonal[live] / first.gram.diagonal[live]))
+    printing = printing_tolerance(family, minimum, census.weight, curvature)
     share = 1.0 if len(family.classes) == 2 and not plan.offsets else None
     forms = Forms(factored.plan.terms, factored.basis, factored.column_bounds, weights, None, printing, share)
     body = _body(problem, point, forms, covariance, math.sqrt(dispersion), None if method.penalised else hessian)
-    totals, notes = family.totals(sample, _scorer(problem, point)), (SHRINKAGE_NOTE,) * method.penalised
-    if not converged:
-        assert isinstance(method, MaximumLikelihood)
-        notes += (maximum_likelihood.warn_of_failure(family, method, outcome),)
-    elif not method.penalised:
-        rows = _rows(problem, point, hessian)
-        notes += dominance.in_wide(factored, family, covariance.parameters, totals.deviance or 0.0, rows)
-    return Solution(
-        plan,
-        body,
-        dataclasses.replace(totals, null_deviance=maximum_likelihood.null_deviance(plan, sample, family, totals)),
-        covariance.parameters,
-        vc_dimension=int(problem.estimated.sum()),
-        converged=converged,
-        iterations=len(history) - 1,
-        history=history,
-        notes=notes,
-        family=family,
-    )
+    score = FittedScore(sample, likelihood.score, point, hessian)
+    fit = IrlsResult(body, covariance.parameters, minimum, dispersion, problem.estimated.tolist(), score, True)
+    totals = maximum_likelihood.totals_of(plan, sample, family, fit)
+    return maximum_likelihood.solution_of(plan, sample, family, method, fit, totals)
 
 
 def _weights(problem: Problem, point: Floats) -> list[Exact] | None:
-    """Of the other terms. None if a column that was kept has a redundant term inside it."""
-    coefficients = problem.design.whitening @ point[len(problem.wide.indexed) :]
+    """The weights of the other terms, or None if a column that was kept has a redundant term inside it."""
+    coefficients = problem.whitening @ point[len(problem.wide.indexed) :]
     weights = problem.factored.basis.to_terms([exact(value) for value in coefficients.tolist()])
     is_kept = problem.estimated[problem.wide.others]
     return None if any(weight for weight, kept in zip(weights, is_kept, strict=True) if not kept) else weights
@@ -189,32 +174,10 @@ def _weights(problem: Problem, point: Floats) -> list[Exact] | None:
 def _body(
     problem: Problem, point: Floats, forms: Forms, covariance: Schur, noise: float, hessian: Schur | None
 ) -> Linear:
-    plan, wide, design = problem.plan, problem.wide, problem.design
-    warn_redundant(plan, design.sample, problem.estimated.tolist())
+    plan, wide, factored = problem.plan, problem.wide, problem.factored
     to_weights = np.where(problem.estimated[wide.others, None], problem.to_weights, np.nan)
-    unknowns = Unknowns(plan.terms, wide.indexed, design.basis.columns, design.whitening, to_weights)
+    unknowns = Unknowns(plan.terms, wide.indexed, factored.basis.columns, problem.whitening, to_weights)
     uncertainty = WideUncertainty(unknowns, covariance, noise, hessian)
-    factored, rank = problem.factored, len(problem.ols.independent)
-    rows = RowSums(problem.sums.hessian, factored.qr.factor @ design.whitening[:, :rank], factored.sample.census.weight)
+    rank = len(problem.ols.independent)
+    rows = RowSums(problem.sums.gram, factored.qr.factor @ problem.whitening[:, :rank], factored.sample.census.weight)
     return WideForms(point[: len(wide.indexed)], forms, uncertainty, problem.order, rows).body(problem.penalties)
-
-
-def _scorer(problem: Problem, point: Floats) -> Callable[[Batch], Floats]:
-    design, centre, offsets = problem.design, problem.factored.design.centre, problem.plan.offsets
-
-    def scores(batch: Batch) -> Floats:
-        shifts: Floats = centre + batch.evaluate(offsets).sum(axis=1, keepdims=True)
-        return design.scores(point, *design.on(batch))[:, None] + shifts
-
-    return scores
-
-
-def _rows(problem: Problem, point: Floats, hessian: Schur) -> Callable[[Batch], tuple[Floats, Floats]]:
-    """The score of each row, and its leverage at the curvature 1."""
-    design, scorer = problem.design, _scorer(problem, point)
-
-    def figures(batch: Batch) -> tuple[Floats, Floats]:
-        slots, dense = design.on(batch)
-        return scorer(batch), hessian.variances(slots, dense.T, sandwich=False)
-
-    return figures

@@ -85,6 +85,7 @@ class Family:
     ratio: ClassVar[str | None] = None  # what exp of a weight is called
     most_classes: ClassVar[int] = 0
     has_probabilities: ClassVar[bool] = False
+    weights_are_trials: ClassVar[bool] = False  # of which each row's target is a share
     has_dispersion: ClassVar[bool] = False  # whether tests use t and not z, as the solver estimates the noise
     estimates_dispersion: ClassVar[bool] = False  # and reports it; after IRLS, from Pearson's χ²
     predicts_rows: ClassVar[bool] = True  # False if it has an interval for its curve alone, and none for a new row

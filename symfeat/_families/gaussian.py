@@ -50,6 +50,7 @@ class LeastSquares(PenalisedMethod):
 
     family = Gaussian()
     cli_name = "least-squares"
+    takes_sigma = True
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -60,6 +61,7 @@ class Sparse(Method):
 
     family = Gaussian()
     cli_name = "sparse"
+    takes_sigma = True
 
     def __post_init__(self) -> None:
         if self.max_terms is not None:

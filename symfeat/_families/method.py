@@ -12,12 +12,17 @@ class Method:
     family: ClassVar[Family]
     cli_name: ClassVar[str | None] = None  # at the command line, if it is offered there
     takes_offset: ClassVar[bool] = True
+    takes_sigma: ClassVar[bool] = False
     has_errors: ClassVar[bool] = True  # standard errors, that is
     has_large_matrices: ClassVar[bool] = False  # even with few terms
 
     @property
     def penalised(self) -> bool:
         """Whether it puts an elastic net on the weights."""
+        return False
+
+    @property
+    def fits_equations(self) -> bool:
         return False
 
     def __repr__(self) -> str:
@@ -47,6 +52,10 @@ class PenalisedMethod(Method):
         return bool(self.l2 or self.l1)
 
     @property
+    def fits_equations(self) -> bool:
+        return not self.penalised
+
+    @property
     def is_smooth(self) -> bool:
         """Whether plain Newton steps minimise its objective."""
         return not self.l1
@@ -60,6 +69,10 @@ class MaximumLikelihood(PenalisedMethod):
     def descends(self) -> bool:
         """Whether gradient descent takes the place of Newton's method."""
         return False
+
+    @property
+    def fits_equations(self) -> bool:
+        return not (self.penalised or self.descends)
 
     @property
     def is_smooth(self) -> bool:

@@ -24,6 +24,7 @@ class Proportions(Family):
 
     ratio = "odds ratio"
     has_probabilities = True
+    weights_are_trials = True
     failure_messages: ClassVar[Mapping[Outcome, str]] = {
         "partly separated": (
             "The terms single out rows whose shares are all 0 or all 1, so some weights grow without limit, and their "

@@ -39,6 +39,11 @@ class RobustFamily(Family, ABC):
     @abstractmethod
     def sandwich(self, rows: Rows, fit: Fit, parameters: float) -> Sandwich: ...
 
+    def changes(self, residuals: Floats, moves: Floats, width: float) -> Floats:
+        """The change in each row's loss as its score moves, in a form that no far outlier can swamp."""
+        old, new = self.slopes(residuals, width), self.slopes(residuals - moves, width)
+        return (new - old) * (residuals - bool(width) * (new + old) / 2) - new * moves
+
     def null_deviance(self, targets: Rows) -> float | None:
         return None
 

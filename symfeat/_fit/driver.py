@@ -14,7 +14,7 @@ from symfeat._fit.dominance import dominance_notes
 from symfeat._fit.offsets import offset_taken
 from symfeat._fit.planning import left_side, plan_for
 from symfeat._fit.sandwich import check_errors, with_robust_errors
-from symfeat._fit.solvers import Solver, check_suits, solver_of
+from symfeat._fit.solvers import Solver, check_suits, family_of, solver_of
 from symfeat._model.fitted import Fitted
 from symfeat._model.model import Model
 from symfeat._model.report import training_report
@@ -74,7 +74,7 @@ def fit_sample(
     notes, plan = plan.notes, plan.learned(sample)
     sample = sample.same_rows(size=plan.size)  # which chooses the engine for every later pass
     warn_of_bare_durations(plan.signature.as_number - plan.signature.as_date, sample)
-    given = method.family.for_target(sample)
+    given = family_of(plan, sample, method)
     with blas_threads(plan, sample, method):
         solution = (solver or solver_of(plan, method))(*offset_taken(plan, sample, given, method), given, method)
     census, kept, family = sample.census, solution.plan.with_offsets(plan.offsets), solution.family or given

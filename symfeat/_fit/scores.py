@@ -16,6 +16,7 @@ from symfeat._rows.lookup import Indexed
 from symfeat._rows.sample import Batch, Sample
 from symfeat._solvers.hessian import DenseHessian, Hessian
 from symfeat._solvers.jacobian import Jacobian
+from symfeat._solvers.linalg import upper_factor
 
 _MOST_HELD = 1 << 22  # values of a Jacobian that are kept from one pass for the next
 
@@ -135,6 +136,15 @@ class EquationScore(ScoreFunction):
 
     def values(self, batch: Batch, coordinates: Floats) -> Floats:
         return batch.evaluate(self.columns[-1:], {CONSTANT: self.constants(coordinates)})
+
+    def factor(self, sample: Sample) -> Floats:
+        """The R of the QR of the Jacobian and then the values, at the origin and under the sample's weights."""
+
+        def summarise(batch: Batch) -> Floats:
+            values, jacobian = self.on(batch, np.zeros(self.whitening.shape[1]))
+            return upper_factor((np.vstack([jacobian.dense, values]) * np.sqrt(batch.weights)).T)
+
+        return sample.reduce(summarise, upper_factor, self.width)
 
 
 class FittedScore(NamedTuple):

@@ -4,9 +4,10 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from symfeat._errors import Option, SymfeatError, method_option
+from symfeat._errors import DataError, Option, SymfeatError
 from symfeat._families.family import Family
 from symfeat._families.gaussian import KernelRidge, LeastSquares, Sparse
+from symfeat._families.identity_link import for_means
 from symfeat._families.method import MaximumLikelihood, Method
 from symfeat._families.robust import RobustMethod
 from symfeat._families.threshold import Perceptron
@@ -30,17 +31,23 @@ _SOLVERS: dict[type[Method], Solver] = {
 
 
 def check_suits(method: Method, plan: Plan, sample: Sample) -> None:
-    if plan.equation and (not isinstance(method, LeastSquares | RobustMethod) or method.penalised):
-        cause = (
-            "An equation is fitted by plain least squares, ",
-            method_option("Huber"),
-            " or ",
-            method_option("Quantile"),
-        )
-        remedy = "Leave out the method, or give terms. To limit a constant, use "
-        raise SymfeatError(*cause, f", not {method!r}. {remedy}", Option("bounds"), ".")
-    if sample.sigma and not isinstance(method, LeastSquares | Sparse):
+    if plan.equation and not method.fits_equations:
+        remedy = "Leave out the method or its options, or give terms. To limit a constant, use "
+        raise SymfeatError(f"{method!r} applies only to terms, and not to an equation. {remedy}", Option("bounds"), ".")
+    if sample.sigma and not method.takes_sigma:
         raise SymfeatError(Option("sigma"), f" applies only to least squares. Leave it out for {method!r}.")
+
+
+def family_of(plan: Plan, sample: Sample, method: Method) -> Family:
+    """The method's family, once it has checked the target. An equation gives the mean, and so knows no classes."""
+    if not plan.equation:
+        return method.family.for_target(sample)
+    family = method.family.of(())
+    if family.has_probabilities and sample.target_is_text:
+        remedy = 'Compare the text on the left side, as in (outcome == "yes") = sigmoid(a + b*x).'
+        raise DataError(f"An equation gives the probability of a target that is 0 or 1, but this is text. {remedy}")
+    family.check(sample)
+    return for_means(family, sample.target_range)
 
 
 def solver_of(plan: Plan, method: Method) -> Solver:

@@ -18,7 +18,6 @@ from symfeat._data.table import Block, Floats
 from symfeat._engine.missing import requirements
 from symfeat._errors import DataError, Option, SymfeatError, warn
 from symfeat._families.method import Method
-from symfeat._families.proportions import Proportions
 from symfeat._featuremap import FeatureMap, map_of
 from symfeat._formula.formula import Formula
 from symfeat._language import nodes
@@ -240,7 +239,7 @@ class Model:
         That too is by default the model's own, if the data has its columns, as are a grouped binomial's trials.
         """
         table = as_table(data)
-        if sample_weight is None and sigma is None and isinstance(self._fitted.family, Proportions):
+        if sample_weight is None and sigma is None and self._fitted.family.weights_are_trials:
             sample_weight = found_in(table, self._fitted.sample_weight)
         sample = sample_for(self, table, target, sample_weight, sigma_for(self._fitted, table, sample_weight, sigma))
         for name, ends in Domain.of(sample, self._fitted.plan.used, (), self._fitted.plan.trends).ranges.items():

@@ -68,7 +68,7 @@ class Objective:
     penalty: Penalty | None = None  # It needs a dense Hessian.
     tolerance: float = 1e-12  # A step that promises less than this share of the objective is the last.
     may_diverge: bool = False  # whether the loss may have no minimum
-    least_gain: float = -math.inf  # At a corner of the loss the steps stay long, so a gain below this ends them.
+    has_corners: bool = False  # At a corner of the loss the steps stay long, so one that gains nothing is the last.
     sufficient: float = 1e-4  # the share of the decrement by which a step must lower the objective
 
     def step(self, point: Point, loss: Loss, exact_below: float) -> Step:
@@ -132,9 +132,9 @@ def newton(objective: Objective, start: Point, earlier: Sequence[float] = ()) ->
                 break
         else:
             gain = 0.0
-            if not is_near and gain > objective.least_gain:
+            if not (is_near or objective.has_corners):
                 break
-        if gain <= objective.least_gain:
+        if objective.has_corners and gain <= 0:
             return Minimum(point, "converged", tuple(history), loss.hessian)
     return Minimum(point, "stopped", tuple(history), loss.hessian)
 

@@ -95,7 +95,7 @@ def test_long_data_in_blocks(kind, tmp_path):
         (DECAY, {"start": [1, 2, 3]}, "must be a dict"),
         (DECAY, {"bounds": {"k": (2, 1)}}, "in that order"),
         (DECAY, {"start": {"k": 5}, "bounds": {"k": (0, 1)}}, "outside its bounds"),
-        (DECAY, {"method": sf.LeastSquares(l2=1)}, "least squares"),
+        (DECAY, {"method": sf.LeastSquares(l2=1)}, "applies only to terms"),
         (DECAY, {"target": "x"}, "is not the target"),
         (DECAY, {"sigma": "-x"}, "sigma is -0.1 in row 0"),
         ("x", {"target": "y", "start": {"k": 1}}, "only to an equation"),

@@ -163,7 +163,7 @@ def test_a_group_of_one_class_is_reported():
 
 
 def test_a_fit_that_runs_out_of_steps_says_so(monkeypatch):
-    monkeypatch.setattr("symfeat._solvers.newton._DESCENT_STEPS", 2)
+    monkeypatch.setattr("symfeat._solvers.gradient_descent._MOST_STEPS", 2)
     with pytest.warns(sf.SymfeatWarning, match="not converged"):
         assert not sf.fit("poly(2)", X, NOISY, method=sf.Logistic(solver="gd")).report.converged
 

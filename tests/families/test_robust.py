@@ -247,7 +247,7 @@ def test_a_linear_equation_is_fitted_as_terms_are(method):
 def test_a_model_survives_saving(method, features, tmp_path):
     data = noisy().assign(y=lambda d: d.y + d.x**2)
     if method.penalised and "=" in features:
-        with pytest.raises(sf.SymfeatError, match="An equation is fitted by plain least squares"):
+        with pytest.raises(sf.SymfeatError, match="applies only to terms"):
             sf.fit(features, data, method=method)
         return
     model = sf.fit(features, data, "y", method=method)

@@ -321,3 +321,23 @@ def test_ten_thousand_levels_need_little_memory(tmp_path):
     # At the minimum each level's residuals add up to its penalty's slope.
     close(np.bincount(g, y - model.predict({"g": g}))[1:], 2 * model.weights[1:], 1e-10)
     assert errors[1:] == pytest.approx(model.report.sigma * 3**0.5 / 5, 1e-3)
+
+
+@pytest.mark.parametrize("options", [{"errors": "HC1"}, {"cluster": "g"}, {"cluster": "c"}], ids=str)
+def test_robust_errors_of_five_thousand_levels_need_little_memory(options, tmp_path):
+    random = np.random.default_rng(0)
+    g, c, x = np.arange(50_000) % 5000, random.integers(40, size=50_000), random.normal(size=50_000)
+    rows = pd.DataFrame({"g": g, "c": c, "x": x, "y": np.sin(g) + x + x * random.normal(size=50_000)})
+    sf.fit("onehot(g), x", data, "y", errors="HC1").anova()  # the imports
+    tracemalloc.start()
+    sf.fit("onehot(g), x", rows, "y", **options).save(tmp_path / "model.json")
+    error = sf.load(tmp_path / "model.json").standard_errors[-1]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 50e6
+    # By the theorem of Frisch, Waugh and Lovell, the slope's errors are those of the fit within the levels.
+    within = rows[["x", "y"]] - rows.groupby("g")[["x", "y"]].transform("mean")
+    theirs = sm.OLS(within.y, within.x)
+    groups = options.get("cluster") and {"groups": rows[options["cluster"]]}
+    expected = theirs.fit(cov_type="cluster" if groups else "HC1", cov_kwds=groups).bse.item()
+    assert error == pytest.approx(expected * (49_999 / (50_000 - 5001)) ** 0.5, 1e-8)

@@ -19,23 +19,30 @@ from symfeat._fit.equation.diagnosis import OPEN, Estimates
 from symfeat._fit.equation.problem import Objective
 from symfeat._fit.equation.separable import with_numbers
 from symfeat._fit.robust import rows_of, targets_of
+from symfeat._fit.scores import EquationScore
 from symfeat._language import nodes
 from symfeat._language.nodes import CONSTANT, ONE, Node, apply, number
 from symfeat._rows.sample import Batch, Sample, Weighting
-from symfeat._solvers.linalg import upper_factor
+from symfeat._solvers import newton
 from symfeat._solvers.newton import Penalty, Point
 from symfeat._solvers.rows import Fit, Rows
 
-_MOST_STEPS, _MOST_SEARCHES = 200, 4
+_MOST_SEARCHES = 4
 
 
 class Tangent(NamedTuple):
-    """The linear problem at some constants. They move by whitening @ coordinates."""
+    """The linear problem at some constants, which move by whitening @ coordinates, and the family's fit of it."""
 
     rows: Rows
     whitening: Floats
     open: Floats  # a column for each direction that leaves the curve as it is
     fit: Fit
+
+    @property
+    def typical(self) -> float:
+        """The size of a residual."""
+        here = np.zeros(self.whitening.shape[1])
+        return max(self.rows.median_size(here), 1e3 * self.rows.rounding(here))
 
 
 @dataclass(frozen=True)
@@ -43,8 +50,13 @@ class RobustFit:
     constants: Floats
     width: float  # as in `Fit`
     typical: float  # the size of a residual
-    steps: int
-    converged: bool
+    steps: int = 0
+    converged: bool = True
+
+    @property
+    def row_loss(self) -> float:
+        """The size of a typical row's loss."""
+        return self.typical * (self.width or 1)
 
 
 @dataclass(frozen=True)
@@ -54,7 +66,7 @@ class RobustProblem:
     family: RobustFamily
 
     def best(self, start: Floats, search: Callable[[Sample], Floats]) -> RobustFit:
-        """From the constants of least squares, which `search` finds for any weighting of the rows."""
+        """`start` has the constants of least squares, which `search` finds for any weighting of the rows."""
         best = self._descended(start)
         if not self.objective.separable.inner:
             return best
@@ -75,8 +87,8 @@ class RobustProblem:
 
     def _better(self, best: RobustFit, start: Floats) -> RobustFit:
         other = self._descended(start)
-        margin = 1e-6 * best.typical * (best.width or 1) * self.sample.census.weight
-        return other if self._change(best.constants, other.constants, best.width) < -margin else best
+        margin = 1e-6 * best.row_loss * self.sample.census.weight
+        return other if self.change(best.constants, other.constants, best.width) < -margin else best
 
     def reweighted(self, fit: RobustFit, power: int) -> Sample:
         (curve,) = with_numbers([self.objective.separable.right], fit.constants)
@@ -89,8 +101,8 @@ class RobustProblem:
         return dataclasses.replace(self.sample, weighting=Weighting(nodes.product([self.sample.weight or ONE, share])))
 
     def estimates(self, fit: RobustFit, near: Estimates) -> tuple[Estimates, Sandwich, Floats]:
-        """The fit with its errors, and with the doubts that reweighted least squares has `near` it."""
-        tangent = self._tangent(fit.constants, ~near.is_fixed)
+        """The fit with its errors, and with the diagnosis of the reweighted least squares that is `near` it."""
+        tangent = self.tangent(fit.constants, ~near.is_fixed)
         # The linear fit may go on past a bound, so only its sides are taken.
         here = tangent.fit._replace(point=Point(np.zeros(tangent.whitening.shape[1])), width=fit.width)
         sandwich = self.family.sandwich(tangent.rows, here, tangent.whitening.shape[1])
@@ -99,78 +111,83 @@ class RobustProblem:
         return estimates, sandwich, tangent.whitening
 
     def _descended(self, constants: Floats) -> RobustFit:
-        low, high = self.objective.bounds
-        for steps in range(1, _MOST_STEPS):
-            is_free = low < high
-            while True:
-                tangent = self._tangent(constants, is_free)
-                step = tangent.whitening @ tangent.fit.point.coordinates
-                if not (is_blocked := ((constants <= low) & (step < 0)) | ((constants >= high) & (step > 0))).any():
-                    break
-                is_free = is_free & ~is_blocked
-            rows, fit, here = tangent.rows, tangent.fit, np.zeros(tangent.whitening.shape[1])
-            typical = max(rows.median_size(here), 1e3 * rows.rounding(here))
-            found = RobustFit(constants, fit.width, typical, steps, fit.converged)
-            if math.hypot(*fit.point.coordinates) <= max(1e-9 * typical, rows.rounding(here)) * rows.weight**0.5:
-                return dataclasses.replace(found, constants=np.clip(constants + step, low, high))
-            moved, change = self._along(constants, step, fit.width)
-            # The pinball loss may be least on a curved edge, where the steps stay long, and gain ever less.
-            if not change < (0 if fit.width else -1e-9 * typical * rows.weight / rows.count):
-                return found
-            constants = moved
-        return dataclasses.replace(found, converged=False)
+        census = self.sample.census
+        # The Gauss-Newton objective measures a loss in typical rows, so the whole is worth the total weight.
+        whole = newton.Loss(census.weight, census.weight, np.zeros(0), None)
+        steps = _GaussNewton(lambda *_: whole, census.weight / census.rows, problem=self)
+        minimum = newton.newton(steps, Point(constants))
+        last = steps.fits[-1]
+        converged = last.converged and minimum.outcome == "converged"
+        constants = np.clip(minimum.point.coordinates, *self.objective.bounds)
+        return RobustFit(constants, last.width, last.typical, len(steps.fits), converged)
 
-    def _along(self, constants: Floats, step: Floats, width: float) -> tuple[Floats, float]:
-        """The step is cut at the first bound, and halved while that helps. Returns the change in the loss too."""
-        low, high = self.objective.bounds
-        room = np.where(step == 0, np.inf, (np.where(step > 0, high, low) - constants) / step).min()
-        best, least = constants, 0.0
-        for share in min(1.0, room * (1 + 1e-9)) * 0.5 ** np.arange(30):
-            trial = np.clip(constants + share * step, low, high)
-            if (change := self._change(constants, trial, width)) < least:
-                best, least = trial, change
-            elif least < 0:
-                break
-        return best, least
-
-    def _change(self, first: Floats, second: Floats, width: float) -> float:
-        """In the loss, in a form that no far outlier can swamp."""
-        right, family = (self.objective.separable.right,), self.family
+    def change(self, first: Floats, second: Floats, width: float) -> float:
+        """The change in the loss from the first constants to the second."""
+        right = (self.objective.separable.right,)
 
         def summarise(batch: Batch) -> float:
             start, end = (batch.evaluate(right, {CONSTANT: constants})[:, 0] for constants in (first, second))
-            target = batch.values(self.objective.target)
             with np.errstate(all="ignore"):
-                old, new = family.slopes(target - start, width), family.slopes(target - end, width)
-                bent = (new - old) * (target - start - bool(width) * (new + old) / 2)
-                return float(np.nan_to_num(batch.weights @ (bent - new * (end - start)), nan=np.inf))
+                changes = self.family.changes(batch.values(self.objective.target) - start, end - start, width)
+                return float(np.nan_to_num(batch.weights @ changes, nan=np.inf))
 
         return float(self.sample.reduce(summarise, operator.add))
 
-    def _tangent(self, constants: Floats, is_free: NDArray[np.bool_]) -> Tangent:
-        separable, target = self.objective.separable, self.objective.target
-        columns: tuple[Node, ...] = (*separable.jacobian(), separable.right)
-
-        def evaluated(batch: Batch) -> Floats:
-            """A slope that has overflowed gives no direction."""
-            values = batch.evaluate(columns, {CONSTANT: constants})
-            return np.where(np.abs(values) < 1e140, values, 0.0)
-
-        def factor(batch: Batch) -> Floats:
-            return upper_factor(evaluated(batch) * np.sqrt(batch.weights)[:, None])
-
-        root = self.sample.reduce(factor, upper_factor, len(columns))
-        lengths = np.hypot.reduce(root, axis=0, initial=0.0)
+    def tangent(self, constants: Floats, is_free: NDArray[np.bool_]) -> Tangent:
+        separable = self.objective.separable
+        plain = EquationScore((*separable.jacobian(), separable.right), constants, np.eye(len(constants)))
+        factor = plain.factor(self.sample)
+        lengths = np.hypot.reduce(factor, axis=0, initial=0.0)
         scales = np.diag(1 / np.where(lengths > 1e-140, lengths, 1))[:-1, :-1][:, is_free]
-        _, sizes, directions = np.linalg.svd(root[:, :-1] @ scales)
+        _, sizes, directions = np.linalg.svd(factor[:, :-1] @ scales)
         rank = np.count_nonzero(sizes > 1e-10)
-        whitening = scales @ directions[:rank].T / sizes[:rank]
+        score = dataclasses.replace(plain, whitening=scales @ directions[:rank].T / sizes[:rank])
+        start = Point(np.zeros(rank))
 
         def linear(batch: Batch) -> tuple[Floats, Floats]:
-            values = evaluated(batch).T
-            return whitening.T @ values[:-1], batch.values(target) - values[-1]
+            values, jacobian = score.on(batch, start.coordinates)
+            return jacobian.dense, batch.values(self.objective.target) - values
 
-        rows = rows_of(self.sample, linear, len(columns), lengths[-1] / self.sample.census.weight**0.5)
-        start = Point(np.zeros(rank))
+        rows = rows_of(self.sample, linear, len(score.columns), lengths[-1] / self.sample.census.weight**0.5)
         fit = self.family.minimised(rows, Penalty(), start) if rank else Fit(start, 0.0, np.zeros(0), 0, True)
-        return Tangent(rows, whitening, scales @ directions[rank:].T, fit)
+        return Tangent(rows, score.whitening, scales @ directions[rank:].T, fit)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _GaussNewton(newton.Objective):
+    """The coordinates are the constants. Each step finds a new width, and its gain is measured at that width."""
+
+    problem: RobustProblem
+    fits: list[RobustFit] = dataclasses.field(default_factory=list)  # at the start of each step
+
+    tolerance: float = 1e-18
+    has_corners: bool = True
+    sufficient: float = 1 / 8  # A step that overshoots a corner would gain little, and so end the fit too soon.
+
+    def step(self, point: Point, loss: newton.Loss, exact_below: float) -> newton.Step:
+        constants, (low, high) = point.coordinates, self.problem.objective.bounds
+        is_free = low < high
+        while True:
+            rows, whitening, _, fit = tangent = self.problem.tangent(constants, is_free)
+            move = fit.point.coordinates
+            step = whitening @ move
+            if not (is_blocked := ((constants <= low) & (step < 0)) | ((constants >= high) & (step > 0))).any():
+                break
+            is_free = is_free & ~is_blocked
+        self.fits.append(here := RobustFit(constants, fit.width, tangent.typical, converged=fit.converged))
+
+        # The step is cut at the first bound.
+        room = np.where(step == 0, np.inf, (np.where(step > 0, high, low) - constants) / step).min()
+        share = min(1.0, room * (1 + 1e-9))
+        end = Point(np.clip(constants + share * step, low, high))
+        if (length := math.hypot(*move)) <= max(1e-9 * here.typical, rows.rounding(0 * move)) * rows.weight**0.5:
+            return newton.Step(end, 0.0, 0.0)
+        changes = self.problem.family.changes
+        (promised,) = rows.sums(lambda part: [-part.weight @ changes(part.response, move @ part.columns, fit.width)])
+        return newton.Step(end, 2 * share * promised / here.row_loss, (length / here.typical) ** 2, 0.0)
+
+    def gain(self, start: Point, end: Point, before: newton.Loss, after: newton.Loss) -> float:
+        here = self.fits[-1]
+        gain = -self.problem.change(start.coordinates, end.coordinates, here.width) / here.row_loss
+        # The pinball loss may be least on a curved edge, along which the steps gain ever less.
+        return gain if here.width or abs(gain) > 1e-9 * self.unit else 0.0

@@ -16,14 +16,17 @@ from symfeat._fit.equation import diagnosis
 from symfeat._fit.equation.blocks import InBlocks
 from symfeat._fit.equation.diagnosis import Estimates
 from symfeat._fit.equation.levels import search_by_level
+from symfeat._fit.equation.likelihood import LikelihoodProblem
 from symfeat._fit.equation.problem import InMemory, Objective, Problem, gathered, thinned
 from symfeat._fit.equation.result import linear_solution, solution_of
 from symfeat._fit.equation.robust import RobustProblem
 from symfeat._fit.equation.search import Found, search
 from symfeat._fit.equation.symmetry import canonical
+from symfeat._fit.maximum_likelihood import null_deviance
 from symfeat._fit.solution import Solution
 from symfeat._language import nodes
 from symfeat._language.printing import text
+from symfeat._model.predictor import Predictor
 from symfeat._plan.plan import Plan
 from symfeat._rows.sample import Sample
 
@@ -43,6 +46,9 @@ def solve(plan: Plan, sample: Sample, family: Family, method: Method) -> Solutio
     assert plan.equation is not None
     objective = Objective.of(plan.equation, sample)
     _check(objective, sample)
+    if method.family.inverse_link != "s":
+        with np.errstate(all="ignore"):
+            return _likelihood_solution(plan, sample, family, objective)
     if exact := linear_solution(plan, sample, family, method, objective):
         return exact
     with np.errstate(all="ignore"):
@@ -101,11 +107,41 @@ def _robust_solution(plan: Plan, sample: Sample, family: RobustFamily, plain: _S
     near = _searched(plan, problem.reweighted(fit, 2), fit.constants)
     estimates, sandwich, whitening = problem.estimates(fit, near.estimates)
     solution = _solution(plan, sample, near._replace(estimates=estimates))
-    # A constant that runs away has a warning of its own.
-    notes = solution.notes + robust.convergence_notes(fit.converged or bool(estimates.runs_away.any()))
-    converged = fit.converged and solution.converged
-    solution = dataclasses.replace(solution, converged=converged, iterations=fit.steps, notes=notes)
+    solution = _after_steps(solution, estimates, fit.converged, fit.steps)
     return robust.concluded(solution, sample, family, sandwich, whitening)
+
+
+def _likelihood_solution(plan: Plan, sample: Sample, family: Family, objective: Objective) -> Solution:
+    def search(rows: Sample) -> Floats:
+        searched = _searched(plan, rows)
+        if np.isinf(searched.estimates.rss[0]):
+            _check_finite(plan, rows, searched.held, searched.estimates)
+        return np.asarray(searched.estimates.constants[0])
+
+    problem = LikelihoodProblem(objective, sample, family)
+    constants, history, converged, _ = fit = problem.best(search)
+    notes = problem.checked_means(fit)
+    near = _searched(plan, problem.reweighted(constants), constants)
+    # The weighted residuals are Pearson's, so their variance is the dispersion.
+    dispersion = near.estimates.variance if family.estimates_dispersion else np.ones(1)
+    estimates = dataclasses.replace(near.estimates, constants=constants[None], variance=dispersion)
+    solution = _solution(plan, sample, near._replace(estimates=estimates))
+    family = dataclasses.replace(family, dispersion=float(dispersion[0]))
+    totals = family.totals(sample, Predictor(solution.plan, solution.body).on_batch)
+    solution = dataclasses.replace(
+        solution,
+        totals=dataclasses.replace(totals, null_deviance=null_deviance(plan, sample, family, totals)),
+        history=history,
+        notes=solution.notes + notes,
+        family=family,
+    )
+    return _after_steps(solution, estimates, converged, len(history) - 1)
+
+
+def _after_steps(solution: Solution, estimates: Estimates, converged: bool, steps: int) -> Solution:
+    # A constant that runs away has a warning of its own.
+    notes = solution.notes + robust.convergence_notes(converged or bool(estimates.runs_away.any()))
+    return dataclasses.replace(solution, converged=converged and solution.converged, iterations=steps, notes=notes)
 
 
 def concluded(held: InMemory, whole: Problem, found: Found, knows_sigma: bool) -> Estimates:

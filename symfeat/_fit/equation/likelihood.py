@@ -1,0 +1,125 @@
+"""An equation whose right side is the mean under a family with a likelihood, such as Poisson's.
+
+The search knows only least squares, so its rows are weighted by the inverse of their variance. Newton's method then
+maximises the likelihood from what it finds.
+"""
+
+import dataclasses
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from symfeat._data.table import Floats
+from symfeat._errors import DataError, warn
+from symfeat._families.family import Family
+from symfeat._fit.equation.problem import Objective
+from symfeat._fit.equation.separable import with_numbers
+from symfeat._fit.likelihood import Likelihood
+from symfeat._fit.scores import EquationScore, FittedScore
+from symfeat._language import nodes
+from symfeat._language.nodes import ONE, Node
+from symfeat._rows.sample import Batch, Sample, Weighting
+from symfeat._solvers import newton
+from symfeat._solvers.linalg import gram_schmidt, sum_of_squares, upper_inverse
+from symfeat._solvers.proximal import Bounds
+
+_MOST_SEARCHES = 3
+_TOLERANCE = 1e-16  # The steps converge only linearly, so this is tighter than for a linear score.
+
+
+_ON_EDGE = (
+    "The fitted mean reaches the end of its range on some rows, so the standard errors are only a rough guide. If a "
+    "constant such as a background cannot be negative, give it that bound."
+)
+
+
+class LikelihoodFit(NamedTuple):
+    constants: Floats
+    history: tuple[float, ...]
+    converged: bool = True
+    score: FittedScore | None = None  # unless every constant is fixed
+
+
+@dataclass(frozen=True)
+class LikelihoodProblem:
+    objective: Objective
+    sample: Sample
+    family: Family
+
+    def best(self, search: Callable[[Sample], Floats]) -> LikelihoodFit:
+        """`search` gives the constants of least squares for any weighting of the rows."""
+        best = self._maximised(search(self._weighted(self.family.start(self.sample))))
+        for _ in range(_MOST_SEARCHES if self.objective.separable.inner else 0):
+            other = self._maximised(search(self.reweighted(best.constants)))
+            if not other.history[-1] < best.history[-1] * (1 - 1e-6):
+                break
+            best = other
+        return best
+
+    def reweighted(self, constants: Floats) -> Sample:
+        """At the maximum of the likelihood, least squares on these rows has the same constants and covariance."""
+        return self._weighted(self._curve(constants))
+
+    def _curve(self, constants: Floats) -> Node:
+        return with_numbers([self.objective.separable.right], constants)[0]
+
+    def _weighted(self, means: Node) -> Sample:
+        precision = self.family.node(f"({self.family.root_curvature})**2", means)
+        weighting = Weighting(nodes.product([self.sample.weight or ONE, precision]))
+        return dataclasses.replace(self.sample, weighting=weighting)
+
+    def _maximised(self, constants: Floats) -> LikelihoodFit:
+        separable, (low, high) = self.objective.separable, self.objective.bounds
+        plain = EquationScore((*separable.jacobian(), separable.right), constants, np.eye(len(constants)))
+        factor = plain.factor(self.reweighted(constants))
+
+        # A constant stays where it is if its bounds fix it, or if the others can do all that it does.
+        slopes = factor[:, :-1] * (low < high)
+        free, basis = gram_schmidt(slopes, 1e-10 * np.linalg.norm(slopes, axis=0))
+        upper = np.triu(basis.T @ slopes[:, free])
+        whitening = np.zeros((len(constants), len(free)))
+        whitening[free] = upper_inverse(upper)
+        score = dataclasses.replace(plain, whitening=whitening)
+
+        likelihood, start = Likelihood(self.sample, score, self.family), newton.Point(np.zeros(len(free)))
+        if not len(free):
+            return LikelihoodFit(constants, (likelihood(start.coordinates, False).value,))
+        has_bounds = np.isfinite([low[free], high[free]]).any()
+        bounds = Bounds(upper, (low - constants)[free], (high - constants)[free]) if has_bounds else None
+        unit = sum_of_squares(factor[:, -1]) / self.sample.census.rows
+        minimum = newton.newton(newton.Objective(likelihood, unit, penalty=bounds, tolerance=_TOLERANCE), start)
+        found = score.constants(minimum.point.coordinates)
+        # A constant that ends on a bound must be exactly there, whatever the rounding of its coordinates.
+        for bound in (low, high):
+            found = np.where(np.abs(found - bound) <= 1e-12 * np.abs(constants - found), bound, found)
+        fitted = FittedScore(self.sample, score, minimum.point.coordinates, minimum.hessian)
+        return LikelihoodFit(np.clip(found, low, high), minimum.history, minimum.outcome == "converged", fitted)
+
+    def checked_means(self, fit: LikelihoodFit) -> tuple[str, ...]:
+        """Refuse a mean that rules out its row's target, and return a note if the limits of the mean hold the fit."""
+        curve, target = self._curve(fit.constants), self.sample.target.node
+        # The loss lets a mean pass a limit a little, but only where the target is at that limit too.
+        impossible = "max((s < floor)*(y > 0), (s > ceiling)*(y < 1), max(floor - s, s - ceiling) > 1e5*floor)"
+        curvature_at_limit = f"(s != clip(s, floor, ceiling))*({self.family.root_curvature})**2"
+        parts = tuple(self.family.node(each, curve, target) for each in (impossible, curvature_at_limit))
+
+        def leverage_at_limit(batch: Batch) -> float:
+            is_impossible, curvatures = batch.evaluate(parts).T
+            if len(rows := np.flatnonzero(is_impossible)):
+                raise DataError(
+                    f"The best curve has the mean {batch.values(curve)[rows[0]]:.3g} in row {batch.numbers[rows[0]]} "
+                    f"(counting from 0), which rules out its target, {batch.values(target)[rows[0]]:g}. Check the row, "
+                    "or change the equation, as by adding a constant for a background."
+                )
+            if fit.score is None:
+                return 0.0
+            jacobian = fit.score.function.on(batch, fit.score.coordinates)[1]
+            return float((batch.weights * curvatures) @ fit.score.hessian.variances(jacobian))
+
+        if self.sample.reduce(leverage_at_limit, operator.add, 2 * len(fit.constants)) < 0.5:
+            return ()
+        warn(_ON_EDGE)
+        return (_ON_EDGE,)

@@ -49,7 +49,7 @@ class Side(NamedTuple):
         return cls(values[order], weights[order], float(weights.sum()))
 
     def quantiles(self, count: int) -> Scores:
-        """They move the distribution function, and so the AUC, by at most 1/(2*count)."""
+        """Evenly spaced quantiles, which move the distribution function, and so the AUC, by at most 1/(2*count)."""
         goals = (np.arange(count) + 0.5) * (self.total / count)
         places = goals.astype(np.intp) if self.weights is None else self.weights.cumsum().searchsorted(goals)
         places[-1] = -1 if np.isnan(self.values[-1]) else places[-1]  # a NaN sorts last, and must not get lost
@@ -81,7 +81,7 @@ Pairs = list[tuple[Scores, Scores]]
 def sums_and_sides(
     sample: Sample, figures: Callable[[Batch], tuple[Mapping[str, NDArray[Any]], Pairs]]
 ) -> tuple[dict[str, Any], list[tuple[Side, Side]]]:
-    """As `weighted_sums`, and from the same pass the two sides of each class."""
+    """The weighted sums of some figures, and from the same pass the two sides of each class."""
 
     def summarise(batch: Batch) -> tuple[dict[str, float], list[_Sketch]]:
         with np.errstate(over="ignore", invalid="ignore"):
@@ -102,7 +102,7 @@ def sums_and_sides(
 
 
 def mean_auc(sides: Sequence[tuple[Side, Side]]) -> float:
-    """Over the classes that have rows on both sides. It is NaN if none has, or if a score is NaN."""
+    """The mean AUC of the classes that have rows on both sides. It is NaN if none has, or if a score is NaN."""
     areas = [_auc(members, rest) for members, rest in sides if members.total and rest.total]
     return sum(areas) / len(areas) if areas else math.nan
 

@@ -108,7 +108,7 @@ class Family:
         _ = sample.target_range
 
     def require(self, sample: Sample, condition: str, *reason: str | Option) -> None:
-        """For `check`: name the first row whose `y` fails the condition."""
+        """Raise an error that names the first row whose `y` fails the condition."""
         Family.check(self, sample)
         holds, target = self.node(condition, target=sample.target.node), sample.target.node
 
@@ -164,7 +164,7 @@ class Family:
         return self.means(ends)
 
     def prediction_interval(self, scores: Floats, errors: Floats, level: float, df: float, sigma: Noise) -> Floats:
-        """The same for a new row. `sigma` is the noise of least squares, for all rows or for each."""
+        """Columns low and high for a new row. `sigma` is the noise of least squares, for all rows or for each."""
         raise SymfeatError('This model has no interval for a new observation. Pass kind="mean".')
 
     def contrasts(self, sparse: bool) -> Floats:
@@ -217,7 +217,7 @@ def weighted_sums(sample: Sample, figures: Callable[[Batch], Mapping[str, NDArra
 
 
 def critical_value(level: float, df: float) -> float:
-    """Of Student's t, for an interval that covers this share."""
+    """The critical value of Student's t, for an interval that covers this share."""
     from scipy.special import stdtrit
 
     return -float(stdtrit(df, (1 - level) / 2))

@@ -76,7 +76,7 @@ class HuberFamily(RobustFamily):
         return {"rss": sizes**2, "absolute": sizes}
 
     def prediction_interval(self, scores: Floats, errors: Floats, level: float, df: float, sigma: Noise) -> Floats:
-        """For a row that is no outlier."""
+        """The interval is for a row that is no outlier."""
         return self.confidence_interval(scores, np.hypot(errors, sigma), level, df)
 
 

@@ -29,7 +29,8 @@ def for_means(family: Family, target_range: tuple[float, float]) -> Family:
     low, high = target_range
     # A share of trials is at most 1, and a count or an amount has no limit.
     ceiling = 1 - _MARGIN if family.has_probabilities else 1e150
-    return IdentityLink(base=family, floor=_MARGIN * (low or min(high, 1.0) or 1.0), ceiling=ceiling)
+    size = low or min(high, 1.0) or 1.0  # of the least target that is not 0
+    return IdentityLink(base=family, floor=_MARGIN * size, ceiling=ceiling, leeway=1e-4 * size)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +43,7 @@ class IdentityLink(Family):
     base: Family
     floor: float
     ceiling: float
+    leeway: float  # by which a fitted mean may pass those
 
     def __post_init__(self) -> None:
         base, mean = self.base, "clip(s, floor, ceiling)"
@@ -82,7 +84,7 @@ class IdentityLink(Family):
 
     def _linked(self, means: Floats, errors: Floats) -> tuple[Floats, Floats]:
         """Scores and errors on the scale of the link, on which an interval keeps to the means that are allowed."""
-        is_allowed = (means >= -self.floor) & (means <= self.ceiling + 2 * _MARGIN)
+        is_allowed = np.maximum(self.floor - means, means - self.ceiling) <= self.leeway
         scores = np.where(is_allowed, self._of_means("_link", means), np.nan)
         return scores, errors * self._of_means("_link_slope", means)[:, 0]
 

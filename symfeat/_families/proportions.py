@@ -66,7 +66,7 @@ class Proportions(Family):
         return Totals(**sums, auc=mean_auc([(hits, misses)]), base_rate=hits.total / (hits.total + misses.total))
 
     def prediction_interval(self, scores: Floats, errors: Floats, level: float, df: float, sigma: Any) -> Floats:
-        """As for two classes, it is for the probability."""
+        """The interval is for the probability, as it is for two classes."""
         return self.confidence_interval(scores, errors, level, df)
 
     def score_tolerance(self, noise: float) -> float:

@@ -43,7 +43,7 @@ class QuantileFamily(RobustFamily):
         return np.where(residuals > 0, self.quantile, self.quantile - 1)
 
     def sandwich(self, rows: Rows, fit: Fit, parameters: float) -> Sandwich:
-        """As in Stata and statsmodels: Epanechnikov's kernel, at the bandwidth of Hall and Sheather."""
+        """The density comes from Epanechnikov's kernel at the bandwidth of Hall and Sheather, as in Stata."""
         coordinates, level = fit.point.coordinates, self.quantile
         rounding, identity = 100 * rows.rounding(coordinates), np.eye(len(coordinates))
         spread = min(rows.deviation, _interquartile_range(rows, coordinates) / 1.34)
@@ -89,7 +89,7 @@ class QuantileFamily(RobustFamily):
 
 
 def _interquartile_range(rows: Rows, coordinates: Floats) -> float:
-    """Of the residuals, with each quartile interpolated between two of them."""
+    """The interquartile range of the residuals, with each quartile interpolated between two of them."""
     shares, places = np.modf((rows.count - 1) * np.array([0.25, 0.75]))
     around = (np.add.outer([0.5, 1.5], places) / rows.count).ravel().tolist()
     low, high = rows.quantiles(lambda part: part.residuals(coordinates), around).reshape(2, 2)

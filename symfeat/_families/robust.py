@@ -34,7 +34,7 @@ class RobustFamily(Family, ABC):
 
     @abstractmethod
     def slopes(self, residuals: Floats, width: float) -> Floats:
-        """Of the loss (ψ). The loss is ψ·residual - ψ²/2 if the `Fit` has a width, and else ψ·residual."""
+        """The derivative ψ of the loss, which is ψ·residual - ψ²/2 if there is a width, and else ψ·residual."""
 
     @abstractmethod
     def sandwich(self, rows: Rows, fit: Fit, parameters: float) -> Sandwich: ...

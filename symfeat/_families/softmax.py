@@ -54,7 +54,7 @@ class Softmax(Classifier):
         probabilities = np.exp(logarithms)
 
         def covariance(first: Floats, second: Floats) -> Floats:
-            """Of two functions of the class. It is taken about their means, so that nothing cancels."""
+            """The covariance of two functions of the class, taken about their means so that nothing cancels."""
             a, b = (each - (probabilities @ each)[:, None] for each in (first, second))
             products: Floats = (probabilities * a * b).sum(axis=1)
             return products

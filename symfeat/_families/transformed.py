@@ -119,7 +119,7 @@ class BackTransformed(Gaussian):
 
 
 def _peeled(node: Node, result: Node) -> tuple[Node, Node] | None:
-    """If node = result: the argument of the node that holds the column, and what it then equals."""
+    """The argument of the node that holds the column, and what it equals where the node equals `result`."""
     if (share := _logit(node)) is not None:
         return share[0], nodes.product([share[1], apply("sigmoid", result)])
     places = [place for place, arg in enumerate(node.args) if arg.constant is None]

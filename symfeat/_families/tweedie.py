@@ -22,7 +22,7 @@ _ROOT = "exp((1 - power/2)*max(s, -600))"
 
 
 def _integral(rate: str) -> str:
-    """Of exp(rate*t), from 0 to the logarithm of the mean over y. This form does not cancel in a close fit."""
+    """The integral of exp(rate*t) from 0 to log(mean/y), in a form that does not cancel in a close fit."""
     return f"where({rate} == 0, {_LOG_RATIO}, expm1(({rate})*{_LOG_RATIO})/({rate}))"
 
 
@@ -73,7 +73,7 @@ class TweedieFamily(Family):
         return {name: values for name, values in figures.items() if name != "nll"}
 
     def prediction_interval(self, scores: Floats, errors: Floats, level: float, df: float, sigma: Any) -> Floats:
-        """By the gamma distribution of the same mean and variance, as a Tweedie's own has no closed form."""
+        """A gamma distribution of the same mean and variance stands in for Tweedie's, which has no closed form."""
         from scipy.special import gammaincinv
 
         means = self.means(scores)

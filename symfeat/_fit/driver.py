@@ -100,7 +100,7 @@ def fit_sample(
         sample_weight=None if sample.sigma else sample.weight,
         variation=totals.tss if totals.tss_is_centred else None,
     )
-    return with_robust_errors(fitted, sample, errors)
+    return with_robust_errors(fitted, sample, errors, solution.score)
 
 
 def blas_threads(plan: Plan, sample: Sample, method: Method) -> contextlib.AbstractContextManager[None]:

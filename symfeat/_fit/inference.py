@@ -47,7 +47,7 @@ def warn_nearly_redundant(plan: Plan, ols: OLS) -> None:
 def uncertainty(
     basis: Basis, factors: Iterable[Floats], estimated: Sequence[Sequence[bool]], of_hessian: Floats | None = None
 ) -> Uncertainty:
-    """From a factor of the covariance of each score's coefficients, and which of its weights were estimated."""
+    """Each score has a factor of its coefficients' covariance, and says which of its weights were estimated."""
     of_weights = np.vstack([basis.rows_to_terms(factor) for factor in factors])
     of_weights[~np.ravel(estimated)] = np.nan
     return Uncertainty(basis.columns, np.vstack(list(factors)), of_weights, of_hessian)

@@ -34,7 +34,7 @@ class ManyClasses:
 
     @classmethod
     def of(cls, loss: SoftmaxLikelihood, penalties: Floats | None) -> "ManyClasses | None":
-        """None unless the weights are many, and any penalty is a mild ridge."""
+        """The method suits only a fit whose weights are many, and whose penalty is at most a mild ridge."""
         (width, rank), count = loss.score.whitening.shape, loss.contrasts.shape[1]
         if count * rank < _LEAST_UNKNOWNS:
             return None
@@ -63,7 +63,7 @@ class ManyClasses:
         return found._replace(value=float(value), gradient=gradient)
 
     def _slope(self, by_class: Floats, with_blocks: bool) -> Slope:
-        """In the coordinates of each class. They sum to zero, and every step keeps them so."""
+        """The loss and its gradient in the coordinates of each class. Those always sum to zero."""
         summarise = functools.partial(self._sums, by_class, with_blocks)
         value, gradient, blocks = self.loss.sample.reduce(summarise, added, by_class.shape[1])
         sizes = by_class @ self.ridge.T
@@ -97,7 +97,7 @@ class ManyClasses:
 def _sums(
     by_class: Floats, columns: Floats, classes: NDArray[np.intp], weight: Floats, with_blocks: bool
 ) -> list[Floats]:
-    """The loss, its gradient and any blocks. Quicker than the family's own, which keeps the digits of a tiny loss."""
+    """The loss, its gradient and any blocks. The family's own keep the digits of a tiny loss, but are slower."""
     (count, rank), odds, own = by_class.shape, by_class @ columns, (classes, np.arange(len(classes)))
     odds -= odds.max(axis=0)
     own_scores, totals, blocks = odds[own], np.exp(odds, out=odds).sum(axis=0), np.zeros(0)

@@ -33,7 +33,7 @@ def term_penalties(
     constant: int | None,
     weight: float,
 ) -> Floats:
-    """As `ElasticNet` takes them. `factor` is the R of the design matrix, and `constant` its column of ones."""
+    """The penalties for `ElasticNet`. `factor` is the R of the design matrix, and `constant` its column of ones."""
     scales = np.ones(len(terms))
     if method.standardize:
         scales = _deviations(terms, factor / np.sqrt(weight), expansion, constant)
@@ -62,5 +62,5 @@ def _deviations(terms: Sequence[Node], factor: Floats, expansion: Expansion, con
 
 
 def selected(weights: Sequence[Exact], penalties: Floats) -> list[bool]:
-    """False for each term that the lasso removed."""
+    """Whether the lasso kept each term."""
     return [bool(weight or not l1) for weight, l1 in zip(weights, penalties[0], strict=True)]

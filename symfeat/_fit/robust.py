@@ -90,7 +90,7 @@ def rows_of(sample: Sample, linear: Callable[[Batch], tuple[Floats, Floats]], wi
 
 
 def targets_of(sample: Sample) -> Rows:
-    """With no columns."""
+    """The rows with their targets alone."""
     target = sample.target.node
     return rows_of(sample, lambda batch: (np.zeros((0, batch.block.rows)), batch.values(target)), 1)
 
@@ -103,7 +103,7 @@ def concluded(
     whitening: Floats | None,
     scorer: Scorer | None = None,
 ) -> Solution:
-    """With the family's figures, dispersion and note. A penalised fit has no `whitening` of its coordinates."""
+    """The solution with the family's figures, dispersion and note. A penalised fit gives no `whitening`."""
     if sandwich.note and np.isnan(sandwich.meat).any():
         warn(sandwich.note)
     body = solution.body

@@ -16,9 +16,10 @@ from numpy.typing import NDArray
 from symfeat._checks import check_choice
 from symfeat._data.table import Dates, Floats, Labels
 from symfeat._errors import DataError, Option, SymfeatError
-from symfeat._families.family import Family
+from symfeat._families.family import Family, Scorer
 from symfeat._families.method import Method
 from symfeat._fit.likelihood import added
+from symfeat._fit.scores import FittedScore
 from symfeat._language.nodes import Node
 from symfeat._language.printing import name_of
 from symfeat._model.fitted import Fitted, Robust, Uncertainty
@@ -50,7 +51,7 @@ def check_errors(errors: str | None, has_cluster: bool, method: Method) -> None:
         raise SymfeatError(option, f" does not apply to {method!r}. Leave it out.")
 
 
-def with_robust_errors(fitted: Fitted, sample: Sample, errors: str | None) -> Fitted:
+def with_robust_errors(fitted: Fitted, sample: Sample, errors: str | None, score: FittedScore | None) -> Fitted:
     if errors is None and sample.cluster is None:
         return fitted
     old, count = fitted.uncertainty, len(fitted.linear.weights)
@@ -59,7 +60,11 @@ def with_robust_errors(fitted: Fitted, sample: Sample, errors: str | None) -> Fi
         raise SymfeatError(f"{cause} a row has no one leverage, which HC3 needs. Use HC1.")
     noise = fitted.error_scale if fitted.error_scale > 0 else 1.0
     leverages = fitted.leverages if errors == "HC3" and fitted.residual_df > 0 else None
-    scorer = Predictor(fitted.plan, fitted.body)
+    # The fit's own score is ready, whereas a predictor must first read every term.
+    if score is not None and score.sample.where is sample.where:
+        scorer, sample = score.values, score.sample
+    else:
+        scorer = Predictor(fitted.plan, fitted.body).on_batch
     gradients = _Gradients(scorer, fitted.family, sample.target.node, old, noise, leverages)
     rows = sample.census.rows
     spare = max(rows - (fitted.report.parameters or 0), 1)
@@ -100,7 +105,7 @@ def _change(hessian: Floats, root: Floats) -> Floats:
 class _Gradients:
     """It holds no more of the model than it needs, as it may go to a cluster."""
 
-    scorer: Predictor
+    scorer: Scorer
     family: Family
     target: Node
     uncertainty: Uncertainty
@@ -109,7 +114,7 @@ class _Gradients:
 
     def __call__(self, batch: Batch) -> tuple[Any, Jacobian, Floats]:
         """The batch's Hessian, and the gradient of each row as a row of a Jacobian times a slope."""
-        scores, jacobians = self.scorer.on_batch(batch), self.uncertainty.jacobians(batch, self.noise)
+        scores, jacobians = self.scorer(batch), self.uncertainty.jacobians(batch, self.noise)
         loss = self.family.row_loss(scores, batch, self.target)
         slopes = loss.gradient.T * (batch.weights / self.noise)
         weights = batch.weights * curvature_ratios(self.family, scores, batch, self.target)

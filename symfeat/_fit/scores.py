@@ -157,7 +157,7 @@ class FittedScore(NamedTuple):
 
     @classmethod
     def at_origin(cls, sample: Sample, function: LinearScore | EquationScore) -> "FittedScore":
-        """For a function whose origin is the minimum, and whose whitening is a factor of the inverse Hessian."""
+        """The function's origin must be the minimum, and its whitening a factor of the inverse Hessian."""
         count = function.whitening.shape[1]
         return cls(sample, function, np.zeros(count), DenseHessian(np.eye(count)))
 

@@ -72,7 +72,7 @@ class Uncertainty:
         return functools.partial(_leverages, self.columns, factor)
 
     def jacobians(self, batch: Batch, noise: float) -> list[Jacobian]:
-        """That of each score, in coordinates that the covariance whitens, so that they are free of units."""
+        """The Jacobian of each score, in coordinates that the covariance whitens, so that they are free of units."""
         design, factor = batch.evaluate(self.columns), np.nan_to_num(self.of_columns / noise)
         return [Jacobian(block.T @ design.T) for block in np.split(factor, len(factor) // len(self.columns))]
 
@@ -149,7 +149,7 @@ class Kernel:
 
 @dataclass(frozen=True)
 class Constants:
-    """Those of a fitted equation, in order of appearance."""
+    """The constants of a fitted equation, in order of appearance."""
 
     right: Node  # the right side as the user wrote it, with parameter(CONSTANT, i) for constant i
     names: tuple[str, ...]
@@ -224,7 +224,7 @@ class Fitted:
 
     @property
     def leverages(self) -> Callable[[Batch], Floats] | None:
-        """As `Uncertainty.leverages`. The covariance gives the Hessian, unless it is a sandwich."""
+        """A function for the leverages of rows whose curvature is 1, if the model has them."""
         if not isinstance(self.body, Linear) or self.body.uncertainty is None:
             return None
         is_plain = self.has_likelihood and self.error_scale > 0 and not self.body.penalties[:2].any()
@@ -232,7 +232,7 @@ class Fitted:
 
     @property
     def residual_df(self) -> float:
-        """Of Student's t. It is infinite, which gives z, unless least squares estimated the noise."""
+        """The degrees of freedom of Student's t. They are infinite, which gives z, unless the noise was estimated."""
         if not self.family.has_dispersion or (self.knows_sigma and not self.robust):
             return math.inf
         if self.robust and self.robust.clusters:

@@ -84,18 +84,18 @@ class Model:
 
     @property
     def standard_errors(self) -> Floats:
-        """Of each weight; NaN for one that was not estimated."""
+        """The standard error of each weight. It is NaN for one that was not estimated."""
         return self._fitted.uncertainty.errors.reshape(self.weights.shape)
 
     @property
     def covariance(self) -> Floats:
-        """Of the weights, taken row after row."""
+        """The covariance matrix of the weights. With several classes, those of one follow those of another."""
         factor = self._fitted.uncertainty.of_weights
         return factor @ factor.T
 
     @property
     def constants(self) -> dict[str, float]:
-        """Those of an equation, in order of appearance. A model of terms has none, but has `weights`."""
+        """The constants of an equation, in order of appearance. A model of terms has none, but has `weights`."""
         own = self._fitted.constants
         return {} if own is None else dict(zip(own.names, own.values.tolist(), strict=True))
 
@@ -199,7 +199,7 @@ class Model:
         return anova_table(self._fitted)
 
     def residuals(self, data: Any, target: Any = None, *, sample_weight: Any = None, sigma: Any = None) -> Results:
-        """For the rows of the fit: fitted, residual, leverage, studentized and cooks. A row with a gap is all NaN.
+        """A table of the fit's rows: fitted, residual, leverage, studentized and cooks. A row with a gap is all NaN.
 
         The target, the weights and sigma are the model's own, unless they are given.
         """
@@ -229,7 +229,7 @@ class Model:
         return inverted(self._fitted, values, along, at, within, level, sigma)
 
     def back_transform(self) -> "Model":
-        """From a fit of log(p), or of another invertible function of one column, a model that predicts p's median."""
+        """A model of the median of p, from a fit of log(p) or of another invertible function of one column."""
         return Model(back_transformed(self._fitted))
 
     def evaluate(self, data: Any, target: Any = None, *, sample_weight: Any = None, sigma: Any = None) -> Report:
@@ -251,7 +251,7 @@ class Model:
         return self._objective(data, target, weights, sample_weight)[0]
 
     def gradient(self, data: Any, target: Any = None, *, weights: Any = None, sample_weight: Any = None) -> Floats:
-        """Of `loss`, in the weights as written."""
+        """The gradient of `loss`, in the weights as written."""
         return self._objective(data, target, weights, sample_weight)[1].reshape(self.weights.shape)
 
     def _objective(self, data: Any, target: Any, weights: Any, sample_weight: Any) -> tuple[float, Floats]:

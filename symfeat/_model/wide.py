@@ -96,7 +96,7 @@ class WideUncertainty(Uncertainty):
 
     @cached_property
     def _has_rows(self) -> NDArray[np.bool_]:
-        """False for each indicator that is held at 0."""
+        """Whether each indicator has rows or a penalty. The others are held at 0."""
         return np.asarray(self.covariance.gram.counts + self.covariance.ridge.levels > 0)
 
     @cached_property

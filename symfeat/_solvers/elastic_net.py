@@ -55,5 +55,5 @@ class ElasticNet:
 
     @property
     def covariance_factor(self) -> Floats:
-        """Of the coefficients at unit noise, by the sandwich formula."""
+        """A factor of the covariance of the coefficients at unit noise, by the sandwich formula."""
         return self.inverse_factor @ self._hat_factor.T

@@ -21,28 +21,28 @@ def minimised(rows: Rows, penalty: Penalty, point: Point, width: float) -> Fit:
         return rows.sums(functools.partial(_sums, coordinates, step, width, damping))
 
     damping, still = 1e-4, np.zeros_like(point.coordinates)
-    _, pull, hessian = measured(point.coordinates, still, damping)
+    _, descent, hessian = measured(point.coordinates, still, damping)
     for count in range(1, _MOST_STEPS):
         root, inverse = square_root(hessian)
-        end = penalty.nearest(root, point.coordinates + inverse @ (inverse.T @ pull), point)
+        end = penalty.nearest(root, point.coordinates + inverse @ (inverse.T @ descent), point)
         step = end.coordinates - point.coordinates
         decrement = float(np.sum((root @ step) ** 2))
         least = max(1e-10 * width, 0.05 * rows.rounding(point.coordinates))
         if decrement <= hessian.max() * least**2 * rows.weight:
-            return Fit(end, width, pull - hessian @ step, count, True)
+            return Fit(end, width, descent - hessian @ step, count, True)
         change, *found = measured(point.coordinates, step, max(damping / 5, 1e-8))
         if change + end.penalty - point.penalty * (1 + 1e-14) <= -1e-4 * decrement:
-            point, (pull, hessian), damping = end, found, max(damping / 5, 1e-8)
+            point, (descent, hessian), damping = end, found, max(damping / 5, 1e-8)
         elif damping == 1:  # only rounding can fail a step of IRLS
-            return Fit(point, width, pull, count, True)
+            return Fit(point, width, descent, count, True)
         else:
             damping = min(max(damping * 10, 1e-4), 1.0)
-            _, pull, hessian = measured(point.coordinates, still, damping)
-    return Fit(point, width, pull, _MOST_STEPS, False)
+            _, descent, hessian = measured(point.coordinates, still, damping)
+    return Fit(point, width, descent, _MOST_STEPS, False)
 
 
 def _sums(coordinates: Floats, step: Floats, width: float, damping: float, part: Part) -> Sequence[Any]:
-    """The change in the loss over a step, in a form that no far outlier can swamp; then the pull and the Hessian."""
+    """The change in the loss over a step, which no far outlier can swamp; then minus the gradient, and the Hessian."""
     before, shift = part.residuals(coordinates), step @ part.columns
     after = before - shift
     old, new = before.clip(-width, width), after.clip(-width, width)

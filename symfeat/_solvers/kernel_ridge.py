@@ -43,7 +43,7 @@ def kernel(left: Floats, right: Floats, gamma: float, degree: int | None) -> Flo
 
 
 def default_gamma(points: Floats, weight: Floats, degree: int | None) -> float:
-    """1 for a polynomial kernel, and one over the total variance for the Gaussian."""
+    """The default is 1 for a polynomial kernel, and one over the total variance for the Gaussian."""
     variance = float(np.average((points - np.average(points, 0, weight)) ** 2, 0, weight).sum())
     return 1.0 if degree or not variance else 1 / variance
 
@@ -51,7 +51,7 @@ def default_gamma(points: Floats, weight: Floats, degree: int | None) -> float:
 def solve_dual(
     points: Floats, target: Floats, weight: Floats, gamma: float, degree: int | None, l2: float, constant: str
 ) -> tuple[Dual, Floats, float]:
-    """Also the residuals and the effective number of weights. `constant` is "free", "penalised" or "absent"."""
+    """The model, its residuals and its effective number of weights. `constant` is "free", "penalised" or "absent"."""
     from scipy.linalg import cho_solve
 
     ridge = l2 / weight

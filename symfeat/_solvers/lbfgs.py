@@ -22,7 +22,7 @@ class Slope(NamedTuple):
 def lbfgs(
     at: Callable[[Floats, bool], Slope], point: Floats, tolerance: float, most: int
 ) -> tuple[Floats, list[float]]:
-    """Until a step promises less than `tolerance` of the first value. Also the value at the start and after each step.
+    """The minimum, and the value at each step. A step that promises less than `tolerance` of the first is the last.
 
     `at` is told whether to give a preconditioner. That is wanted ever more seldom, as the steps shorten.
     """

@@ -72,7 +72,7 @@ class Objective:
     sufficient: float = 1e-4  # the share of the decrement by which a step must lower the objective
 
     def step(self, point: Point, loss: Loss, exact_below: float) -> Step:
-        """To the minimum of the loss's quadratic model and the penalty."""
+        """The step to the minimum of the loss's quadratic model and the penalty."""
         change = -loss.hessian.solve(loss.gradient, exact_below)
         if self.penalty is None:
             end = Point(point.coordinates + change)

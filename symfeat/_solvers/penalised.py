@@ -75,7 +75,7 @@ def _solve(basis: ScaledBasis, expansion: Expansion, l1: Floats, l2: Floats, sta
 
 
 def _solve_in_doubles(terms: ScaledTerms, start: Sequence[Exact]) -> Penalised | None:
-    """Find the active set and its signs, and refine its weights. None unless they then meet the KKT conditions."""
+    """Find the active set and its signs, and refine its weights. The result must meet the KKT conditions."""
     expansion, l2 = terms.rounded(), terms.l2.astype(float)
     design = terms.basis.factor @ expansion.T
     thresholds = np.minimum(terms.l1.astype(float), 1e100)
@@ -163,6 +163,6 @@ def _redundant(basis: ScaledBasis, expansion: Expansion, unpenalised: list[int])
 
 
 def _bits_needed(terms: ScaledTerms) -> int:
-    """Enough to square the smallest entry of N, and to resolve the smallest penalty beside that."""
+    """The bits that it takes to square the smallest entry of N, and to resolve the smallest penalty beside that."""
     entry, penalty = (min([mpfr(1), *abs(each[each != 0])]) for each in (terms.entries, np.append(terms.l1, terms.l2)))
     return int(197 - 2 * gmpy2.get_exp(entry) - gmpy2.get_exp(penalty))

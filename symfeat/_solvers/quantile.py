@@ -44,7 +44,7 @@ def minimised(rows: Rows, penalty: Penalty, start: Point, level: float) -> Fit:
 
 
 def _narrowed(rows: Rows, penalty: Penalty, level: float, near: Part, start: Point, band: float) -> Fit:
-    """The same trick again. Newton's steps, with the band as a kernel, give a guess that needs a far narrower one."""
+    """Fit the rows in a band. Newton's steps, with the band as a kernel, give a guess that needs a narrower one."""
 
     def measured(point: Point) -> tuple[float, Floats]:
         residuals = near.residuals(point.coordinates)
@@ -55,11 +55,11 @@ def _narrowed(rows: Rows, penalty: Penalty, level: float, near: Part, start: Poi
     root, inverse = square_root(
         gram(near.columns, near.weight * (abs(near.residuals(start.coordinates)) < reach) / reach / 2)
     )
-    (loss, pull), share = measured(start), 1.0
+    (loss, descent), share = measured(start), 1.0
     for _ in range(12):
-        end = penalty.nearest(root, start.coordinates + inverse @ (inverse.T @ pull), start)
+        end = penalty.nearest(root, start.coordinates + inverse @ (inverse.T @ descent), start)
         if (found := measured(trial := penalty.between(start, end, share)))[0] < loss:
-            start, (loss, pull) = trial, found
+            start, (loss, descent) = trial, found
         else:
             share /= 2
     guesses, band = [start.coordinates], band / 8
@@ -84,7 +84,7 @@ def _held(rows: Rows, pick: Callable[[Part], Part]) -> Part:
 
 
 def _lengths(part: Part) -> Floats:
-    """Of each row of the design matrix. An error in the fit moves a row's residual in proportion."""
+    """The length of each row of the design matrix. An error in the fit moves its residual in proportion."""
     return np.asarray(np.sqrt(np.einsum("ij,ij->j", part.columns, part.columns)))
 
 
@@ -95,7 +95,7 @@ def _drawn(by_leverage: float, by_weight: float, part: Part) -> Part:
 
 
 def _band(drawn: Part, coordinates: Floats, share: float) -> float:
-    """That holds this share of the rows."""
+    """The half-width of the band around the fit that holds this share of the rows."""
     distances = np.abs(drawn.residuals(coordinates)) / np.maximum(_lengths(drawn), 1e-300)
     order = np.argsort(distances)
     below = np.cumsum(drawn.weight[order])
@@ -178,16 +178,16 @@ def _solved(rows: Rows, penalty: Penalty, level: float, part: Part, point: Point
             infeasibility * (1 - dual_share),
             steps + 1,
         )
-    pull = unit * (columns @ dual - balance)
+    descent = unit * (columns @ dual - balance)
     if has_penalty:  # only a whole step has the lasso's zeros
-        return Fit(end, 0.0, pull, steps, bool(converged))
+        return Fit(end, 0.0, descent, steps, bool(converged))
     coordinates = point.coordinates
     is_on = np.abs(part.residuals(coordinates)) <= 1e-7 * typical + rows.rounding(coordinates)
     step, sides = _onto(part.take(is_on), coordinates, dual[is_on] - (1 - level))
     shift = step @ columns
     old, new = (np.where(each > 0, level, level - 1) for each in (residuals, residuals - shift))
     is_better = (new - old) @ residuals - new @ shift <= rows.rounding(coordinates) * part.weight[is_on].sum() / unit
-    return Fit(Point(coordinates + step * is_better), 0.0, pull, steps, bool(converged), sides)
+    return Fit(Point(coordinates + step * is_better), 0.0, descent, steps, bool(converged), sides)
 
 
 def _middle(values: Floats) -> float:
@@ -197,7 +197,7 @@ def _middle(values: Floats) -> float:
 
 
 def _roots(columns: Floats, weight: Floats) -> tuple[Floats, Floats]:
-    """As `square_root` of the Gram matrix. Where the minimum is not unique that is all but singular, and needs QR."""
+    """The `square_root` of the Gram matrix, or by QR where that is nearly singular, as the minimum is not unique."""
     root, inverse = square_root(gram(columns, weight))
     if float(np.vdot(root, root)) * float(np.vdot(inverse, inverse)) < 1e12:
         return root, inverse

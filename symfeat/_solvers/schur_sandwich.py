@@ -53,13 +53,13 @@ class SchurSandwich:
         return np.maximum(np.concatenate(found), 0)
 
     def factor(self, jacobian: Jacobian) -> Floats:
-        """As `Schur.factor`, for this covariance."""
+        """A factor of the covariance of the rows' scores."""
         in_u = jacobian.scaled_rows(np.ones(jacobian.dense.shape[1]))[:, : self.hessian.first]
         whitened = jacobian.times(self.hessian.whitening)
         return np.hstack([(in_u @ u.T).toarray() + whitened @ b.T for u, b in self._halves()])
 
     def wald(self, levels: Floats, tested: NDArray[np.bool_]) -> float:
-        """As `Schur.wald`, by conjugate gradients. It is NaN if the covariance of those weights has no inverse."""
+        """Wald's statistic for some indicators, by conjugate gradients. It is NaN if their covariance is singular."""
         from scipy.sparse.linalg import LinearOperator, cg
 
         hessian, places = self.hessian, np.flatnonzero(tested)

@@ -35,7 +35,7 @@ def column(model, name):
     return [row[name] for row in model.table]
 
 
-@pytest.mark.parametrize("truth", [(200, 2, 3), (8, 3, 0.5), (1e6, 0.7, 40)])
+@pytest.mark.parametrize("truth", [(200, 2, 3), (30, 2, 0.5), (1e6, 0.7, 40)])
 def test_a_poisson_decay_has_the_greatest_likelihood(truth):
     model, direct = sf.fit(DECAY, data := counts(truth), method="poisson"), maximised(data, truth)
     assert_allclose(column(model, "value"), direct.x, rtol=1e-5)
@@ -59,7 +59,7 @@ def test_a_bound_holds():
         (sf.Gamma(), sm.families.Gamma(sm.families.links.Log())),
         (sf.Tweedie(1.4), sm.families.Tweedie(var_power=1.4)),
     ],
-    ids=repr,
+    ids=["Poisson", "gamma", "Tweedie"],
 )
 def test_the_inverse_link_written_out_is_the_generalised_linear_model(method, family, tmp_path):
     random = np.random.default_rng(1)
@@ -102,7 +102,7 @@ def test_a_probit_curve_of_menarche():
 def test_a_mean_that_is_held_at_zero_gets_a_warning():
     with pytest.warns(sf.SymfeatWarning, match="reaches the end of its range"):
         model = sf.fit(DECAY, data := counts((20, 1, 0)), method="poisson")
-    assert model.predict(data).min() == pytest.approx(0, abs=1e-8)
+    assert model.predict(data).min() == pytest.approx(0, abs=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -102,7 +102,7 @@ class LikelihoodProblem:
         """Refuse a mean that rules out its row's target, and return a note if the limits of the mean hold the fit."""
         curve, target = self._curve(fit.constants), self.sample.target.node
         # The loss lets a mean pass a limit a little, but only where the target is at that limit too.
-        impossible = "max((s < floor)*(y > 0), (s > ceiling)*(y < 1), max(floor - s, s - ceiling) > 1e5*floor)"
+        impossible = "max((s < floor)*(y > 0), (s > ceiling)*(y < 1), max(floor - s, s - ceiling) > leeway)"
         curvature_at_limit = f"(s != clip(s, floor, ceiling))*({self.family.root_curvature})**2"
         parts = tuple(self.family.node(each, curve, target) for each in (impossible, curvature_at_limit))
 

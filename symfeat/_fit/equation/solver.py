@@ -71,7 +71,7 @@ def polish(plan: Plan, sample: Sample, family: Family, method: Method) -> Soluti
 
 
 def _searched(plan: Plan, sample: Sample, known: Floats | None = None) -> _Searched:
-    """By least squares. From `known` constants, there are draws only if they miss something."""
+    """Search for the least sum of squares. From `known` constants, there are draws only if they miss something."""
     assert plan.equation is not None
     objective, rows = Objective.of(plan.equation, sample), sample.census.rows
     batch = gathered(sample, _HELD_ROWS)
@@ -145,7 +145,7 @@ def _after_steps(solution: Solution, estimates: Estimates, converged: bool, step
 
 
 def concluded(held: InMemory, whole: Problem, found: Found, knows_sigma: bool) -> Estimates:
-    """From the best that the search found on the rows that are `held`."""
+    """Finish and diagnose the best fit that the search found on the rows that are `held`."""
     objective, rough = whole.objective, canonical(held, found)
     estimates = diagnosis.estimated(whole, rough, knows_sigma)
     suspects = diagnosis.suspected(objective, estimates)
@@ -172,7 +172,7 @@ def _check(objective: Objective, sample: Sample) -> None:
 
 
 def is_extreme(objective: Objective, estimates: Estimates) -> np.ndarray:
-    """For each group: whether the fit has no finite value, or has run into the limits of floating point."""
+    """Whether each group's fit has no finite value, or has run into the limits of floating point."""
     lengths = estimates.lengths[:, : objective.separable.weights]
     is_at_limit = (lengths > _EXTREME) | ((lengths > 0) & (lengths < 1 / _EXTREME))
     return np.asarray(np.isinf(estimates.rss) | is_at_limit.any(axis=1))

@@ -56,7 +56,7 @@ class WideForms:
 
     @cached_property
     def _shown(self) -> Floats:
-        """Without what is only rounding."""
+        """The weights of the indicators, with 0 for any that is only rounding."""
         sizes, tolerance = np.abs(self.levels), self.others.tolerance
         if tolerance.order == 2:
             sizes = sizes * np.sqrt(self.sums.gram.counts / self.sums.weight)
@@ -67,14 +67,14 @@ class WideForms:
         return self._changes(1.0)
 
     def _changes(self, leading: float) -> Floats:
-        """In the indicators' weights, if they are divided by `leading` and rounded to each number of digits."""
+        """How the indicators' weights change if they are divided by `leading` and rounded to each number of digits."""
         shown = self._shown[:, None] / leading
         with np.errstate(all="ignore"):
             units = 10 ** (np.floor(np.log10(np.abs(shown))) - np.arange(ALL_DIGITS))
             return np.asarray(np.nan_to_num(np.round(shown / units) * units) * leading - self.levels[:, None])
 
     def _measured(self, way: tuple[tuple[Node, ...], Floats, Floats], leading: float, tolerance: Tolerance) -> Sum:
-        """As `measured` on all the terms."""
+        """The sum that `measured` would give for all the terms."""
         terms, weights, effects = way[0], way[1] / leading, way[2] * leading
         own = measured(terms, weights, effects, [pivot.term for pivot in self.others.basis.span.pivots], tolerance)
         changes = self._plain_changes if leading == 1 else self._changes(leading)

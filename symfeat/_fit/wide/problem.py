@@ -116,7 +116,7 @@ class Problem:
 
     @cached_property
     def estimated(self) -> NDArray[np.bool_]:
-        """False for each term that is redundant."""
+        """Whether each term gets a weight of its own, and so is not redundant."""
         estimated = np.ones(len(self.plan.terms), bool)
         if not self.method.penalised:
             estimated[self.wide.indexed.places] = self.sums.gram.counts > 0

@@ -58,9 +58,10 @@ def _kind_of_errors(robust: Robust | None) -> str:
 
 
 def _weight_tables(fitted: Fitted, body: Linear, level: float) -> Iterator[str]:
-    names = labels_of(fitted.plan)
+    estimates = Estimates.of(fitted)
+    names = estimates.labels if len(body.weights) == 1 else labels_of(fitted.plan)
     df, heads = fitted.residual_df, ["term", "weight"]
-    table = Estimates.of(fitted).table(level)
+    table = estimates.table(level)
     titles = [f"Class {label!r}\n" for label in fitted.family.classes] if len(body.weights) > 1 else [""]
     for i, title in enumerate(titles):
         rows = [{**row, "name": name} for name, row in zip(names, table[i * len(names) :], strict=False)]

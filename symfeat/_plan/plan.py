@@ -104,14 +104,14 @@ class Plan:
         return wide_among(self.terms, self.generated("onehot"))
 
     @cached_property
-    def outline(self) -> tuple[Node, ...]:
-        """The parts with one `==` for each wide category. They read the same inputs, and are far quicker to walk."""
+    def _outline_of_terms(self) -> tuple[Node, ...]:
         repeats = {self.terms[place] for category in self.categories for place in category.places[1:].tolist()}
-        return tuple(part for part in self.parts if part not in repeats or part.op != "==")
+        return tuple(term for term in self.terms if term not in repeats or term.op != "==")
 
     @property
-    def _outline_of_terms(self) -> tuple[Node, ...]:
-        return self.outline[: len(self.outline) - len(self.offsets)]
+    def outline(self) -> tuple[Node, ...]:
+        """The parts with one `==` for each wide category. They read the same inputs, and are far quicker to walk."""
+        return self._outline_of_terms + self.offsets
 
     def score(self, weighted_sum: Node) -> Node:
         return total([weighted_sum, *self.offsets])

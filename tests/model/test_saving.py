@@ -7,7 +7,6 @@ import pickle
 import weakref
 
 import numpy as np
-import pandas as pd
 import pytest
 import sympy
 from helpers import python
@@ -22,9 +21,11 @@ FILES = sorted(path for path in SAVED.glob("*/*.json") if not path.name.startswi
 
 
 @pytest.mark.parametrize("kind", ALL_KINDS)
-@pytest.mark.parametrize("copies", [1, 3], ids=["reference", "kernel"])
-def test_a_loaded_model_is_the_saved_one_to_the_bit(kind, copies, tmp_path):
-    model = fitted(kind, pd.concat([cars] * copies))
+@pytest.mark.parametrize("on_kernel", [False, True], ids=["reference", "kernel"])
+def test_a_loaded_model_is_the_saved_one_to_the_bit(kind, on_kernel, use_engine, tmp_path):
+    if on_kernel:
+        use_engine("numba")
+    model = fitted(kind)
     model.save(tmp_path / "m.json")
     loaded = sf.load(tmp_path / "m.json")
     assert behaviour(loaded) == behaviour(model)

@@ -31,15 +31,16 @@ def on_cluster(address: str, path: str, settings: Mapping[str, Any]) -> Iterator
 
 class _FileParts(Partitions):
     def __init__(self, table: FileTable) -> None:
-        self.pattern, self._parts, self._check = table, table.parts, table.check
+        super().__init__(table)
+        self._parts = table.parts
+        self._check = table.check
 
-    def blocks(self, names: Sequence[str]) -> list[Any]:
-        self._check(names)
-        kinds = {name: self.pattern.kinds[name] for name in names}
+    def blocks(self, kinds: Mapping[str, Kind]) -> list[Any]:
+        self._check(list(kinds))
         return [dask.delayed(functools.partial(_block, part, kinds), pure=False)() for part in self._parts]
 
-    def count(self) -> tuple[int, ...]:
-        """This pass also brings back what the workers have to warn of."""
+    def count(self, blocks: Sequence[Any]) -> tuple[int, ...]:
+        """Counts the rows, and brings back what the workers have to warn of."""
         found = computed(*(dask.delayed(functools.partial(_counted, part), pure=False)() for part in self._parts))
         for warning in (warning for _, warnings in found for warning in warnings):
             warn(*warning.args)

@@ -2,6 +2,8 @@
 
 import functools
 import itertools
+import zlib
+from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
@@ -11,20 +13,23 @@ import dask.array
 import numpy as np
 
 from symfeat._data.partitions import ArrayChunks, FramePartitions, Partitions, computed
-from symfeat._data.table import Block, Column, Kind, Table
+from symfeat._data.table import Block, Column, Dates, Kind, Labels, Table
 from symfeat._data.threads import serial_blas
 from symfeat._errors import DataError
 
 R = TypeVar("R")
 
 _MERGED_AT_ONCE = 8
+_ROWS_CHECKED = 64
+_Place = tuple[str, int, int]  # a column, a partition's first row and its end
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Distributed(Table):
     partitions: Partitions = field(kw_only=True)
     old: Mapping[str, str] = field(default_factory=dict)  # the collection's name for each of its columns
-    extra: Mapping[str, Any] = field(default_factory=dict)  # other columns, such as a target
+    extra: Mapping[str, Any] = field(default_factory=dict)  # columns that are paired by position, such as a target
+    seen: dict[_Place, int] = field(default_factory=dict)  # a checksum of each column of each partition
 
     @classmethod
     def of(cls, collection: Any, as_table: Callable[[Any], Table]) -> "Distributed":
@@ -34,20 +39,25 @@ class Distributed(Table):
     @classmethod
     def of_partitions(cls, partitions: Partitions) -> "Distributed":
         pattern = partitions.pattern
-        count, old = lambda: sum(partitions.lengths), {name: name for name in pattern.names}
-        return cls(pattern.kinds, count, _refuse, pattern.positional, partitions=partitions, old=old)
+        old = {name: name for name in pattern.names}
+        return cls(
+            pattern.kinds,
+            lambda: sum(partitions.lengths()),
+            _refuse,
+            pattern.positional,
+            partitions=partitions,
+            old=old,
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Work that goes to the workers may refer to its table, but must not take the collection along."""
         return Table, (self.kinds, self.rows, _refuse, self.positional)
 
     def with_column(self, name: str, kind: Kind, column: Any) -> "Distributed":
-        if self.partitions.is_unordered or (isinstance(column, Distributed) and column.partitions.is_unordered):
-            raise DataError(
-                "Dask shuffles these rows into another order each time, so a separate target or weight would not line "
-                "up with them. Make it a column of the dataframe and give its name, or persist() the dataframe first."
-            )
-        return replace(self, kinds={**self.kinds, name: kind}, positional=False, extra={**self.extra, name: column})
+        table = replace(self, kinds={**self.kinds, name: kind}, positional=False)
+        if isinstance(column, Distributed) and (both := self.partitions.joined(name, column.partitions)):
+            return replace(table, partitions=both, old={**self.old, name: name})
+        return replace(table, extra={**self.extra, name: column})
 
     def aliased(self, old: Mapping[str, str]) -> "Distributed":
         kinds = {new: self.kinds[name] for new, name in old.items()}
@@ -57,28 +67,35 @@ class Distributed(Table):
     def _blocks(self, names: Sequence[str]) -> list[Any]:
         self.check_has(names)
         old = {name: self.old[name] for name in names if name not in self.extra}
-        blocks = self.partitions.blocks(list(dict.fromkeys(old.values())))
+        blocks = self.partitions.blocks({own: self.kinds[name] for name, own in old.items()})
         return [dask.delayed(functools.partial(_renamed, old))(block) for block in blocks]
 
     def scan(self, names: Sequence[str], work: Callable[[Block], R], merge: Callable[[R, R], R], size: int) -> R:
-        lengths = self.partitions.lengths
-        starts = [0, *itertools.accumulate(lengths)]
+        blocks = self._blocks(names)
+        starts = [0, *itertools.accumulate(self.partitions.lengths(blocks))]
         extra = {name: _divided(self.extra[name], starts) for name in names if name in self.extra}
         job = dask.delayed(_Job(work, merge, size), traverse=False, pure=False)
         summaries = [
-            dask.delayed(_Job.summarise)(job, block, starts[i], {name: parts[i] for name, parts in extra.items()})
-            for i, block in enumerate(self._blocks(names))
-            if lengths[i] or (i == 0 and not starts[-1])
+            dask.delayed(_Job.summarise)(job, blocks[i], start, stop, {name: each[i] for name, each in extra.items()})
+            for i, (start, stop) in enumerate(itertools.pairwise(starts))
+            if start < stop or (i == 0 and not starts[-1])
         ]
         while len(summaries) > 1:
             groups = (summaries[i : i + _MERGED_AT_ONCE] for i in range(0, len(summaries), _MERGED_AT_ONCE))
             summaries = [dask.delayed(_Job.merged)(job, *group) for group in groups]
-        result: R = computed(*summaries)[0]
+        result: R
+        result, checksums = computed(*summaries)[0]
+        if any(self.seen.setdefault(place, checksum) != checksum for place, checksum in checksums.items()):
+            raise DataError(
+                "Dask gives these rows in another order each time, so a separate target or weight would not line up "
+                "with them. Make it a column of the dataframe and give its name, or persist() the dataframe first."
+            )
         return result
 
     def stream(self, names: Sequence[str], work: Callable[[Block], R], size: int) -> Iterator[R]:
-        job, blocks = dask.delayed(_Job(work, None, 0), traverse=False, pure=False), self._blocks(names)
-        starts = [0, *itertools.accumulate(self.partitions.lengths)]
+        blocks = self._blocks(names)
+        starts = [0, *itertools.accumulate(self.partitions.lengths(blocks))]
+        job = dask.delayed(_Job(work, None, 0), traverse=False, pure=False)
         results = [dask.delayed(_Job.applied)(job, block, start) for block, start in zip(blocks, starts, strict=False)]
         for first in range(0, len(results), _MERGED_AT_ONCE):
             yield from computed(*results[first : first + _MERGED_AT_ONCE])
@@ -102,13 +119,26 @@ class _Job:
     def applied(self, block: Block, start: int = 0) -> Any:
         return self.work(Block(block.columns, block.rows, start))
 
-    def summarise(self, block: Block, start: int, extra: Mapping[str, Column]) -> Any:
+    def summarise(self, block: Block, start: int, stop: int, extra: Mapping[str, Column]) -> Any:
+        """The partition's summary, and checksums to show that columns paired by position keep their order."""
+        if block.rows != stop - start:
+            raise DataError(
+                "A partition has another number of rows each time that Dask computes it. persist() the data."
+            )
         whole = Block({**block.columns, **extra}, block.rows, start)
+        checksums = {(name, start, stop): _checksum(column) for name, column in whole.columns.items() if extra}
         with serial_blas():
-            return functools.reduce(self.merge, map(self.work, whole.pieces(self.size) if whole.rows else [whole]))
+            summaries = map(self.work, whole.pieces(self.size) if whole.rows else [whole])
+            return functools.reduce(self.merge, summaries), checksums
 
-    def merged(self, *summaries: Any) -> Any:
-        return functools.reduce(self.merge, summaries)
+    def merged(self, *parts: Any) -> Any:
+        summaries, checksums = zip(*parts, strict=True)
+        return functools.reduce(self.merge, summaries), dict(ChainMap(*checksums))
+
+
+def _checksum(column: Column) -> int:
+    values = column.codes if isinstance(column, Labels) else column.days if isinstance(column, Dates) else column
+    return zlib.crc32(values[:: len(values) // _ROWS_CHECKED + 1].tobytes())
 
 
 def _divided(column: Any, starts: Sequence[int]) -> list[Any]:
@@ -116,7 +146,8 @@ def _divided(column: Any, starts: Sequence[int]) -> list[Any]:
     spans = list(itertools.pairwise(starts))
     if not isinstance(column, Distributed):
         return [dask.delayed(column[start:stop], traverse=False, pure=False) for start, stop in spans]
-    parts, own = column.partitions.blocks(column.names), [0, *itertools.accumulate(column.partitions.lengths)]
+    parts = column.partitions.blocks(column.kinds)
+    own = [0, *itertools.accumulate(column.partitions.lengths(parts))]
     first = np.searchsorted(own, starts, "right") - 1
     gather = dask.delayed(_gathered)
     return [

@@ -1,8 +1,8 @@
-"""The partitions of a Dask collection, as blocks whose rows come in the same order in every pass."""
+"""The partitions of a Dask collection, as blocks."""
 
 import abc
+import copy
 import functools
-import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -14,27 +14,32 @@ from symfeat._errors import DataError
 
 # Dask's usual shuffles give rows as they arrive, and its tuning divides them according to the columns that are read.
 _REPEATABLE = {"dataframe.shuffle.method": "tasks", "optimization.tune.active": False}
-_UNORDERED_METHODS = ("disk", "p2p")
-_UNORDERED_TASKS = re.compile("zpartd|shuffle-transfer|hash-join-transfer")
 
 
 class Partitions(abc.ABC):
-    pattern: Table  # has the columns, but not the rows
-    known_lengths: tuple[int, ...] | None = None
-    is_unordered = False  # a shuffle that is already part of a graph cannot be made repeatable
-    _counted: tuple[int, ...] | None = None
+    def __init__(self, pattern: Table, known_lengths: tuple[int, ...] | None = None) -> None:
+        self.pattern = pattern  # has the columns, but not the rows
+        self.known_lengths = known_lengths
+        self._counted = [known_lengths] if known_lengths else []
 
     @abc.abstractmethod
-    def blocks(self, names: Sequence[str]) -> list[Any]:
-        """A delayed `Block` for each partition."""
+    def blocks(self, kinds: Mapping[str, Kind]) -> list[Any]:
+        """A delayed `Block` of those columns for each partition."""
 
-    def count(self) -> tuple[int, ...]:
-        return computed(*(block.rows for block in self.blocks([])))
+    def count(self, blocks: Sequence[Any]) -> tuple[int, ...]:
+        return computed(*(block.rows for block in blocks))
 
-    @property
-    def lengths(self) -> tuple[int, ...]:
-        self._counted = self._counted or self.known_lengths or self.count()
-        return self._counted
+    def lengths(self, blocks: Sequence[Any] = ()) -> tuple[int, ...]:
+        """The rows in each block. Partitions that go by size are divided anew for other columns."""
+        for lengths in self._counted:
+            if len(blocks) in (0, len(lengths)):
+                return lengths
+        self._counted.append(self.count(blocks or self.blocks({})))
+        return self._counted[-1]
+
+    def joined(self, name: str, other: "Partitions") -> "Partitions | None":
+        """These with the other's one column, if Dask can compute both as one collection."""
+        return None
 
 
 class ArrayChunks(Partitions):
@@ -42,34 +47,43 @@ class ArrayChunks(Partitions):
         array = array[:, None] if array.ndim == 1 else array
         if array.ndim != 2 or np.isnan(array.shape[1]):
             raise DataError(f"The data must have rows and a known number of columns, not the shape {array.shape}.")
-        self._array, self._as_table = array.rechunk({1: -1}) if array.numblocks[1] > 1 else array, as_table
-        self.pattern = as_table(np.zeros((1, array.shape[1]), array.dtype))
-        self.known_lengths = None if np.isnan(array.chunks[0]).any() else tuple(array.chunks[0])
-        self.is_unordered = _has_unordered_shuffle(array)
+        lengths = None if np.isnan(array.chunks[0]).any() else tuple(array.chunks[0])
+        super().__init__(as_table(np.zeros((1, array.shape[1]), array.dtype)), lengths)
+        self._array = array.rechunk({1: -1}) if array.numblocks[1] > 1 else array
+        self._as_table = as_table
 
-    def blocks(self, names: Sequence[str]) -> list[Any]:
-        read = functools.partial(_block, self._as_table, {name: self.pattern.kinds[name] for name in names}, False)
+    def blocks(self, kinds: Mapping[str, Kind]) -> list[Any]:
+        read = functools.partial(_block, self._as_table, kinds, False)
         return [dask.delayed(read)(chunk) for chunk in self._array.to_delayed().ravel()]
 
 
 class FramePartitions(Partitions):
     def __init__(self, frame: Any, as_table: Callable[[Any], Table]) -> None:
-        self._frame, self._as_table = _repeatable(frame.to_frame(0) if frame.ndim == 1 else frame), as_table
-        self.pattern = as_table(self._frame._meta_nonempty)
+        self._frame = _by_tasks(frame.to_frame(0) if frame.ndim == 1 else frame)
+        super().__init__(as_table(self._frame._meta_nonempty))
+        self._as_table = as_table
         self._keys = dict(zip(self.pattern.names, self._frame.columns, strict=True))
+        self._series: dict[str, Any] = {}
 
-    @property
-    def is_unordered(self) -> bool:  # type: ignore[override]
-        return _has_unordered_shuffle(self._delayed([])[0])
-
-    def blocks(self, names: Sequence[str]) -> list[Any]:
-        read = functools.partial(_block, self._as_table, {name: self.pattern.kinds[name] for name in names}, True)
-        return [dask.delayed(read)(part) for part in self._delayed(names)]
-
-    def _delayed(self, names: Sequence[str]) -> list[Any]:
+    def blocks(self, kinds: Mapping[str, Kind]) -> list[Any]:
+        own = {name: kind for name, kind in kinds.items() if name not in self._series}
+        own = own or dict(list(self.pattern.kinds.items())[:1])
+        frame = self._frame[[self._keys[name] for name in own]]  # which lets Dask read only these columns
+        for name in kinds.keys() & self._series.keys():
+            frame = frame.map_partitions(
+                _with_series, name, self._series[name], enforce_metadata=False, align_dataframes=False
+            )
+            own[name] = kinds[name]
+        read = functools.partial(_block, self._as_table, own if kinds else {}, True)
         with dask.config.set(_REPEATABLE):
-            # Selecting first lets Dask read only these columns.
-            return list(self._frame[[self._keys[name] for name in names or self.pattern.names[:1]]].to_delayed())
+            return [dask.delayed(read)(part) for part in frame.to_delayed()]
+
+    def joined(self, name: str, other: Partitions) -> Partitions | None:
+        if not isinstance(other, FramePartitions) or self.lengths() != other.lengths():
+            return None
+        both = copy.copy(self)
+        both._series = {**self._series, name: other._frame[other._frame.columns[0]]}
+        return both
 
 
 def computed(*tasks: Any) -> tuple[Any, ...]:
@@ -87,15 +101,17 @@ def _block(as_table: Callable[[Any], Table], kinds: Mapping[str, Kind], are_sele
     return Block({name: of_kind(table.column(own[name]), kind) for name, kind in kinds.items()}, table.rows)
 
 
-def _repeatable(frame: Any) -> Any:
-    """With no shuffle whose method was chosen by name, as that would override `_REPEATABLE`."""
+def _with_series(part: Any, name: str, series: Any) -> Any:
+    """Pairs the rows by index if both have the same labels, and otherwise by position."""
+    is_alike = series.index.is_unique and series.index.isin(part.index).all()
+    return part.assign(**{name: series if is_alike else series.array})
+
+
+def _by_tasks(frame: Any) -> Any:
+    """The frame with any method of shuffling that was given by name replaced, as it would override `_REPEATABLE`."""
     for step in frame.expr.walk():
         for name in {"method", "shuffle_method"}.intersection(step._parameters):
-            if isinstance(method := step.operand(name), str) and method in _UNORDERED_METHODS:
+            if isinstance(method := step.operand(name), str) and method in ("disk", "p2p"):
                 changed = frame.expr.substitute(step, step.substitute_parameters({name: "tasks"}))
-                return _repeatable(type(frame)(changed))
+                return _by_tasks(type(frame)(changed))
     return frame
-
-
-def _has_unordered_shuffle(collection: Any) -> bool:
-    return any(_UNORDERED_TASKS.search(str(key)) for key in collection.__dask_graph__())

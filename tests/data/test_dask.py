@@ -127,12 +127,14 @@ def test_the_commands_take_a_scheduler(client, tmp_path):
     np.testing.assert_allclose(pd.read_csv(io.StringIO(printed)).y, model.predict(TABLE), rtol=1e-9)
 
 
-def test_workers_read_the_files_of_a_pattern_as_one_table(client, tmp_path):
+def test_workers_read_the_files_of_a_pattern_as_one_table(client, tmp_path, monkeypatch):
     (tmp_path / "part0.csv").write_text("g,y\nlow,1\nlow,3\nhigh,5\n")
     (tmp_path / "part1.csv").write_text("g,y\n3,8\n")  # alone, its labels would pass for numbers
     (tmp_path / "part2.csv").mkdir()
     options = ("-t", "y", "-f", "onehot(g)", "--no-intercept", "--json", "--scheduler", client.scheduler.address)
-    result = cli("fit", "~/part*.csv", *options, env=os.environ | {"HOME": str(tmp_path), "USERPROFILE": str(tmp_path)})
+    for name in "HOME", "USERPROFILE":
+        monkeypatch.setenv(name, str(tmp_path))
+    result = cli("fit", "~/part*.csv", *options)
     assert result.returncode == 0, result.stderr
     np.testing.assert_allclose(json.loads(result.stdout)["weights"], [8, 5, 2])
 
@@ -182,11 +184,34 @@ def test_a_shuffled_frame_numbers_its_rows_alike_in_every_pass(shuffled):
     assert sorted(passes[0]) == sorted(shuffled[0].y)
 
 
-@pytest.mark.parametrize("method", ["disk", "p2p"])
-def test_arrays_of_a_shuffled_frame_cannot_be_lined_up(client, method):
-    lazy = dd.from_pandas(TABLE, 3).shuffle("g", shuffle_method=method)
-    with pytest.raises(sf.DataError, match="would not line up"):
-        sf.fit("x1", lazy[["a"]].values, lazy.y.values)
+LINE = pd.DataFrame({"note": "a long label", "x": np.arange(3000.0), "y": 1 + 2 * np.arange(3000.0)})
+UNSETTLED = {
+    "in a new order each time": lambda rows: rows.map_partitions(lambda part: part.sample(frac=1)),
+    "divided by size": lambda rows: rows.repartition(partition_size="6kB"),
+    "numbers divided by size": lambda rows: rows[["x", "y"]].repartition(partition_size="6kB"),
+}
+
+
+@pytest.mark.parametrize("change", UNSETTLED.values(), ids=UNSETTLED)
+def test_the_columns_of_a_partition_are_computed_together(change):
+    lazy = change(dd.from_pandas(LINE, 3))
+    with dask.config.set(scheduler="threads"):
+        for target in "y", lazy.y:
+            np.testing.assert_allclose(sf.fit("x", lazy, target, sample_weight=lazy.x + 1).weights, [1, 2])
+
+
+def test_rows_in_a_new_order_each_time_cannot_be_paired_by_position():
+    lazy = dd.from_pandas(LINE, 3).map_partitions(lambda part: part.sample(frac=1))
+    with dask.config.set(scheduler="threads"):
+        for data, target in (lazy[["x"]].values, lazy.y.values), (lazy[["x"]], LINE.y.to_numpy()):
+            with pytest.raises(sf.DataError, match="would not line up"):
+                sf.fit("poly(1)", data, target)
+
+
+def test_a_series_with_another_index_is_paired_by_position():
+    lazy = dd.from_pandas(LINE.set_index(LINE.index + 5), 3)
+    with dask.config.set(scheduler="threads"):
+        np.testing.assert_allclose(sf.fit("x", lazy[["x"]], lazy.y.reset_index(drop=True)).weights, [1, 2])
 
 
 def test_a_partition_whose_text_is_all_missing():

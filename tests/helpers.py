@@ -1,10 +1,14 @@
 """What several test files use: data, independent answers, and ways to run the product."""
 
+import contextlib
+import contextvars
 import os
 import re
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
+from unittest.mock import patch
 
 import mpmath
 import numpy as np
@@ -12,6 +16,7 @@ import pytest
 from hypothesis import strategies as st
 
 import symfeat as sf
+from symfeat import _cli
 
 ROOT = Path(__file__).parent.parent
 CARS = ROOT / "examples/data/auto-mpg.csv"
@@ -64,7 +69,27 @@ def exact_fit(rows, y, l2=0):
         return [np.array([float(value) for value in values]) for values in (weights, errors, A * weights)]
 
 
-def cli(*args, **options):
+def cli(*args, cwd=".", input=""):
+    """A command, run in this process, as starting Python would take most of a test's time."""
+    streams = {"stdin": input, "stdout": "", "stderr": ""}
+    with contextlib.ExitStack() as stack:
+        for name, text in streams.items():
+            streams[name] = stack.enter_context(tempfile.TemporaryFile("w+", encoding="utf-8"))
+            streams[name].write(text)
+            streams[name].seek(0)
+        stack.enter_context(contextlib.chdir(cwd))
+        stack.enter_context(patch.multiple(sys, argv=["symfeat", *map(str, args)], **streams))
+        stack.enter_context(patch.object(_cli, "unwind_on_signals"))
+        with pytest.raises(SystemExit) as stop:
+            contextvars.copy_context().run(_cli.main)
+        for stream in streams.values():
+            stream.seek(0)
+        printed = streams["stdout"].read(), streams["stderr"].read()
+        return subprocess.CompletedProcess(args, stop.value.code or 0, *printed)
+
+
+def cli_process(*args, **options):
+    """A command, run in a process of its own."""
     return subprocess.run([sys.executable, "-m", "symfeat", *map(str, args)], capture_output=True, text=True, **options)
 
 

@@ -8,7 +8,7 @@ import shlex
 import shutil
 
 import pytest
-from helpers import ROOT, cli
+from helpers import ROOT, cli, cli_process
 
 from symfeat._language.functions import DATES, FUNCTIONS, GAPS
 
@@ -39,7 +39,7 @@ def test_examples_print_what_the_page_says(page, tmp_path, monkeypatch):
 
 def test_the_readme_shows_what_its_first_command_prints():
     command = re.search(r"bin/symfeat (fit .*)", (ROOT / "README.md").read_text())[1]
-    assert cli(*shlex.split(command), cwd=ROOT).stdout == blocks(ROOT / "README.md", "text")[0]
+    assert cli_process(*shlex.split(command), cwd=ROOT).stdout == blocks(ROOT / "README.md", "text")[0]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

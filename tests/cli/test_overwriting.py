@@ -6,7 +6,7 @@ import sys
 
 import pandas as pd
 import pytest
-from helpers import cli
+from helpers import cli, cli_process
 
 import symfeat as sf
 
@@ -56,7 +56,8 @@ def contents(folder):
 def test_an_output_that_is_an_input_is_refused(folder, args):
     before = contents(folder)
     with (folder / "in.csv").open() as redirected:
-        result = cli(*args, cwd=folder, stdin=redirected)
+        reads_input = {"-", "/dev/stdin"} & set(args)
+        result = cli_process(*args, cwd=folder, stdin=redirected) if reads_input else cli(*args, cwd=folder)
     assert (result.returncode, result.stdout) == (2, "")
     assert "is also an input" in result.stderr
     assert contents(folder) == before
@@ -82,5 +83,5 @@ def test_other_files_are_replaced(folder):
 
 def test_a_pipe_is_still_whole_after_the_check(folder):
     (folder / "out.csv").write_text("old")
-    cli("transform", "/dev/stdin", "-f", "2*x", "-o", "out.csv", cwd=folder, input="x\n1\n")
+    cli_process("transform", "/dev/stdin", "-f", "2*x", "-o", "out.csv", cwd=folder, input="x\n1\n")
     assert (folder / "out.csv").read_text() == "2*x\n2.0\n"

@@ -22,9 +22,7 @@ def row_at(pairs: Sequence[str], features: FeatureMap) -> Table:
     columns = {name: _column(name, text, plan.text_levels.get(name)) for name, text in texts.items()}
 
     def originals(names: Sequence[str]) -> Iterator[list[Any]]:
-        from symfeat._data.arrow import from_strings
-
-        yield [from_strings([texts[name]]) for name in names]
+        yield [[texts[name]] for name in names]
 
     return dataclasses.replace(Table.of_block(Block(columns, 1)), originals=originals)
 

@@ -9,16 +9,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from symfeat._data.arrow import ArrowArray, from_strings
+from symfeat._data.arrow import ArrowArray
 from symfeat._data.table import Table
 from symfeat._errors import DataError, SymfeatError
 
 _DECIMAL = r"^-?(0|[1-9]\d{0,14})(\.\d+)?([eE][-+]\d+)?$"  # an id may have a leading zero, or more digits
-_EMPTY, _MISSING = from_strings([""]), from_strings([*csv.ConvertOptions().null_values, "?"])
+_MISSING = [*csv.ConvertOptions().null_values, "?"]
 
 
 def kept_rows(table: Table, names: Sequence[str], *, typed: bool, has_decimal_points: bool) -> Iterator[pa.Table]:
-    """As text, unless they are `typed`. That takes a further pass, to find one type for all of a column."""
+    """The kept columns, as text unless they are `typed`. Finding one type for each takes a further pass."""
     table.check_has(names)
     if (originals := table.originals) is None:
         raise SymfeatError("--keep cannot pair its rows with those of a cluster. Leave out --scheduler.")
@@ -63,10 +63,11 @@ def beside(kept: Iterator[pa.Table], blocks: Iterable[list[Any]]) -> Iterator[li
         held = held[rows:]
 
 
-def _plain(values: ArrowArray) -> ArrowArray:
+def _plain(values: ArrowArray | list[str]) -> ArrowArray:
+    values = pa.array(values)
     values = values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
     is_text = str(values.type) in ("string", "large_string", "string_view")
-    return _without(_EMPTY, values.cast(pa.string())) if is_text else values
+    return _without([""], values.cast(pa.string())) if is_text else values
 
 
 def _as_text(values: ArrowArray) -> ArrowArray:
@@ -85,5 +86,5 @@ def _holds(number: pa.DataType, cells: ArrowArray) -> bool:
     return False
 
 
-def _without(markers: ArrowArray, cells: ArrowArray) -> ArrowArray:
-    return pc.if_else(pc.is_in(cells, markers), pa.nulls(len(cells), pa.string()), cells)
+def _without(markers: Sequence[str], cells: ArrowArray) -> ArrowArray:
+    return pc.if_else(pc.is_in(cells, pa.array(markers)), None, cells)

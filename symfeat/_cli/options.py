@@ -107,6 +107,8 @@ class DataFile:
     encoding: Annotated[str | None, _reading(metavar="NAME", help="Such as `latin-1`. The default is UTF-8.")] = None
     skip: Annotated[int | None, _reading(metavar="N", min=0, help="Leave out this many lines at the top.")] = None
     comment: Annotated[str | None, _reading(metavar="MARK", help="Leave out lines that start so, such as `#`.")] = None
+    footer: Annotated[int | None, _reading(metavar="N", min=0, help="Leave out this many lines at the end.")] = None
+    separator: Annotated[str | None, _reading(metavar="MARK", help=r"`,` `;` `|` `\t` or a space.")] = None
     header: Annotated[bool | None, _reading("--header/--no-header", help="Whether the first row is names.")] = None
     sheet: Annotated[str | None, _reading(metavar="NAME", help="The sheet of a workbook.")] = None
     scheduler: Annotated[

@@ -43,7 +43,7 @@ def write_predictions(
     sigma: str | None,
     unknown: str,
 ) -> None:
-    from symfeat._cli.kept import beside, kept_rows  # which imports Arrow, as only some commands need to
+    from symfeat._cli.kept import beside, kept_rows  # It imports Arrow, which only some commands need.
 
     kept = kept_rows(table, keep, typed=is_parquet, has_decimal_points=has_decimal_points) if keep else None
     plan, classes = plan_of(model.features), [] if model.classes is None else model.classes.tolist()

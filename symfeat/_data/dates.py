@@ -3,8 +3,9 @@
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from datetime import date, time, timedelta
+from datetime import UTC, date, time, timedelta
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,10 +16,11 @@ from symfeat._errors import DataError, read_option
 
 _MOST_DAYS = 10**8  # whose microseconds fit in 64 bits
 _SAMPLE = 500
+_LAST_TABLED = np.datetime64("2037-01-01T00:00:00")
 
 
 def as_dates(column: Column, name: str) -> Dates:
-    """Text is parsed, once for all the batches that share its levels. Numbers are refused, unless all are missing."""
+    """Parses text, once for all the batches that share its levels. Numbers are refused, unless all are missing."""
     if isinstance(column, Dates):
         return column
     if isinstance(column, Labels):
@@ -80,7 +82,7 @@ def kind_of_value(value: object) -> Kind | None:
 
 
 def from_values(values: Sequence[Any], is_duration: bool, what: str) -> Dates:
-    """Python's and NumPy's scalars, with None where one is missing."""
+    """Converts Python's and NumPy's scalars, with None where one is missing."""
 
     def moment(value: Any) -> Moment:
         return Moment(int(_microseconds(np.array(value), what))) if isinstance(value, np.generic) else moment_of(value)
@@ -96,24 +98,28 @@ def from_arrow(array: Any, what: str) -> Dates:
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    from symfeat._data import arrow
-
-    array = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
-    is_duration = pa.types.is_duration(array.type) or pa.types.is_time(array.type)
-    unit = getattr(array.type, "unit", "D" if pa.types.is_date32(array.type) else "ms")
-
-    def counted(values: Any) -> NDArray[Any]:
-        counts = values.view(pa.int32() if values.type.bit_width == 32 else pa.int64()).cast(pa.int64())
-        not_a_time = arrow.from_numpy(np.array([np.iinfo(np.int64).min]))[0]
-        return arrow.to_numpy(counts.fill_null(not_a_time)).view(f"{'m' if is_duration else 'M'}8[{unit}]")
-
-    if not getattr(array.type, "tz", None):
-        return from_numpy(counted(array), what)
+    if pa.types.is_time(array.type):
+        array = array.cast(pa.time64("ns")).cast(pa.int64()).cast(pa.duration("ns"))
+    moments = np.asarray(array)
+    if not (zone := getattr(array.type, "tz", None)):
+        return from_numpy(moments, what)
     try:
-        local = counted(pc.local_timestamp(array))
-    except pa.ArrowInvalid:
-        raise DataError(f"{what} has the time zone {array.type.tz!r}, which is unknown. Convert it to UTC.") from None
-    return Dates(from_numpy(local, what).days, np.nan_to_num(from_numpy(local - counted(array), what).days))
+        offsets = np.asarray(pc.local_timestamp(array)) - moments
+        if zone[0] not in "+-" and (is_late := moments >= _LAST_TABLED).any():
+            offsets[is_late] = _late_offsets(moments[is_late], ZoneInfo(zone))
+    except (pa.ArrowInvalid, KeyError):
+        raise DataError(f"{what} has the time zone {zone!r}, which is unknown. Convert it to UTC.") from None
+    return Dates(from_numpy(moments + offsets, what).days, np.nan_to_num(from_numpy(offsets, what).days))
+
+
+def _late_offsets(moments: NDArray[Any], zone: ZoneInfo) -> NDArray[Any]:
+    """Python applies a zone's rule for summer time to any year, where Arrow stops at the end of its table."""
+    # The calendar repeats every 400 years, which brings any date into Python's range.
+    folded = _LAST_TABLED + (moments.astype("M8[s]") - _LAST_TABLED) % np.timedelta64(146_097, "D")
+    distinct, codes = np.unique(folded, return_inverse=True)
+    return np.array([each.replace(tzinfo=UTC).astimezone(zone).utcoffset() for each in distinct.tolist()], "m8[s]")[
+        codes
+    ]
 
 
 def _from_moments(moments: Sequence[Moment | None], is_duration: bool) -> Dates:
@@ -133,7 +139,7 @@ def _microseconds(values: NDArray[Any], what: str) -> NDArray[np.int64]:
 
 
 def _days(microseconds: NDArray[np.int64], is_missing: NDArray[np.bool_]) -> Floats:
-    """Correctly rounded. A count that float64 cannot hold is divided as a Python integer."""
+    """The days, correctly rounded. A count that float64 cannot hold is divided as a Python integer."""
     rounded = microseconds.astype(np.float64)
     days = np.where(is_missing, np.nan, rounded / DAY)
     inexact = np.flatnonzero(rounded.astype(np.int64) != microseconds)

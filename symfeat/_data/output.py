@@ -73,7 +73,7 @@ def replacing(target: Path) -> Iterator[TextIO]:
 
 
 def is_parquet_name(path: str | None) -> bool:
-    """Any other table is CSV, so a name that promises a third format is refused."""
+    """Whether the name asks for Parquet. Any other table is CSV, so a name that promises a third format is refused."""
     if (suffix := Path(path or "").suffix.lower()) in _OTHER_FORMATS | _COMPRESSIONS:
         raise SymfeatError(
             f"The output is plain CSV or Parquet, but {path} ends in {suffix}; end the name in .csv or .parquet."
@@ -82,23 +82,13 @@ def is_parquet_name(path: str | None) -> bool:
 
 
 def write_parquet(handle: BinaryIO, header: Sequence[str], blocks: Iterable[Rows], labels: DTypeLike = str) -> None:
-    """A row group for each block. `labels` is the type of a column of objects."""
+    """Writes a row group for each block. `labels` is the type of a column of objects."""
     import pyarrow as pa
-    import pyarrow.compute as pc
     import pyarrow.parquet as pq
 
-    from symfeat._data.arrow import from_numpy, from_strings
-
-    def with_nulls(values: Any, is_missing: Any) -> Any:
-        return pc.if_else(from_numpy(is_missing), pa.nulls(len(values), values.type), values)
-
     def array(column: Any) -> Any:
-        if not isinstance(column, np.ndarray):
-            return column
-        if column.dtype != object:
-            return with_nulls(from_numpy(column), np.isnan(column))
-        texts = with_nulls(from_strings(map(str, column.tolist())), column == np.array(None))
-        return texts.cast(pa.from_numpy_dtype(np.dtype(labels)))
+        is_labels = isinstance(column, np.ndarray) and column.dtype == object
+        return pa.array(column, pa.from_numpy_dtype(np.dtype(labels)) if is_labels else None, from_pandas=True)
 
     tables = (pa.Table.from_arrays(list(map(array, _columns(block))), list(header)) for block in blocks)
     first = next(tables)
@@ -110,7 +100,7 @@ def write_parquet(handle: BinaryIO, header: Sequence[str], blocks: Iterable[Rows
 
 
 def write_csv(handle: TextIO, header: Sequence[str], blocks: Iterable[Rows]) -> None:
-    """Write a header, then blocks of rows, with the shortest digits that read back exactly."""
+    """Writes a header, then blocks of rows, with the shortest digits that read back exactly."""
     blocks = iter(blocks)
     blocks = chain(list(islice(blocks, 1)), blocks)  # an error in the first block leaves nothing written
     handle.write(",".join(map(_text_cell, header)) + "\n")
@@ -126,43 +116,38 @@ def _columns(block: Rows) -> Any:
 
 def _lines(columns: Sequence[Any]) -> str:
     """Arrow's CSV writer is not used, as it quotes every label and cannot write "" for a lone missing number."""
+    import pyarrow as pa
     import pyarrow.compute as pc
-
-    from symfeat._data.arrow import from_numpy, from_strings
-
-    missing = '""' if len(columns) == 1 else ""  # readers skip an empty line
-    comma, point, zero, gap = from_strings([",", ".", "0", missing])
 
     def cells(column: Any) -> Any:
         if not isinstance(column, np.ndarray):
-            return _copied_cells(column).fill_null(gap)
+            return _copied_cells(column)
         if column.dtype.kind in "OU":
             labels = column.tolist()
-            spelt = {v: _text_cell(v) if isinstance(v, str) else missing if v is None else str(v) for v in set(labels)}
-            return from_strings(spelt[label] for label in labels)
-        if column.dtype.kind != "f":
-            return from_numpy(column).cast("string")
-        digits = from_numpy(column.astype(np.float64, copy=False)).cast("string")
+            spelt = {v: _text_cell(v) if isinstance(v, str) else str(v) for v in set(labels) - {None}}
+            return pa.array(map(spelt.get, labels), pa.string())
+        digits = pa.array(column, from_pandas=True).cast("string")
         # Arrow writes 1.0 as 1, which other programs would read as an integer. From 1e10 up it writes an exponent.
-        if (is_whole := (np.trunc(column) == column) & (abs(column) < 1e10)).any():
-            digits = pc.if_else(from_numpy(is_whole), pc.binary_join_element_wise(digits, zero, point), digits)
-        return pc.if_else(from_numpy(is_nan), gap, digits) if (is_nan := np.isnan(column)).any() else digits
+        if column.dtype.kind == "f" and (is_whole := (np.trunc(column) == column) & (abs(column) < 1e10)).any():
+            return pc.if_else(is_whole, pc.binary_join_element_wise(digits, "0", "."), digits)
+        return digits
 
-    return "\n".join(pc.binary_join_element_wise(*map(cells, columns), comma).to_pylist()) + "\n"
+    missing = '""' if len(columns) == 1 else ""  # readers skip an empty line
+    lines = pc.binary_join_element_wise(*map(cells, columns), ",", null_handling="replace", null_replacement=missing)
+    return "\n".join(lines.to_pylist()) + "\n"
 
 
 def _copied_cells(cells: Any) -> Any:
-    """Text from another file, where -4 is a number. Only the few cells that need it go through Python."""
+    """Spells text from another file, where -4 is a number. Only the few cells that need it go through Python."""
+    import pyarrow as pa
     import pyarrow.compute as pc
-
-    from symfeat._data.arrow import from_strings
 
     is_number = pc.match_substring_regex(cells, _SIGNED_NUMBER)
     is_plain = pc.match_substring_regex(cells, r"^[^-=+@\t\r]")
     is_awkward = pc.or_(pc.match_substring_regex(cells, '[,"\r\n]'), pc.invert(pc.or_(is_number, is_plain)))
     texts = cells.filter(is_awkward).to_pylist()
     spelt = (_quoted(text) if re.match(_SIGNED_NUMBER, text) else _text_cell(text) for text in texts)
-    return pc.replace_with_mask(cells, is_awkward, from_strings(spelt))
+    return pc.replace_with_mask(cells, is_awkward, pa.array(spelt, pa.string()))
 
 
 def _text_cell(text: str) -> str:

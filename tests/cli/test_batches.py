@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from helpers import CARS, cli, python
+from helpers import CARS, cli
 
 import symfeat as sf
 
@@ -170,17 +170,6 @@ def test_an_error_half_way_leaves_the_old_parquet(tmp_path):
     assert (result.returncode, result.stderr.count("\n")) == (2, 1)
     assert {path.name for path in tmp_path.iterdir()} == {"line.json", "levels.json", "out.parquet"}
     assert (tmp_path / "out.parquet").read_text() == "old"
-
-
-def test_a_batch_does_not_wait_for_pandas(tmp_path):
-    (tmp_path / "in.csv").write_text(KEPT)
-    code = f"""if True:
-        import atexit, sys
-        from symfeat._cli import main
-        atexit.register(lambda: print("pandas" in sys.modules))
-        sys.argv = ["symfeat", "predict", "line.json", "in.csv", *{KEEP_ALL}, "-o", "out.parquet"]
-        main()"""
-    assert python(code) == "False"
 
 
 def test_evaluate_scores_other_rows():

@@ -47,7 +47,7 @@ def test_a_small_fit_prints_its_errors_and_needs_no_compiler(tmp_path):
     code = f"""if True:
         import atexit, sys
         from symfeat._cli import main
-        atexit.register(lambda: print(sorted({{"numba", "llvmlite"}} & set(sys.modules))))
+        atexit.register(lambda: print(sorted({{"numba", "llvmlite", "pyarrow", "pandas"}} & set(sys.modules))))
         sys.argv = ["symfeat", "fit", "treated.csv", "{LAW}"]
         main()"""
     environment = os.environ | {"SYMFEAT_CACHE_DIR": str(tmp_path / "cache"), "PYTHONUTF8": "1"}

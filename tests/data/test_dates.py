@@ -14,6 +14,7 @@ import pytest
 from helpers import shared
 
 import symfeat as sf
+from symfeat._data import files
 from symfeat._data.adapters import as_table
 from symfeat._data.dates import as_dates
 from symfeat._data.files import delimited, read_with_levels, store
@@ -114,6 +115,7 @@ def test_other_spellings(saved, spelt):
 @pytest.mark.parametrize("order", ["%d/%m/%Y", "%m/%d/%Y"])
 def test_the_whole_column_settles_the_order(saved, monkeypatch, order):
     monkeypatch.setattr(delimited, "CHUNK_CHARACTERS", 1)
+    monkeypatch.setattr(files, "LARGE_BYTES", 0)
     monkeypatch.setattr(store, "MEMORY_BYTES", 1000)
     expected = [date(2020, 1, 2)] * 3000 + [date(2020, 1, 13)]
     table = sf.read(saved([day.strftime(order) for day in expected]))
@@ -201,6 +203,18 @@ def test_numpy(unit):
     for column in array, [array[0], None, array[2]], np.ma.masked_array(array[[0, 0, 2]], [0, 1, 0]):
         check({"d": column}, expected)
     check(array - array[0], [timedelta(0), None, expected[2] - expected[0]], "x1")
+
+
+def test_summer_time_goes_on_after_2037():
+    zone = ZoneInfo("America/New_York")
+    values = [datetime(year, month, 1, 0, 30, tzinfo=zone) for year in (2020, 2038, 2100, 9000) for month in (1, 7)]
+    check(pa.table({"d": [*values, None]}), [*values, None])
+
+
+def test_the_dates_that_spark_writes(tmp_path):
+    values = [datetime(9999, 12, 31), datetime(1500, 1, 1, 12)]
+    pq.write_table(pa.table({"d": values}), path := tmp_path / "data.parquet", use_deprecated_int96_timestamps=True)
+    check(path, values)
 
 
 def test_a_fixed_offset_and_a_single_date():

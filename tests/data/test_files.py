@@ -7,16 +7,16 @@ import io
 import os
 import re
 import stat
-import subprocess
 import sys
 from decimal import Decimal
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import python, shared
+from helpers import cli, python, shared
 
 import symfeat as sf
+from symfeat._data import files
 from symfeat._data.files import delimited, read_with_levels
 from symfeat._data.output import atomic_write, write_csv
 from symfeat._data.table import Dates, Labels
@@ -35,7 +35,7 @@ def read(tmp_path, monkeypatch, request):
         path.write_bytes(content.encode() if isinstance(content, str) else content)
         if request.param == "in many chunks":
             monkeypatch.setattr(delimited, "CHUNK_CHARACTERS", len(content) // 30 + 1)
-            monkeypatch.setattr(delimited, "CHUNK_LINES", 0)
+            monkeypatch.setattr(files, "LARGE_BYTES", 0)
         return sf.read(path, **options)
 
     return read
@@ -309,18 +309,18 @@ def test_standard_input_leaves_no_copy_behind(monkeypatch, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("name", ["data.csv", "parts"])
-def test_reading_and_writing_do_not_wait_for_pandas(tmp_path, name):
-    (tmp_path / "data.csv").write_text("Title\n" + CLEAN + 'NA,1,"two\nlines"\n,,\n')
-    pd.read_csv(tmp_path / "data.csv", skiprows=1)[:4].to_parquet(tmp_path / "parts", partition_cols=["y"])
-    code = f"""if True:
-        import sys, numpy as np, symfeat as sf
-        from symfeat._data.output import write_csv
+def test_a_small_text_file_does_not_wait_for_arrow_nor_any_file_of_numbers_for_pandas(tmp_path):
+    (tmp_path / "small.csv").write_text("Title\n" + CLEAN + 'NA,1,"two\nlines"\n,,\n')
+    (tmp_path / "large.csv").write_text(CLEAN + 'NA,1,"two"\n' * 60_000)
+    pd.read_csv(tmp_path / "small.csv", skiprows=1)[:3].to_parquet(tmp_path / "data.parquet")
+    code = """if True:
+        import sys, symfeat as sf
+        sf.read("small.csv").block(["x", "y", "name"])
         assert "pyarrow" not in sys.modules
-        sf.read({str(tmp_path / name)!r}).block(["x", "y", "name"])
-        write_csv(sys.stdout, ["x", "g"], [[np.array([1, np.nan]), np.array(["a", None])]])
+        for name in "large.csv", "data.parquet":
+            sf.read(name).block(["x", "y", "name"])
         print(*sys.modules)"""
-    assert not {"duckdb", "pandas", "narwhals"} & set(python(code).split())
+    assert not {"duckdb", "pandas", "narwhals"} & set(python(code, cwd=tmp_path).split())
 
 
 @pytest.mark.parametrize(
@@ -330,12 +330,12 @@ def test_reading_and_writing_do_not_wait_for_pandas(tmp_path, name):
         ("x,y\n1,1\n2,2\nn.d.,3\n", "with --na n.d.. If the column holds labels, give --text x."),
         ("0,1,2\n0.5,0.1,0.2\n", "give --no-header or --header."),
         ("x,y\né,1\n", "--encoding cp1252."),
+        ("Scans to average: 5\n1,3\n2,5\n", "If the table starts on line 2, give --skip 1."),
     ],
 )
 def test_the_command_line_names_its_own_flags(tmp_path, content, flags):
     (path := tmp_path / "data.csv").write_bytes(content.encode("cp1252"))
-    command = [sys.executable, "-m", "symfeat", "fit", path, "-t", "y", "-f", "x"]
-    assert flags in subprocess.run(command, capture_output=True, text=True).stderr
+    assert flags in cli("fit", path, "-t", "y", "-f", "x").stderr
 
 
 FRAME = pd.DataFrame(

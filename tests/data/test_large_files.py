@@ -11,7 +11,8 @@ import pytest
 from helpers import python
 
 import symfeat as sf
-from symfeat._data.files import delimited, parquet, store
+from symfeat._data import files
+from symfeat._data.files import delimited, parquet, store, text
 from symfeat._data.files.converter import Converter
 
 ROWS = 6000
@@ -21,6 +22,7 @@ TERMS = "poly(a, b, 3), onehot(g)"
 @pytest.fixture(autouse=True)
 def _every_file_is_large(monkeypatch):
     monkeypatch.setattr(delimited, "CHUNK_CHARACTERS", 1)
+    monkeypatch.setattr(files, "LARGE_BYTES", 0)
     monkeypatch.setattr(store, "MEMORY_BYTES", 1000)
     monkeypatch.setattr(parquet, "VALUES_PER_BLOCK", 2800)
 
@@ -67,7 +69,7 @@ def test_a_fit_converts_the_columns_that_it_uses_in_one_fast_pass(frame, tmp_pat
     path = save(frame, tmp_path / "data.csv")
     path.write_text("A title\n\n" + path.read_text())
     with (
-        patch.object(delimited.TextFile, "batches", autospec=True, side_effect=delimited.TextFile.batches) as passes,
+        patch.object(text, "batches", side_effect=text.batches) as passes,
         patch.object(Converter, "convert", autospec=True, side_effect=Converter.convert) as columns,
         patch.object(Converter, "_value", autospec=True, side_effect=Converter._value) as one_by_one,
     ):
@@ -76,7 +78,8 @@ def test_a_fit_converts_the_columns_that_it_uses_in_one_fast_pass(frame, tmp_pat
         sf.fit("poly(b, 2)", table, "y")
     assert passes.call_count == 2
     assert {call.args[0].name for call in columns.call_args_list} == {"b", "y"}
-    assert {call.args[1] for call in one_by_one.call_args_list} == {"NA"}
+    # Only the last 500 rows or so, among which a footer may be, are read cell by cell.
+    assert len([call for call in one_by_one.call_args_list if call.args[1] != "NA"]) < 2 * 510
 
 
 def test_one_row_group_is_read_a_part_at_a_time(tmp_path):

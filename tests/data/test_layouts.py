@@ -1,5 +1,6 @@
 """Finding the table in a text file or workbook: comments, titles, units, row names, footers and totals."""
 
+import decimal
 import io
 import re
 
@@ -9,6 +10,7 @@ import pandas as pd
 import pytest
 
 import symfeat as sf
+from symfeat._data import files
 from symfeat._data.files import delimited
 
 
@@ -17,7 +19,7 @@ def read(tmp_path, monkeypatch, request):
     """A slash between spaces ends a line."""
     if request.param == "in many chunks":
         monkeypatch.setattr(delimited, "CHUNK_CHARACTERS", 1)
-        monkeypatch.setattr(delimited, "CHUNK_LINES", 0)
+        monkeypatch.setattr(files, "LARGE_BYTES", 0)
 
     def read(content, **options):
         (path := tmp_path / "data.txt").write_text(lines(content), "utf-8")
@@ -71,6 +73,11 @@ def workbook(path, rows):
         "Run 4 / x y / [s] [a.u.] / 1 3 / 2 5 / 4 9",
         "id;x;y / ;°C;mg/L / a;1;3 / b;2;5 / c;4;9",
         "x,y / seconds,widgets / 1,3 / 2,5 / 4,9",
+        "t x y / s mm / 0 1 3 / 0 2 5 / 0 4 9",
+        "x,y,n / mm / 1,3,0 / 2,5,0 / 4,9,0",
+        "n,x,y / ,,N / a,1,3 / b,2,5 / c,4,9",
+        "Run 4\0\0\0 / x,y / 1,3 / 2,5 / 4,9",
+        "Operator,Ann / Run 4 / x,y / 1,3 / 2,5 / 4,9",
         "x,y / mm,mm / 1,3 / 2,5 / 4,9",
         "x,\ty / 1.0,\t3.0 / 2.0,\t5.0 / 4.0,\t9.0",
         "x\ty / 1 3 / 2\t5 / 4 \t 9",
@@ -201,26 +208,104 @@ def test_a_footer_is_left_out_with_one_warning(read, content, place):
 
 
 def test_a_footer_and_a_total_below_many_rows(read):
-    rows = " / ".join(f"r{i},{i},{1 + 2 * i}" for i in range(1000))
+    rows = " / ".join(f"r{i},{i},{1 + 2 * i}" for i in range(3000))
     with pytest.warns(sf.SymfeatWarning) as caught:
-        assert read(f"n,x,y / {rows} / Mean,499.5,1000 / / Source: us").rows == 1001
-    assert [re.search(r"\d+", str(each.message))[0] for each in caught] == ["1004", "1002"]
+        assert read(f"n,x,y / {rows} / Yhteensä,4498500,9000000 / / Source: us").rows == 3000
+    assert [re.search(r"\d+", str(each.message))[0] for each in caught] == ["3004", "3002"]
 
 
 @pytest.mark.parametrize(
-    ("content", "line"),
+    ("content", "line", "dropped"),
     [
-        ("n,x,y / a,1,3 / b,2,5 / c,4,9 / Total,7,17", 5),
-        ("n,x,y / a,1,3 / b,2,5 / c,4,9 / GRAND TOTAL:,,18", 5),
-        ("n,x,y / a,1,3 / b,2,5 / c,4,9 / Average,2.33,5.67", 5),
-        ("n,x,y / All regions,7,17 / a,1,3 / b,2,5 / c,4,9", 2),
-        ("n,x,y / a,1,3 / b,2,5 / North total,3,8 / c,4,9 / d,1,3 / e,1,3 / f,1,3", 4),
-        ("n,x,y / a,1,3 / b,2,5 / c,4,9 / d,5,11 / ,12,28", 6),
+        ("n,x,y / a,1,3 / b,2,5 / c,4,9 / Total,7,17", 5, 0),
+        ("n,x,y / a,1,3 / b,2,5 / c,4,9 / ,, / Σύνολο,7,17", 6, 0),
+        ("n,x,y / a,1,3 / b,2,5 / c,4,9 / ,7,17", 5, 0),
+        ("n;x;y;share / a;1,0;3,0;0,1 / b;2,0;5,0;0,7 / c;4,0;9,0;0,3 / Razem;7,0;17,0;0,4", 5, 0),
+        ("n,x,y / All regions,7,17 / a,1,3 / b,2,5 / c,4,9", 2, 1),
     ],
 )
-def test_a_total_gets_a_warning(read, content, line):
-    with pytest.warns(sf.SymfeatWarning, match=f"Line {line} of .* looks like a total"):
-        assert read(content).rows == content.count(" / ")
+def test_a_total_in_any_language_is_left_out_with_one_warning(read, content, line, dropped):
+    with pytest.warns(sf.SymfeatWarning, match=f"Left out line {line} of .* a total.*footer=0") as caught:
+        check_line(read(content), dropped)
+    assert len(caught) == 1
+    assert read(content, footer=0).rows == content.count(" / ")
+
+
+def test_subtotals_keep_their_places(read):
+    content = "n,x,y / a,1,3 / b,2,5 / c,4,9 / North,7,17 / d,3,7 / e,5,11 / f,6,13 / South,14,31 / Both,21,48"
+    with pytest.warns(sf.SymfeatWarning, match="Left out lines 5, 9, 10 "):
+        np.testing.assert_array_equal(read(content).column("x"), [1, 2, 4, np.nan, 3, 5, 6])
+
+
+@pytest.mark.parametrize("last", ["GRAND TOTAL:,,17", "Average,2.33,5.67"])
+def test_a_row_that_may_be_a_total_or_a_mean_is_kept_with_a_warning(read, last):
+    content = f"n,x,y / a,1,3 / b,2,5 / c,4,9 / {last}"
+    with pytest.warns(sf.SymfeatWarning, match="Kept line 5 .*footer=1"):
+        assert read(content).rows == 4
+    check_line(read(content, footer=1))
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [("a", 1, 2), ("b", 2, 4), ("c", 3, 6)],
+        [(10, 20, 3), (20, 40, 1), (30, 60, 4), (60, 120, 1)],
+        [(f"day{i}", i, 2**i) for i in range(60)],
+        [(f"day{i}", i, 0.5**i) for i in range(60)],
+    ],
+    ids=["counting", "minutes", "doubling", "halving"],
+)
+def test_a_sum_by_chance_is_no_total(read, rows):
+    assert read(" / ".join(["n,x,y", *(",".join(map(str, row)) for row in rows)])).rows == len(rows)
+
+
+@pytest.mark.parametrize("header", [None, False])
+@pytest.mark.parametrize("names", ["year,temp,frost,sun / ", ""])
+def test_rows_that_start_with_placeholders_are_data(read, names, header):
+    rows = (f"{1900 + i},{i % 7}.5,{'---' if i < 6 else i % 11},{'---' if i < 40 else i % 13}" for i in range(120))
+    table = read(names + " / ".join(rows), header=header)
+    assert table.rows == 120 + (bool(names) and header is False)
+    if not (names and header is False):
+        np.testing.assert_array_equal(table.column("year" if names else "x1"), 1900 + np.arange(120))
+
+
+def test_an_empty_column_keeps_its_number(read):
+    assert str(sf.fit("x3 ~ x1", read("0,,1,0 / 1,,3,10 / 2,,5,20")).formula) == "x3 = 1 + 2*x1"
+
+
+@pytest.mark.parametrize("separator", ",\t ")
+def test_settings_above_a_table_with_no_names(read, separator):
+    rows = "1,3 / 2,5 / 4,9".replace(",", separator)
+    content = f"Spectrum of the lamp / Scans to average: 5 / Boxcar width: 0 / >>>Begin<<< / {rows}"
+    with pytest.raises(sf.DataError, match=r"table starts on line 5, give .*skip=4"):
+        read(content)
+    check_line(read(content, skip=4), x="x1", y="x2")
+
+
+def test_a_separator_can_be_given(read):
+    content = "1,5;2 / 3,5;4"
+    assert read(content, separator=",").column("x2").levels == ("5;2", "5;4")
+    check_line(read("x\ty / 1\t3 / 2\t5 / 4\t9", separator=r"\t"))
+
+
+def test_a_percentage_owes_nothing_to_the_callers_decimal_context(read):
+    with decimal.localcontext(prec=4):
+        assert list(read("x,n / 12.34567%,1 / 1.5e3%,2").column("x")) == [0.1234567, 15]
+
+
+@pytest.mark.parametrize(("cells", "x"), [([1, "#N/A", 3, 4], [1, np.nan, 3, 4]), ([1, 3, "#N/A"], [1, 3, np.nan])])
+def test_an_error_in_a_workbook_is_a_gap(tmp_path, cells, x):
+    np.testing.assert_array_equal(sf.read(workbook(tmp_path / "a.xlsx", [["x"], *zip(cells)])).column("x"), x)
+
+
+def test_a_merged_label_is_on_each_of_its_rows(tmp_path):
+    rows = [["Sales"], [], ["g", "y"], ["a", 1], [None, 2], [None, 4], ["b", 9]]
+    book = openpyxl.load_workbook(path := workbook(tmp_path / "a.xlsx", [[], *([None, *row] for row in rows)]))
+    for cells in "B2:C2", "B5:B7":
+        book.active.merge_cells(cells)
+    book.save(path)
+    column = sf.read(path).column("g")
+    assert [column.levels[code] for code in column.codes] == list("aaab")
 
 
 def test_the_rules_hold_in_a_workbook(tmp_path):
@@ -282,6 +367,8 @@ def test_one_column_with_commas_in_its_numbers(read):
     [
         {"skip": -1},
         {"skip": 1.5},
+        {"footer": -1},
+        {"separator": "ab"},
         {"comment": " "},
         {"thousands": "x"},
         {"thousands": ",", "decimal": ","},

@@ -8,6 +8,8 @@ from symfeat._data.files.sources import find_files
 from symfeat._data.table import Table
 from symfeat._errors import DataError
 
+LARGE_BYTES = 1 << 19
+
 
 def read_file(
     path: str | os.PathLike[str],
@@ -22,6 +24,8 @@ def read_file(
     comment: str | None = None,
     sheet: str | None = None,
     text: Sequence[str] = (),
+    separator: str | None = None,
+    footer: int | None = None,
 ) -> Table:
     """Open CSV, TSV, columns split by spaces, gzip, xlsx or Parquet, of any size.
 
@@ -30,36 +34,30 @@ def read_file(
     if these look like numbers or like NA: only an empty cell or a marker in `na` is missing there.
 
     The rest are judged from the file unless they are given: the `decimal` mark, the `thousands` separator, the
-    `date_format` as strptime spells it, whether there is a `header`, how many lines to `skip` above the table, and the
-    mark that starts a `comment` ("" for none).
+    `date_format` as strptime spells it, whether there is a `header`, how many lines to `skip` above the table, the mark
+    that starts a `comment` ("" for none), the `separator`, and how many lines of `footer` lie below the table.
     """
     return read_with_levels(levels={}, **locals())
 
 
 def read_with_levels(path: str | os.PathLike[str], levels: Mapping[str, Sequence[str]], **settings: Any) -> Table:
-    """The columns in `levels`, where the file has them, are text. NA is missing there unless it is a known level."""
-    # These import Arrow, which `import symfeat` should not wait for.
-    from symfeat._data.files.delimited import open_text
-    from symfeat._data.files.layout import find_layout
+    """Reads the columns in `levels` as text, in which NA is missing unless it is a known level."""
     from symfeat._data.files.options import ReadOptions
-    from symfeat._data.files.text import text_table
-    from symfeat._data.files.workbook import open_worksheet
 
-    options = ReadOptions(levels, **settings)
-    first, *others = files = find_files(os.fsdecode(path))
-    if odd := next((other for other in others if other.format != first.format), None):
+    first, *_ = files = find_files(name := os.fsdecode(path))
+    is_large = first.is_gzip or sum(file.size for file in files) > LARGE_BYTES
+    options = ReadOptions(levels, **settings, is_large=is_large)
+    if odd := next((other for other in files if other.format != first.format), None):
         raise DataError(f"{first} is {first.format} but {odd} is {odd.format}; give files of one format.")
     if options.sheet is not None and first.format != "a workbook":
         raise DataError(f"{first} is not a workbook, so it has no sheet {options.sheet!r}; leave that option out.")
     if first.format == "Parquet":
         from symfeat._data.files.parquet import parquet_table
 
-        table = parquet_table(files, options, os.fsdecode(path) if os.path.isdir(path) else None)
+        table = parquet_table(files, options, name if os.path.isdir(name) else None)
     else:
-        grids = ((open_text if file.format == "text" else open_worksheet)(file, options) for file in files)
-        if not (layouts := [layout for grid in grids if (layout := find_layout(grid, options))]):
-            below = " below the lines that are skipped" if options.skip else ""
-            raise DataError(f"{os.fsdecode(path) if others else first} is empty{below}; give a file with rows of data.")
-        table = text_table(layouts, options)
+        from symfeat._data.files.text import text_table
+
+        table = text_table(files, options)
     table.check_has(options.text)
     return table

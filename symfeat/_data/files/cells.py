@@ -17,8 +17,8 @@ Content: TypeAlias = Literal["missing", "number", "boolean", "date", "word"]
 
 BOOLEANS = {"true": 1.0, "false": 0.0}
 
-_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!")  # of a spreadsheet
-_MISSING = frozenset(("", "na", "n/a", "nan", "null", "?", *_ERRORS))
+SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!")
+_MISSING = frozenset(("", "na", "n/a", "nan", "null", "?", *SPREADSHEET_ERRORS))
 
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DAY = rf"\d{{1,4}}[-/.]\d\d?[-/.]\d{{1,4}}|\d\d?[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}}"
@@ -28,13 +28,13 @@ _DATE = re.compile(rf"({_DAY})([ t]{_TIME} ?[a-z]*([-+][\d:]+)?)?|\d{{4}}-[01]\d
 
 
 def tidy(text: str) -> str:
-    """Text that looks the same is made the same."""
+    """Makes text that looks the same equal."""
     text = unicodedata.normalize("NFC", text.strip().replace("\N{NO-BREAK SPACE}", " "))
     # An apostrophe before a sign only tells a spreadsheet that the text is not a formula.
     return text[1:] if text.startswith(("'-", "'+", "'=", "'@")) else text
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1 << 14)
 def content_of_cell(cell: str) -> Content:
     cell = cell.strip().lower()
     if cell in _MISSING:

@@ -5,18 +5,15 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from symfeat._data import dates
-from symfeat._data.arrow import ArrowArray, from_numpy, from_strings, to_labels, to_numpy
 from symfeat._data.date_text import DateParser
+from symfeat._data.files.batch import Cells, labels_of, numbers_of
 from symfeat._data.files.cells import BOOLEANS, Content, Markers, content_of_cell
 from symfeat._data.files.numerals import Notation, currency_of, readings
-from symfeat._data.table import Column, Dates, Floats, Kind, Labels
+from symfeat._data.table import Column, Dates, Kind, Labels
 from symfeat._errors import DataError, read_option
 
-_PLAIN_NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 # A column without values is "other" so that generators leave it alone.
 _KINDS: dict[Content, Kind] = {"number": "number", "boolean": "number", "word": "text", "missing": "other"}
 
@@ -33,30 +30,27 @@ class Converter:
     def kind(self) -> Kind:
         return _KINDS[self.content] if self.parser is None else "duration" if self.parser.is_duration else "date"
 
-    def convert(self, cells: ArrowArray, place: Callable[[int], str]) -> Column:
+    def convert(self, cells: Cells, place: Callable[[int], str]) -> Column:
         """`place` says where the cell at some index is, for an error."""
         if self.parser is not None:
             return self._dates(cells, self.parser, place)
         if self.content == "word":
-            return self.markers.labels(to_labels(cells))
-        values = _plain_numbers(cells, self.notation.mark) if self.content == "number" else np.full(len(cells), np.nan)
-        if len(rest := np.flatnonzero(np.isnan(values))):
-            distinct, values = to_labels(cells.take(from_numpy(rest))), values.copy()
-            meanings = [self._value(cell) for cell in distinct.levels]
-            if None in meanings:
-                code = meanings.index(None)
-                raise self._error(distinct.levels[code], place(rest[np.argmax(distinct.codes == code)]))
-            values[rest] = np.array(meanings)[distinct.codes]
+            return self.markers.labels(labels_of(cells))
+        values, fault = numbers_of(cells, self.notation.mark if self.content == "number" else "", self._value)
+        if fault is not None:
+            raise self._error(str(cells[fault]), place(fault))
         return self.markers.without_numbers(values)
 
-    def _dates(self, cells: ArrowArray, parser: DateParser, place: Callable[[int], str]) -> Dates:
+    def _dates(self, cells: Cells, parser: DateParser, place: Callable[[int], str]) -> Dates:
         has_date_marker = any(content_of_cell(word) == "date" for word in self.markers.words)
-        if not (parser.date_format or parser.is_duration or has_date_marker):
-            is_gap = pc.is_in(pc.ascii_lower(cells), from_strings(self.markers.words))
+        if not (isinstance(cells, list) or parser.date_format or parser.is_duration or has_date_marker):
+            import pyarrow as pa
+            import pyarrow.compute as pc
+
+            is_gap = pc.is_in(pc.ascii_lower(cells), pa.array(self.markers.words))
             with suppress(pa.ArrowInvalid):  # ISO 8601, the usual kind in a large file, is many times quicker so
-                moments = pc.if_else(is_gap, pa.nulls(len(cells), pa.string()), cells).cast(pa.timestamp("us"))
-                return dates.from_arrow(moments, self.name)
-        return parsed_dates(self.markers.labels(to_labels(cells)), parser, place)
+                return dates.from_arrow(pc.if_else(is_gap, None, cells).cast(pa.timestamp("us")), self.name)
+        return parsed_dates(self.markers.labels(labels_of(cells)), parser, place)
 
     def _value(self, cell: str) -> float | None:
         if cell in self.markers:
@@ -91,14 +85,3 @@ def parsed_dates(cells: Labels, parser: DateParser, place: Callable[[int], str])
         return f" {place(int(np.argmax(cells.codes == code)))}"
 
     return dates.from_text([*cells.levels, ""], parser, place_of_level)[cells.codes]
-
-
-def _plain_numbers(cells: ArrowArray, mark: str) -> Floats:
-    """The cells that are numbers in ASCII digits, and NaN for the others."""
-    if mark == ",":
-        cells = pc.replace_substring(pc.replace_substring(cells, ".", "?"), ",", ".")
-    with suppress(pa.ArrowInvalid):  # the cast is all or nothing, and several times quicker than the search below
-        return to_numpy(cells.cast(pa.float64()))
-    is_plain, values = pc.match_substring_regex(cells, _PLAIN_NUMBER), np.full(len(cells), np.nan)
-    values[to_numpy(is_plain)] = to_numpy(cells.filter(is_plain).cast(pa.float64()))
-    return values

@@ -1,203 +1,168 @@
-"""Where the table starts in a file and what its columns are called, judged from the first rows."""
+"""Where the table starts in a file, and what its columns are called."""
 
-from collections.abc import Collection, Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import TypeAlias
 
-from symfeat._data.files.cells import Markers, content_of_cell, content_of_column, is_value
+from symfeat._data.files.cells import content_of_cell
 from symfeat._data.files.delimited import TextFile
+from symfeat._data.files.header import are_names, commented_header, find_header
 from symfeat._data.files.options import ReadOptions
-from symfeat._data.files.records import Record, usual_width
-from symfeat._data.files.units import is_unit
+from symfeat._data.files.records import Record
+from symfeat._data.files.shape import Shape
 from symfeat._data.files.workbook import Worksheet
-from symfeat._errors import DataError, read_option, warn
+from symfeat._errors import DataError, Option, counted, read_option, warn
 
 Grid: TypeAlias = TextFile | Worksheet
 
 
 @dataclass(frozen=True)
-class Body:
-    """What the rows of a table look like."""
-
-    width: int
-    used: Collection[int]  # the columns that most rows fill
-    typed: Collection[int]  # the columns of numbers, dates or booleans
-    markers: Markers
-
-    def is_word(self, cell: str) -> bool:
-        # Na is sodium far more often than a missing value.
-        return cell == "Na" or (content_of_cell(cell) == "word" and cell not in self.markers)
-
-    def words_and_values(self, cells: Sequence[str]) -> tuple[int, int]:
-        """How many of the cells in typed columns look like names, and how many like data."""
-        are_words = [self.is_word(cell) for i, cell in enumerate(cells) if cell and i in self.typed]
-        return are_words.count(True), are_words.count(False)
-
-    def is_row(self, cells: Sequence[str]) -> bool:
-        """Whether it is plainly data."""
-        words, values = self.words_and_values(cells)
-        return len(cells) >= self.width and values > 0 == words and sum(map(bool, cells)) >= min(3, len(self.used))
-
-    def is_header(self, cells: Sequence[str]) -> bool:
-        words, values = self.words_and_values(cells)
-        return words > 1 or (words, values) == (1, 0)  # one word among numbers is a stray in a row of data
-
-    def spans(self, cells: Sequence[str]) -> bool:
-        """Whether it has something above each column. The first may be an index without a name."""
-        return not any(cells[self.width :]) and all(i < len(cells) and cells[i] for i in self.used if i > 0)
-
-
-@dataclass(frozen=True)
 class Layout:
     grid: Grid
-    body: Body
+    options: ReadOptions
+    shape: Shape
     first: Record  # the header, or else the first row
     names: Sequence[str]  # one for each column, and empty if it has none
-    start: int  # the line of the last record of the header, or else of the first row
-    has_header: bool
-    warned: set[str] = field(default_factory=set)  # as every pass finds the same
+    start: int  # the first line of the data
+    likely_start: int  # the first line of the longest run of lines that have the table's shape
+    warned: set[str] = field(default_factory=set)
+
+    @property
+    def has_header(self) -> bool:
+        return self.start > self.first.line
+
+    def rows(self, records: Iterable[Record]) -> Iterator[Record]:
+        """The records that are rows. One that is commented out has empty cells, so that it is counted."""
+        shape, width = self.shape, len(self.names)
+        for record in records:
+            cells = record.cells
+            if record.is_comment:
+                if self.fits(cells) and len(shape.values(cells)) >= len(shape.words(cells)) + bool(shape.typed):
+                    yield record._replace(cells=[""] * width)
+            elif len(cells) >= width or any(cells):
+                if not self.fits(cells):
+                    raise self._misfit(record)
+                if record.height > 1:
+                    self._check_joined(record)
+                yield record
+
+    def fits(self, cells: Sequence[str]) -> bool:
+        """Whether it has a cell for each column. Any more must be empty, or strays in a spreadsheet's margin."""
+        width = len(self.names)
+        return width <= len(cells) <= len(self.first.cells) or (width < len(cells) and not any(cells[width:]))
+
+    def warn_once(self, topic: str, *parts: str | Option) -> None:
+        """Every pass over the file would find the same."""
+        if topic not in self.warned:
+            self.warned.add(topic)
+            warn(*parts)
+
+    def _misfit(self, record: Record) -> DataError:
+        width, remedies = len(self.names), list[str | Option]()
+        if (width, self.shape.width, self.grid.dialect.separator) == (1, 2, ","):
+            decimal, thousands = read_option("decimal", ","), read_option("thousands", ",")
+            remedies += [
+                " If the commas are inside numbers, give ",
+                decimal,
+                " or ",
+                thousands,
+                ", whichever they are.",
+            ]
+        if record.line <= self.likely_start:
+            skip = read_option("skip", self.likely_start - 1)
+            remedies += [f" If the table starts on line {self.likely_start}, give ", skip, "."]
+        if len(record.cells) == 1:
+            remedies += [" If it is a remark, name the mark that starts it with ", read_option("comment", None), "."]
+        return DataError(
+            f"Line {record.line} of {self.grid.file} has {counted(len(record.cells), 'cell')} but line "
+            f"{self.first.line} has {width}; give every row one cell per column, with quotes round any that holds the "
+            f"separator, or name another than {self.grid.dialect.separator!r} with ",
+            *(read_option("separator", None), ".", *remedies),
+        )
+
+    def _check_joined(self, record: Record) -> None:
+        """Two stray quotes, such as ditto marks, make one cell of the rows between them."""
+        rows = [each.cells for each in self.grid.dialect.records(record.text.replace('"', "")) if each.cells]
+        # Prose may have the right number of commas by chance, but hardly a column of numbers too.
+        counts = (sum(content_of_cell(c) in ("number", "date") for c in cells) for cells in zip(*rows, strict=False))
+        if all(map(self.fits, rows)) and max(counts, default=0) > 1:
+            self.warn_once(
+                "quotes",
+                f"Quotes join lines {record.line} to {record.line + record.height - 1} of {self.grid.file} into one "
+                "row, though each looks like a row of its own. If they are rows, remove the quotes, or put such a cell "
+                'in quotes and write its own as "".',
+            )
 
 
-def find_layout(grid: Grid, options: ReadOptions) -> Layout | None:
-    """None if the file is empty."""
-    head = grid.head()
-    records = [record for record in head if not record.is_comment]
-    if not any(any(record.cells) for record in records):
+def find_layout(grid: Grid, head: Sequence[Record], options: ReadOptions) -> Layout | None:
+    """The layout that the first records show, or None if the file is empty."""
+    rows = [record.cells for record in head if not record.is_comment and any(record.cells)]
+    if not rows:
         return None
-    body, rows = _body(records, options.markers)
-    _warn_of_labels(grid, body, head)
-    end = next((record.line for record in records if body.is_row(record.cells)), records[0].line + 1)
-    if _has_row_names(grid, body, rows):  # R writes no name above them
-        head = [
-            r._replace(cells=["", *r.cells]) if r.line < end and len(r.cells) == body.width - 1 else r for r in head
-        ]
-        records = [record for record in head if not record.is_comment]
-    above = [record for record in records if record.line < end] if options.skip is None else records[:2]
-    found = _header(grid, body, above, is_first=options.skip is not None)
-    if not found and options.header is not False:
-        found = _commented_header(grid, body, head)
-    if found:
-        first, start, has_header = found[0], found[-1].line, options.header is not False
-    else:
-        spanning = (
-            record for record in records if options.header and options.skip is None and body.spans(record.cells)
-        )
-        first = next(spanning, records[0])
-        start, has_header = (
-            first.line,
-            _is_header(grid, body, first, rows) if options.header is None else options.header,
-        )
-    if not has_header:
-        return Layout(grid, body, first, [""] * len(first.cells), first.line, False)
+    shape = Shape.of(rows, options.markers)
+    head = [record for record in head if any(record.cells) or len(record.cells) == shape.width == 1]
+    header = [] if options.header is False else _header(grid, shape, head, options)
+    records = [record for record in head if not record.is_comment]
+    runs = (list(run) for fits, run in groupby(records, lambda record: shape.fits(record.cells)) if fits)
+    likely_start = max(runs, key=len, default=records)[0].line
+    if not header:
+        return Layout(grid, options, shape, records[0], [""] * len(records[0].cells), records[0].line, likely_start)
+    names = header[0].cells
     # Beyond these, a cell is a stray in a spreadsheet's margin.
-    last = max((i for i, name in enumerate(first.cells) if name or i in body.used), default=0)
-    return Layout(grid, body, first, first.cells[: last + 1], start, True)
+    width = 1 + max((i for i, name in enumerate(names) if name or i in shape.used), default=0)
+    return Layout(grid, options, shape, header[0], names[:width], header[-1].line + header[-1].height, likely_start)
 
 
-def _body(records: Sequence[Record], markers: Markers) -> tuple[Body, list[list[str]]]:
-    width = usual_width([record.cells for record in records])
-    full_rows = [record.cells for record in records if len(record.cells) == width]
-    rows = full_rows[1:] or full_rows  # the first may be the header
-    columns = dict(enumerate(zip(*rows, strict=True)))
-    used = {i for i, cells in columns.items() if 2 * sum(map(bool, cells)) > len(rows)}
-    contents = {
-        i: content_of_column(c for c in cells if c.lower() not in markers.words) for i, cells in columns.items()
-    }
-    typed = {i for i, content in contents.items() if content not in ("word", "missing")}
-    if len(typed) > 1 and full_rows[0][0] == "1" and all(row[0] in ("1", "1.0") for row in rows):
-        typed.discard(0)  # `1` is also the name of the constant term
-    return Body(width, used, typed, markers), full_rows
+def _header(grid: Grid, shape: Shape, head: Sequence[Record], options: ReadOptions) -> list[Record]:
+    """The line of names and any lines of units, if there are such."""
+    records = [record for record in head if not record.is_comment]
+    data = [record for record in records if shape.could_be_data(record.cells)]
+    end = next((record.line for record in data if not are_names(record.cells, shape)), math.inf)
+    if _has_row_names(grid, shape, [record.cells[0] for record in data]):  # R writes no name above them
+        records = [r._replace(cells=["", *r.cells]) if len(r.cells) == shape.width - 1 else r for r in records]
+    elif grid.dialect.separator == "\t" and len(records[0].cells) == 1 < shape.width:  # names typed with spaces
+        records[0] = records[0]._replace(cells=records[0].cells[0].split())
+    above = [record for record in records[: None if options.skip is None else 2] if record.line < end]
+    header = find_header(above, shape, grid.dialect.separator, grid.file)
+    if header and (options.skip is None or header[0] is records[0]):
+        return header
+    if header := commented_header([r for r in head if r.line < end < math.inf], shape, grid.dialect, grid.file):
+        return header
+    if options.header and options.skip is None:
+        # No words stand over numbers, so a title shows only by leaving columns bare.
+        return [
+            next((r for r in records if shape.fits(r.cells) and all(r.cells[i] for i in shape.used if i)), records[0])
+        ]
+    return (
+        records[:1] if options.header or _is_header(records[0], shape, [r.cells[0] for r in records[1:]], grid) else []
+    )
 
 
-def _warn_of_labels(grid: Grid, body: Body, head: Sequence[Record]) -> None:
-    """In a first column of text, the mark may start some of the labels."""
-    if 0 in body.typed or grid.comments.is_given or not any(record.is_comment for record in head):
-        return
-    are_comments = [r.is_comment for r in head if len(r.cells) == body.width and body.is_row(r.cells)]
-    if 2 * sum(are_comments) > len(are_comments):
-        warn(
-            f"Most rows of {grid.file} start with {grid.comments.mark}, and are left out as comments. "
-            "If it starts labels, give ",
-            *(read_option("comment", ""), " and if not, give ", read_option("comment", grid.comments.mark), "."),
-        )
+def _is_header(first: Record, shape: Shape, starts: Sequence[str], grid: Grid) -> bool:
+    """Decides for a first line that does not plainly name a column of numbers or dates."""
+    cells = first.cells
+    numbers = cells if cells[0] else cells[1:]
+    if grid.dialect.separator != " " and len(cells) > 2 and numbers == [str(i) for i in range(len(numbers))]:
+        # pandas heads the columns of an array so.
+        start = f"Line {first.line} of {grid.file} counts up from 0, so it could be a header or data"
+        raise DataError(f"{start}; give ", read_option("header", False), " or ", read_option("header", True), ".")
+    # The first column may be an index, or the constant term, whose name is 1.
+    is_special = (not cells[0] and _counts_up(starts)) or (cells[0] == "1" and set(starts) == {"1.0"})
+    is_over_text = all(i < is_special or i >= len(cells) for i in shape.typed)
+    return are_names(["", *cells[1:]] if is_special else cells, shape) or (
+        is_over_text and any(map(shape.is_word, cells))
+    )
 
 
-def _header(grid: Grid, body: Body, above: Sequence[Record], *, is_first: bool = False) -> list[Record]:
-    """The last line of names above the data, and the line of units under it if there is one."""
-    names = None
-    for previous, record in zip([None, *above], above, strict=False):
-        cells = record.cells
-        if names is not None and previous is names and _are_units(grid, body, cells, names.cells):
-            return [names, record]
-        if not body.is_header(cells) or (is_first and previous):
-            continue
-        words = body.words_and_values(cells)[0]
-        if names is None and (body.spans(cells) or (words > 1 and len(cells) == body.width)):
-            names = record
-        elif names is not None and body.spans(cells) and words > 1 and 2 * len(set(cells)) > sum(map(bool, cells)):
-            if body.spans(names.cells) and any(
-                cell != old and cell and cell in names.cells for cell, old in zip(cells, names.cells, strict=False)
-            ):
-                raise DataError(
-                    f"Line {names.line} or line {record.line} of {grid.file} could name the columns. If it is the ",
-                    *(
-                        "second, give ",
-                        read_option("skip", record.line - 1),
-                        "; if it is the first, delete the second.",
-                    ),
-                )
-            names = record
-    return [] if names is None else [names]
-
-
-def _are_units(grid: Grid, body: Body, cells: Sequence[str], names: Sequence[str]) -> bool:
-    given = [cell for cell in cells if content_of_cell(cell) != "missing" and cell != "1"]
-    units = sum(map(is_unit, given))
-    if not units or len(cells) < len(names) or any(map(is_value, given)) or not body.words_and_values(cells)[0]:
-        return False
-    if set(given) <= {"-"} or (units < len(given) and body.words_and_values(cells)[0] < 2):
-        return False  # this could be a row of data with a stray word
-    # Any line of prose splits at spaces, and a title may have a comma, so these need more to show that they are names.
-    if grid.separator == " ":
-        return 3 * units > 2 * len(given)
-    return 2 * units >= len(given) + any(" " in name for name in names)
-
-
-def _commented_header(grid: Grid, body: Body, head: Sequence[Record]) -> list[Record]:
-    """`numpy.savetxt` writes `# x y` just above the data."""
-    end = next((r.line for r in head if not r.is_comment and any(map(is_value, r.cells))), 0)
-    found: list[Record] = []
-    for record in [r for r in head if r.is_comment and r.line < end and any(map(str.isalnum, "".join(r.cells)))][-2:]:
-        cells = [cell.rstrip(",") for cell in record.cells] if grid.separator == " " else record.cells
-        cells = cells[0].split(",") if len(cells) == 1 else cells
-        if not cells[0] and grid.separator != " ":  # the mark is a cell of its own, and may name a column
-            cells = [grid.comments.mark, *cells[1:]] if len(cells) == body.width else cells[1:]
-        is_names = body.spans(cells) and not body.words_and_values(cells)[1] and (body.width > 1 or " " not in cells[0])
-        found = [*found, record._replace(cells=cells)] if is_names else []
-    return _header(grid, body, found) if len(found) < 2 or body.width > 1 else _header(grid, body, found[1:])
-
-
-def _has_row_names(grid: Grid, body: Body, rows: Sequence[Sequence[str]]) -> bool:
-    labels = [row[0] for row in rows]
-    if not isinstance(grid, TextFile) or body.width - 1 not in body.used or len(set(labels)) < len(labels):
+def _has_row_names(grid: Grid, shape: Shape, labels: Sequence[str]) -> bool:
+    if not (isinstance(grid, TextFile) and shape.width - 1 in shape.used and 0 < len(labels) == len(set(labels))):
         return False
     # With commas, one cell too many is more likely a decimal comma.
-    is_plain = grid.separator != "," and (_counts_up(labels) or all(map(body.is_word, labels)))
-    return body.width > 1 and (is_plain or all(f'\n"{label}"' in grid.top for label in labels))
+    is_plain = grid.dialect.separator != "," and (_counts_up(labels) or all(map(shape.is_word, labels)))
+    return shape.width > 1 and (is_plain or grid.has_quoted_starts)
 
 
 def _counts_up(cells: Sequence[str]) -> bool:
     return any(all(cell == str(i) for i, cell in enumerate(cells, start)) for start in (0, 1))
-
-
-def _is_header(grid: Grid, body: Body, first: Record, rows: Sequence[Sequence[str]]) -> bool:
-    """For a first line that does not plainly name a column of numbers or dates."""
-    cells = first.cells
-    numbers = cells if cells[0] else cells[1:]
-    if grid.separator != " " and len(cells) > 2 and numbers == [str(i) for i in range(len(numbers))]:
-        # pandas heads the columns of an array so.
-        start = f"Line {first.line} of {grid.file} counts up from 0, so it could be a header or data"
-        raise DataError(f"{start}; give ", read_option("header", False), " or ", read_option("header", True), ".")
-    has_index = not cells[0] and _counts_up([row[0] for row in rows[1:]])
-    is_over_text = all(i >= len(cells) or (i == 0 and has_index) for i in body.typed)
-    return body.is_header(cells) or (is_over_text and any(map(body.is_word, cells)))

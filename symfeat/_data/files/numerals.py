@@ -4,7 +4,6 @@ import re
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from decimal import Decimal
 
 _CURRENCY = "[$€£¥₹]"
 _SPACES = r"\s'’"
@@ -54,7 +53,7 @@ def hint_at_thousands(cells: Collection[str]) -> bool:
 
 
 def currency_of(text: str) -> str:
-    """The first in the text, if any."""
+    """The first currency sign in the text, or an empty string."""
     return found[0] if (found := re.search(_CURRENCY, text)) else ""
 
 
@@ -88,7 +87,8 @@ def _value(cell: str, mark: str) -> float | None:
     if signs not in ("", "+", "-", "()"):
         return None
     plain = digits[0].replace(digits["between"] or " ", "").replace(mark, ".").replace("−", "-")
-    with suppress(ArithmeticError):
-        value = float(Decimal(plain).scaleb(-2) if "%" in cell else plain)  # 0.7/100 is not 0.007
+    with suppress(ValueError):
+        mantissa, _, exponent = plain.lower().partition("e")
+        value = float(f"{mantissa}e{int(exponent or 0) - 2}" if "%" in cell else plain)  # 0.7/100 is not 0.007
         return value if signs in ("", "+") else -value
     return None

@@ -8,7 +8,10 @@ from typing import Any
 from symfeat._data.date_text import check_format
 from symfeat._data.files.cells import Markers
 from symfeat._data.files.numerals import other_mark
+from symfeat._data.files.records import USUAL_MARK
 from symfeat._errors import DataError, read_option
+
+SEPARATORS = "\t;|, "  # the comma loses a tie to those before it, as it may be the decimal mark
 
 
 @dataclass
@@ -24,6 +27,9 @@ class ReadOptions:
     skip: int | None = None
     comment: str | None = None
     sheet: str | None = None
+    separator: str | None = None
+    footer: int | None = None
+    is_large: bool = False  # whether there is enough text to repay the time that importing Arrow takes
 
     def __post_init__(self) -> None:
         self.na = [self.na] if isinstance(self.na, str | int | float) else list(self.na)
@@ -37,12 +43,24 @@ class ReadOptions:
             self.decimal = other_mark(self.thousands)
         if self.date_format is not None:
             check_format(self.date_format)
-        if not (self.skip is None or (isinstance(self.skip, numbers.Integral) and self.skip >= 0)):
-            raise DataError(read_option("skip", self.skip), " must be a number of lines, 0 or more.")
+        try:
+            "".encode(self.encoding)
+        except LookupError:
+            raise DataError(f"There is no encoding {self.encoding!r}; give one such as cp1252 or utf-16.") from None
+        for name, count in ("skip", self.skip), ("footer", self.footer):
+            if not (count is None or (isinstance(count, numbers.Integral) and count >= 0)):
+                raise DataError(read_option(name, count), " must be a number of lines, 0 or more.")
+        self.separator = "\t" if self.separator == r"\t" else self.separator
+        if self.separator not in (None, *SEPARATORS):
+            raise DataError(read_option("separator", self.separator), r" must be one of , ; | \t or a space.")
         if not isinstance(self.comment, str | None) or set(self.comment or "") & set('" \t\r\n'):
             raise DataError(read_option("comment", self.comment), " must be a mark such as # or //, or empty for none.")
         if self.comment is None and any(level[:1] == "#" for known in self.levels.values() for level in known):
             self.comment = ""
+
+    @property
+    def mark(self) -> str:
+        return USUAL_MARK if self.comment is None else self.comment
 
     @property
     def markers(self) -> Markers:

@@ -12,17 +12,16 @@ from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from symfeat._data import dates
-from symfeat._data.arrow import ArrowArray, from_numpy, from_strings, to_labels, to_numpy
+from symfeat._data.arrow import ArrowArray, to_labels, to_numpy
 from symfeat._data.columns import faults_of_names
 from symfeat._data.date_text import DateParser, mostly_fit
 from symfeat._data.files.cells import Markers
 from symfeat._data.files.converter import parsed_dates
 from symfeat._data.files.options import ReadOptions
-from symfeat._data.files.records import SAMPLE_ROWS
+from symfeat._data.files.shape import SAMPLE_ROWS
 from symfeat._data.files.sources import InputFile
 from symfeat._data.files.store import stored_table
 from symfeat._data.table import Block, Column, Floats, Kind, Labels, Table, of_kind
@@ -31,7 +30,7 @@ from symfeat._errors import DataError
 VALUES_PER_BLOCK = 1 << 18
 ROWS_PER_PART = 1 << 21  # or more, as a part has whole row groups
 
-_NO_PARTITION = ("NULL", "__HIVE_DEFAULT_PARTITION__")
+_NO_PARTITION = ("", "NULL", "__HIVE_DEFAULT_PARTITION__")
 _KINDS: dict[Kind, str] = {
     "number": r"bool|u?int\d+|halffloat|float|double|decimal.*|duration.*",
     "text": r"(large_)?string|string_view|extension<arrow.uuid>",
@@ -39,7 +38,6 @@ _KINDS: dict[Kind, str] = {
     "duration": r"time\d.*",
 }
 _Batch = tuple[int, dict[str, ArrowArray]]  # the number of rows, and the columns
-_NAN = from_numpy(np.array([np.nan]))[0]
 
 
 def parquet_table(files: Sequence[InputFile], options: ReadOptions, folder: str | None) -> Table:
@@ -123,9 +121,10 @@ def _in_parts(group_rows: Sequence[int]) -> list[list[int]]:
 @contextmanager
 def _opened(file: InputFile) -> Iterator[pq.ParquetFile]:
     try:
-        # These settings read a page at a time, so memory does not grow with a row group.
+        # These settings read a page at a time, so memory does not grow with a row group. Spark's INT96 dates
+        # would wrap round in nanoseconds.
         with pa.OSFile(os.fsencode(file.path)) as handle:
-            yield pq.ParquetFile(handle, pre_buffer=False, buffer_size=1 << 16)
+            yield pq.ParquetFile(handle, pre_buffer=False, buffer_size=1 << 16, coerce_int96_timestamp_unit="us")
     except (pa.ArrowException, OSError) as error:
         reason = str(error).partition("\n")[0]
         raise DataError(f"Cannot read {file} as Parquet ({reason}); fetch or write the data again.") from None
@@ -157,16 +156,14 @@ def _pandas_labels(schema: pa.Schema) -> list[str]:
 
 
 def _folder_columns(files: Sequence[InputFile], folder: str) -> dict[InputFile, dict[str, pa.Scalar]]:
-    """Each file's value in the columns that folders give. `pyarrow.dataset` would import pandas."""
+    """Each file's value in the columns that folders give. `pyarrow.dataset` would read the label 007 as 7."""
     below = (file.path.parent.relative_to(Path(folder).absolute()).parts for file in files)
     keys = [dict(part.split("=") for part in parts if part.count("=") == 1) for parts in below]
     columns = {}
     for name in sorted({name for key in keys for name in key}):
-        cells = ["" if key.get(name, "NULL").upper() in _NO_PARTITION else unquote(key[name]) for key in keys]
-        null = pa.nulls(len(cells), pa.string())
-        columns[name] = pc.if_else(from_numpy(np.array(cells) != ""), from_strings(cells), null)
-        if all(re.fullmatch(r"(0|-?[1-9]\d{0,18})?", cell) for cell in cells):
-            columns[name] = from_numpy(np.array([float(cell or "nan") for cell in cells]))
+        cells = [None if key.get(name, "").upper() in _NO_PARTITION else unquote(key[name]) for key in keys]
+        is_number = all(re.fullmatch(r"0|-?[1-9]\d{0,18}", cell or "0") for cell in cells)
+        columns[name] = pa.array(cells, pa.string()).cast(pa.float64() if is_number else pa.string())
     return {file: {name: columns[name][i] for name in columns if name in keys[i]} for i, file in enumerate(files)}
 
 
@@ -180,7 +177,7 @@ def _numbers(array: ArrowArray, markers: Markers) -> Floats:
     if pa.types.is_float32(array.type):
         with np.errstate(over="ignore"):  # a marker such as -999.9 was rounded when it was stored
             markers = replace(markers, numbers=tuple(np.array(markers.numbers, np.float32).tolist()))
-    return markers.without_numbers(to_numpy(array.cast(pa.float64(), safe=False).fill_null(_NAN)))
+    return markers.without_numbers(to_numpy(array.cast(pa.float64(), safe=False)))
 
 
 def _labels(array: ArrowArray) -> Labels:

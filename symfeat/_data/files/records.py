@@ -1,137 +1,102 @@
-"""Records, the rows of a text file or worksheet as cells of text, and their splitting by Arrow's CSV reader."""
+"""Records: the lines of a text file or the rows of a worksheet, as cells of text."""
 
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-from numpy.typing import NDArray
-from pyarrow import csv
+from symfeat._caching import cached_property
+from symfeat._data.files.cells import SPREADSHEET_ERRORS, content_of_cell
 
-from symfeat._data.arrow import ArrowArray, from_numpy, from_strings, to_numpy
-from symfeat._data.files.cells import is_value
+USUAL_MARK = "#"
 
-SAMPLE_ROWS = 500
-
-_EMPTY = from_strings([""])[0]
+_NO_COMMENT = f"(?! of |(?i:{'|'.join(re.escape(error[1:]) for error in SPREADSHEET_ERRORS)}))"  # as in "# of rooms"
 
 
 class Record(NamedTuple):
     line: int
-    cells: list[str]
+    cells: list[str]  # none for a blank line; for a comment, those that it would have without its mark
     is_comment: bool = False
+    text: str = "\n"  # as it stands in the file, if it may span lines
+
+    @property
+    def height(self) -> int:
+        return self.text.count("\n")
+
+
+class OpenQuoteError(Exception):
+    """Its argument is the line of a record with a quoted cell that does not close at its end."""
 
 
 @dataclass(frozen=True)
-class Records:
-    """A batch of records, padded to one width. Each array has an entry for each record."""
+class Dialect:
+    """How a text is split. The `csv` module knows nothing of comments, or of spaces round quotes."""
 
-    table: pa.Table
-    lines: NDArray[np.intp]  # where it starts in the file
-    heights: NDArray[np.intp]  # its number of lines
-    widths: NDArray[np.intp]  # its number of cells, or 0 for a blank line
-    filled: NDArray[np.intp]  # its number of cells up to the last that is not empty
-    comments: Mapping[int, list[str]] = field(default_factory=dict)  # by line; such a record has only empty cells
+    separator: str  # a space stands for any run of spaces and tabs
+    mark: str  # which starts a comment; empty if there are none
+    is_mark_given: bool = False  # then it does so anywhere outside quotes, and not only at the start of a line
+    whole_row: int | None = None  # it also does so after this many cells, if the last is a number
 
-    @classmethod
-    def of(cls, records: Sequence[Record]) -> "Records":
-        """From records of one width."""
-        rows = [[""] * len(record.cells) if record.is_comment else record.cells for record in records]
-        table = pa.table({str(i): from_strings(cells) for i, cells in enumerate(zip(*rows, strict=True))})
-        lines, ones = np.array([record.line for record in records]), np.ones(len(rows), np.intp)
-        comments = {record.line: record.cells for record in records if record.is_comment}
-        return cls(table, lines, ones, ones * table.num_columns, _filled(table), comments)
+    def records(self, text: str, line: int = 1, *, is_strict: bool = True) -> Iterator[Record]:
+        """The records of a text that starts on that line, and ends with a newline."""
+        start = 0
+        while start < len(text):
+            record, start = self.record(text, start, line, is_strict=is_strict)
+            line += record.height
+            yield record
 
-    def __len__(self) -> int:
-        return len(self.lines)
+    def record(self, text: str, start: int, line: int, *, is_strict: bool = True) -> tuple[Record, int]:
+        """The record that begins at `start`, and where the next one begins."""
+        end = text.index("\n", start) + 1
+        first = text[start:end]
+        if '"' in first or (self.mark and self.mark in first):
+            if (comment := self.comment(first)) is not None:
+                found = self._cells(f"{comment}\n", 0)
+                return Record(line, found[0] if found else self._split(comment), True), end
+            if found := self._cells(text, start):
+                return Record(line, found[0], False, text[start : found[1]]), found[1]
+            if is_strict:
+                raise OpenQuoteError(line)
+        return Record(line, self._split(first)), end
 
-    def where(self, keep: NDArray[np.bool_]) -> "Records":
-        table = self.table if keep.all() else self.table.filter(from_numpy(keep))
-        return Records(table, self.lines[keep], self.heights[keep], self.widths[keep], self.filled[keep])
+    def comment(self, line: str) -> str | None:
+        """The text after the mark, if the line is a comment."""
+        found = self.mark and re.match(rf"{self._padding}*(?:{self.mark_pattern})+(.*)", line)
+        return found[1] if found else None
 
-    def column(self, position: int) -> ArrowArray:
-        return self.table.column(position).combine_chunks()
+    @cached_property
+    def mark_pattern(self) -> str:
+        return re.escape(self.mark) + _NO_COMMENT if self.mark else "(?!)"
 
-    def filled_within(self, width: int) -> NDArray[np.intp]:
-        return _filled(self.table.select(range(width)))
+    @cached_property
+    def _padding(self) -> str:
+        return "[ ]" if self.separator == "\t" else "[ \t]"
 
-    def not_empty(self) -> list[Record]:
-        """A lone "" is kept, as it is a missing value in a file of one column."""
-        return self.where((self.filled > 0) | (self.widths == 1))._listed()
+    @cached_property
+    def _patterns(self) -> tuple[re.Pattern[str], re.Pattern[str]]:
+        """A cell with whatever ends it, and a cell with a comment after it."""
+        ends, pad = " \t" if self.separator == " " else self.separator, self._padding
+        mark = self.mark_pattern if self.is_mark_given else "(?!)"
+        cell = rf'"((?:[^"]++|"")*+)"|(?!")((?:(?!{mark})[^{ends}\n])*+)'
+        return (
+            re.compile(rf"{pad}*+(?:{cell}){pad}*(?:(?:{mark}.*)?\n|([{ends}]))"),
+            re.compile(rf"{pad}*+([^{ends}\n]+?)[ \t]*{self.mark_pattern}.*\n"),
+        )
 
-    def last_filled(self, count: int) -> list[Record]:
-        keep = self.filled > 0
-        keep[np.flatnonzero(keep)[:-count]] = False
-        return self.where(keep)._listed()
+    def _split(self, line: str) -> list[str]:
+        if self.separator == " " or (line.isspace() and self.separator not in line):
+            return line.split()
+        return [cell.strip() for cell in line.split(self.separator)]
 
-    def _listed(self) -> list[Record]:
-        rows = zip(*(column.to_pylist() for column in self.table.columns), strict=True)
-        each = zip(self.lines.tolist(), self.widths, rows, strict=True)
-        return [Record(line, list(cells[:width])) for line, width, cells in each]
-
-
-def usual_width(rows: Sequence[Sequence[str]]) -> int:
-    """Of the rows with numbers or dates if there are any, so that notes do not outvote a short table."""
-    counts = Counter(len(row) for row in rows if any(map(is_value, row))) or Counter(map(len, rows))
-    return max(counts, key=lambda width: (counts[width], width), default=0)
-
-
-def split(text: str, separator: str, expected: int = 1) -> Records:
-    """Every record of the text, whatever its width, with the spaces round its cells trimmed."""
-    data = text.encode()
-    table, others = _read_csv(data, separator, expected)
-    widths = np.full(len(table) + sum(map(len, others.values())), expected)
-    if others:
-        # Arrow reads one width at a time, so the records of each other width are read apart and put back in order.
-        parts = {expected: table}
-        for width, rows in others.items():
-            widths[[row.number - 1 for row in rows]] = width
-            parts[width], _ = _read_csv("".join(f"{row.text}\n" for row in rows).encode(), separator, width)
-        table = pa.concat_tables([parts[width] for width in sorted(parts)], promote_options="default")
-        table = table.take(from_numpy(widths.argsort(kind="stable").argsort()))
-
-    heights = np.ones(len(table), np.intp)
-    if '"' in text and len(data.splitlines()) > len(table):
-        for column in table.columns:
-            heights += to_numpy(pc.count_substring_regex(column.fill_null(_EMPTY), r"\r\n?|\n").combine_chunks())
-    starts = heights.cumsum() - heights
-    table = pa.table([pc.utf8_trim_whitespace(column.fill_null(_EMPTY)) for column in table], table.column_names)
-    filled = _filled(table)
-    if len(empty := np.flatnonzero(filled == 0)):
-        # Arrow gives a blank line the same cells as a row of missing values, which is written ,, or "".
-        lines = data.splitlines()
-        widths[[i for i in empty if separator.encode() not in lines[starts[i]] and b'"' not in lines[starts[i]]]] = 0
-    return Records(table, starts + 1, heights, widths, filled)
-
-
-def _read_csv(data: bytes, separator: str, width: int) -> tuple[pa.Table, dict[int, list[Any]]]:
-    """The records that have `width` cells, and the others by their widths."""
-    names, others = [str(i) for i in range(width)], defaultdict(list)
-
-    def set_aside(row: Any) -> str:
-        others[row.actual_columns].append(row)
-        return "skip"
-
-    # Arrow's own threads release the input, and may abort the process at exit if Python owns it.
-    (copy := pa.BufferOutputStream()).write(data)
-    table = csv.read_csv(
-        pa.BufferReader(copy.getvalue()),
-        csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
-        csv.ParseOptions(
-            delimiter=separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
-        ),
-        csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, pa.string())),
-    )
-    return table, others
-
-
-def _filled(table: pa.Table) -> NDArray[np.intp]:
-    filled = np.zeros(len(table), np.intp)
-    for count in range(table.num_columns, 0, -1):
-        filled[(filled == 0) & (to_numpy(pc.binary_length(table.column(count - 1)).combine_chunks()) > 0)] = count
-        if filled.all():
-            break
-    return filled
+    def _cells(self, text: str, start: int) -> tuple[list[str], int] | None:
+        (cell, commented), cells = self._patterns, list[str]()
+        while found := cell.match(text, start):
+            last = self.whole_row and len(cells) + 1 >= self.whole_row and commented.match(text, start)
+            if last and (content_of_cell(last[1]) == "number" or last[1].lower() == "nan"):
+                return [*cells, last[1]], last.end()
+            quoted, plain, separator = found.groups()
+            cells.append((plain if quoted is None else quoted.replace('""', '"')).strip())
+            start = found.end()
+            if not separator:
+                return cells, start
+        return None

@@ -1,14 +1,19 @@
 """A sheet of a workbook, as records of text, so that the rules for text files apply to it."""
 
+import io
+import re
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from itertools import count, islice
 from typing import Any
+from zipfile import BadZipFile, ZipFile
 
-from symfeat._data.files.comments import USUAL_MARK, Comments, are_labels
+from symfeat._data.files.delimited import starts_labels
 from symfeat._data.files.options import ReadOptions
-from symfeat._data.files.records import SAMPLE_ROWS, Record, Records
+from symfeat._data.files.records import Dialect, Record
+from symfeat._data.files.shape import SAMPLE_ROWS
 from symfeat._data.files.sources import InputFile, readable
 from symfeat._errors import DataError, listing, read_option
 
@@ -18,34 +23,39 @@ class Worksheet:
     file: InputFile
     sheet: Any
     options: ReadOptions
-    comments: Comments
-    separator: str = ""
+    dialect: Dialect
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker of a cluster opens the file for itself."""
-        return open_worksheet, (self.file, self.options)
+        return _worksheet, (self.file, self.options)
 
-    def head(self) -> list[Record]:
-        return list(islice(self._records((self.options.skip or 0) + 1), SAMPLE_ROWS))
-
-    def batches(self, line: int, _width: int, _ends_in_number: bool) -> Iterator[Records]:
-        records = self._records(line)
-        while batch := list(islice(records, 4 * SAMPLE_ROWS)):
-            yield Records.of(batch)
-
-    def _records(self, first_line: int) -> Iterator[Record]:
-        for line, values in enumerate(_rows(self.file, self.sheet), 1):
-            if line >= first_line and any(cells := [self._spelt(value) for value in values]):
-                comment = self.comments.cells(cells[0], "\t") if cells[0].startswith(self.comments.mark) else None
-                yield Record(line, cells if comment is None else [comment[0], *cells[1:]], comment is not None)
+    def records(self, first_line: int) -> Iterator[Record]:
+        """The rows that are not empty. A merged cell stands in each of its rows."""
+        merged = {
+            (row, left - self.sheet.start[1])
+            for (top, left), (bottom, _) in self.sheet.merged_cell_ranges or ()
+            for row in range(top + 1, bottom + 1)
+        }
+        cells = list[str]()
+        for row, values in enumerate(_rows(self.file, self.sheet)):
+            cells = [cells[i] if (row, i) in merged else self._spelt(v) for i, v in enumerate(values)]
+            if row + 1 >= first_line and any(cells):
+                comment = self.dialect.comment(cells[0])
+                yield Record(row + 1, cells if comment is None else [comment.strip(), *cells[1:]], comment is not None)
 
     def _spelt(self, value: object) -> str:
-        if type(value) is float:  # with the decimal mark of those numbers that the sheet holds as text
+        if type(value) is float:  # it takes the decimal mark of those numbers that the sheet holds as text
             return repr(value).removesuffix(".0").replace(".", self.options.decimal or ".")
         if isinstance(value, timedelta):
             hours, rest = divmod(abs(value), timedelta(hours=1))
             return f"{'-' if value.days < 0 else ''}{hours}{str(rest)[1:]}"
         return str(value).strip()
+
+
+def open_worksheet(file: InputFile, options: ReadOptions) -> tuple[Worksheet, list[Record]]:
+    """The sheet and its first records."""
+    sheet = _worksheet(file, options)
+    return sheet, list(islice(sheet.records((options.skip or 0) + 1), SAMPLE_ROWS))
 
 
 def _rows(file: InputFile, sheet: Any) -> Iterator[list[Any]]:
@@ -68,18 +78,28 @@ def _has_numbers(file: InputFile, sheet: Any) -> bool:
     return any(type(value) in (int, float) for row in islice(_rows(file, sheet), SAMPLE_ROWS) for value in row)
 
 
-def open_worksheet(file: InputFile, options: ReadOptions) -> Worksheet:
+def _with_errors_as_text(workbook: bytes) -> io.BytesIO:
+    """Calamine gives an error such as #N/A as an empty cell, so a row of them would pass for no row."""
+    if not workbook.startswith(b"PK"):
+        return io.BytesIO(workbook)
+    with ZipFile(io.BytesIO(workbook)) as old, ZipFile(copy := io.BytesIO(), "w") as new:
+        for name in old.namelist():
+            new.writestr(name, re.sub(rb' t="e"(?=[^<]*>)', b' t="str"', old.read(name)))
+    return io.BytesIO(copy.getvalue())
+
+
+def _worksheet(file: InputFile, options: ReadOptions) -> Worksheet:
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     name = options.sheet
     try:
-        with readable(file.label), file.path.open("rb") as handle:
-            book = CalamineWorkbook.from_filelike(handle)
+        with readable(file.label):
+            book = CalamineWorkbook.from_filelike(_with_errors_as_text(file.path.read_bytes()))
         names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
         if name is not None and name not in book.sheet_names:
             raise DataError(f"{file} has no sheet {name!r}; choose one of {listing(book.sheet_names)}.")
         sheets = [book.get_sheet_by_name(each) for each in (names or book.sheet_names if name is None else [name])]
-    except CalamineError:
+    except (CalamineError, BadZipFile, zlib.error):
         raise DataError(f"{file} is not a table that can be read; save the data as CSV, xlsx or Parquet.") from None
     filled = [sheet for sheet in sheets if sheet.height] or sheets[:1]
     filled = [sheet for sheet in filled if _has_numbers(file, sheet)] or filled  # the others are notes
@@ -88,7 +108,7 @@ def open_worksheet(file: InputFile, options: ReadOptions) -> Worksheet:
         raise DataError(
             f"{file} has the sheets {listing(names)}; choose one, as with ", read_option("sheet", names[0]), "."
         )
-    sheet = Worksheet(file, filled[0], options, Comments(options.comment or "", True))
-    if options.comment is None and not are_labels([record.cells for record in sheet.head()]):
-        return replace(sheet, comments=Comments(USUAL_MARK, False))
-    return sheet
+    sheet = Worksheet(file, filled[0], options, Dialect("\t", "", options.comment is not None))
+    rows = [record.cells for record in islice(sheet.records((options.skip or 0) + 1), SAMPLE_ROWS)]
+    mark = "" if options.comment is None and starts_labels(rows, options, file) else options.mark
+    return replace(sheet, dialect=replace(sheet.dialect, mark=mark))

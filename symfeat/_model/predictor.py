@@ -25,7 +25,7 @@ from symfeat._model.wide import WideUncertainty
 from symfeat._plan.plan import Plan
 from symfeat._rows.domain import Domain, range_of
 from symfeat._rows.levels import check_levels, guarded, is_guarded, refuse_unknown, unknown_rows
-from symfeat._rows.lookup import Category, other_places, wide_among
+from symfeat._rows.lookup import Category, other_places, wide_categories
 from symfeat._rows.sample import Batch
 
 _VALUES_AT_ONCE = 1 << 20
@@ -77,7 +77,7 @@ class Predictor:
 
     def _nested(self, total: Sum, plan: Plan) -> Node:
         """The sum, in which the weights of a wide category come from a table, as a column of their own."""
-        if not (categories := wide_among(total.terms, plan.generated("onehot"))):
+        if not (categories := wide_categories(total.terms, plan.generated("onehot"))):
             return total.nested()
         weights, looked_up = np.array(total.weights), []
         for category in categories:

@@ -29,7 +29,7 @@ from symfeat._rows.dataset import Dataset
 from symfeat._rows.domain import Domain
 from symfeat._rows.inputs import Inputs
 from symfeat._rows.levels import Levels, check_levels
-from symfeat._rows.lookup import Category, Indexed, other_places, wide_among
+from symfeat._rows.lookup import Category, Indexed, other_places, wide_categories
 from symfeat._rows.sample import Sample
 from symfeat._rows.statistics import Statistics
 
@@ -101,7 +101,7 @@ class Plan:
     @cached_property
     def categories(self) -> list[Category]:
         """The categories with many indicators among the terms, the widest first."""
-        return wide_among(self.terms, self.generated("onehot"))
+        return wide_categories(self.terms, self.generated("onehot"))
 
     @cached_property
     def _outline_of_terms(self) -> tuple[Node, ...]:

@@ -94,7 +94,7 @@ class Category:
         return table
 
 
-def wide_among(terms: Sequence[Node], onehots: Iterable[Generated]) -> list[Category]:
+def wide_categories(terms: Sequence[Node], onehots: Iterable[Generated]) -> list[Category]:
     """The categories that have many of their indicators among the terms, with the widest first."""
     if not (wide := [each.columns for each in onehots if len(each.columns) >= WIDE]):
         return []
@@ -103,13 +103,6 @@ def wide_among(terms: Sequence[Node], onehots: Iterable[Generated]) -> list[Cate
         if len(own := unclaimed.keys() & indicators) >= WIDE:
             found.append(Category.of(terms, sorted(map(unclaimed.pop, own))))
     return sorted(found, key=len, reverse=True)
-
-
-def wide_categories(terms: Sequence[Node]) -> list[Category]:
-    """The wide categories of terms that have no record of what made them."""
-    tests = [term for term in terms if term.op in ("==", "not in")]
-    inputs = dict.fromkeys(term.args[0] for term in tests)
-    return wide_among(terms, [Generated("onehot", (x,), tuple(t for t in tests if t.args[0] is x)) for x in inputs])
 
 
 def other_places(count: int, categories: Sequence[Category]) -> Places:

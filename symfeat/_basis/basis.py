@@ -181,7 +181,7 @@ class Basis:
         """`to_terms` on each column of a matrix, in doubles."""
         terms, columns, shares = self._conversion
         count, width = len(self), _DENSE_VALUES // len(self) + 1
-        live = matrix.any(axis=1)
+        live = np.logical_or.reduce(matrix, axis=1)
         shares = np.where(live[columns], shares, 0.0)  # An infinite share must not meet a row of zeros.
         result = np.zeros(matrix.shape)
         for start in range(0, count, width):

@@ -64,7 +64,8 @@ class Survey:
         # An input far from 0, such as a time stamp, may well be exact, so its rounding is capped by its range.
         caps = [min(1e300, _ROUNDING_CAP * (high - low)) for low, high in census.ranges.values()]
         values = batch.evaluate(_with_roundings(span.atoms, tuple(census.ranges)), {"cap": np.array(caps)})
-        values[~np.isfinite(values)] = 0  # A slope may be infinite on a few rows, as that of sqrt(x) is at 0.
+        # A slope may be infinite on a few rows, as that of sqrt(x) is at 0.
+        np.copyto(values, 0.0, where=~np.isfinite(values))
         weight = None if sample.weight is None else batch.values(sample.weight)
         below = None if weight is None else np.cumsum(weight[values[:, :count].argsort(axis=0)], axis=0)
         values.sort(axis=0)
@@ -163,7 +164,7 @@ def _leja_rows(values: Floats, product: Floats, count: int) -> list[int]:
 def _leja(peaks: list[_Peak], point: float, count: int) -> tuple[Shift, ...]:
     """So many shifts: to the given point, and then to the Leja points among the peaks."""
     shifts: list[Shift] = []
-    sizes = [abs(value - point) for value, _ in peaks]
+    sizes = [abs(value - point) for value, _ in peaks] if count else []
     while len(shifts) < count:
         if shifts:
             scale = 2.0 ** shifts[-1].exponent

@@ -43,7 +43,8 @@ def as_table(data: Any) -> Table:
         return replace(_from_columns(list(data), list(data.values())), index=index)
     frame, series = _through_narwhals(data)
     if frame is not None:
-        return _from_frame([(key, frame.get_column(key)) for key in frame.columns], len(frame), None)
+        columns = [(key, frame.get_column(key)) for key in frame.columns]
+        return _from_frame(columns, len(frame), getattr(data, "index", None))
     if series is None:
         return _from_array(_array(data, "The data"))
     if not (series.implementation.is_pandas_like() and data.index.inferred_type == "string"):
@@ -218,19 +219,28 @@ def _from_frame(columns: list[tuple[Any, Any]], rows: int, index: Any) -> Table:
 def _reader(series: Any, what: str) -> tuple[Kind, Callable[[], Column]]:
     """The kind of a series of pandas or of Narwhals, and a function that loads it.
 
-    Plain numbers and text come straight from pandas, as Narwhals would take longer over them than a small fit does.
+    Plain numbers, text and categories come straight from pandas, as Narwhals would take longer over them than a small fit does.
     """
     if _is_pandas(series, "Series"):
-        if isinstance(dtype := series.dtype, np.dtype) and dtype.kind in "biuf":
-            return "number", lambda: series.values
-        if dtype.name in ("str", "string") and not series.array.isna().all():
-            return "text", lambda: _labels(*series.array.factorize())
+        values = series.values
+        if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
+            return "number", lambda: values
+        if (name := values.dtype.name) in ("category", "str", "string"):
+            is_empty = np.count_nonzero(values.isna()) == len(values)
+            if is_empty or (name == "category" and _is_number(values.categories[0])):
+                return "category" if name == "category" else "number", lambda: _array_values(np.asarray(values), what)
+            return "text", lambda: _pandas_labels(values)
         series = _through_narwhals(series)[1]
     return _series_kind(series), lambda: _series_values(series, what)
 
 
-def _labels(codes: NDArray[np.intp], distinct: Any) -> Labels:
-    return Labels(codes, tuple(distinct.tolist()))
+def _pandas_labels(values: Any) -> Labels:
+    if getattr(values.dtype, "storage", None) == "pyarrow":
+        from symfeat._data.arrow import to_labels
+
+        return to_labels(values.__arrow_array__().combine_chunks())
+    codes, distinct = values.factorize()
+    return Labels(codes, ()).renamed(map(str, distinct.tolist()))
 
 
 def _series_kind(series: Any) -> Kind:
@@ -261,19 +271,12 @@ def _series_values(series: Any, what: str) -> Column:
     if (series.dtype.is_numeric() and series.dtype != nw.Decimal) or series.dtype == nw.Boolean:
         return _array_values(series.cast(nw.Float64).to_numpy(), what)
     is_text = series.dtype in (nw.String, nw.Categorical, nw.Enum) and _series_kind(series) == "text"
-    # The libraries find the distinct values many times quicker than a loop over the rows does.
-    if not series.implementation.is_pandas_like():
-        if is_text and (series.dtype == nw.String or series.implementation.is_polars()):
-            from symfeat._data.arrow import to_labels
+    is_coded = series.implementation.is_polars() or (series.dtype == nw.String and series.implementation.is_pyarrow())
+    if is_text and is_coded:  # Arrow finds the distinct values many times quicker than a loop over the rows does.
+        from symfeat._data.arrow import to_labels
 
-            return to_labels(series.cast(nw.String).to_arrow())
-    elif (native := series.to_native()).dtype.name == "category":
-        codes, distinct = native.factorize()
-        if is_text:
-            return Labels(codes, ()).renamed(map(str, distinct.tolist()))
-        if (levels := np.asarray(distinct)).dtype.kind in "biuf":
-            return np.asarray(np.append(levels, np.nan)[codes])
-    is_named = is_text and series.dtype != nw.String  # such as intervals
+        return to_labels(series.cast(nw.String).to_arrow())
+    is_named = is_text and series.dtype != nw.String  # Its levels may be dates, say.
     values = np.fromiter(map(str, series.to_list()) if is_named else series.to_list(), object, len(series))
     values[series.is_null().to_numpy()] = None
     return _array_values(values, what)

@@ -74,7 +74,7 @@ def to_float(value: Exact) -> float:
 
 
 def to_floats(values: Iterable[Exact]) -> Floats:
-    return np.array(list(map(to_float, values)), np.float64)
+    return np.fromiter(map(to_float, values), np.float64)
 
 
 def combined(expansion: Expansion, weights: Sequence[Exact]) -> Floats:

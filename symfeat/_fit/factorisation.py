@@ -62,7 +62,6 @@ class Factorisation:
     factors: list[Floats]  # for each part of the rows, the R of the design's QR
     total_weights: Floats  # and its total sample weight
     from_grams: bool  # whether the factors came from Gram matrices
-    held: tuple[Batch, Floats] | None = None  # few rows, with their design matrix
 
     @property
     def basis(self) -> Basis:
@@ -207,14 +206,11 @@ def _by_gram(plan: Plan, design: Design, partition: Partition, survey: Survey | 
 def _by_qr(plan: Plan, design: Design, partition: Partition) -> Factorisation:
     """The R of each batch, merged in pairs (TSQR)."""
 
-    holds = design.sample.table.rows < _FEWEST_FOR_GRAM and partition.count == 1
-
-    def summarise(batch: Batch) -> tuple[list[Floats], Floats, tuple[Batch, Floats] | None]:
+    def summarise(batch: Batch) -> tuple[list[Floats], Floats]:
         parts = partition.divided(batch)
-        matrices, weights = list(map(design.matrix, parts)), np.array([part.total_weight for part in parts])
-        return list(map(upper_factor, matrices)), weights, (batch, matrices[0]) if holds else None
+        return [upper_factor(design.matrix(part)) for part in parts], np.array([part.total_weight for part in parts])
 
-    factors, weights, held = design.sample.reduce(
-        summarise, lambda a, b: (list(map(upper_factor, a[0], b[0])), a[1] + b[1], None), len(design.basis) + 1
+    factors, weights = design.sample.reduce(
+        summarise, lambda a, b: (list(map(upper_factor, a[0], b[0])), a[1] + b[1]), len(design.basis) + 1
     )
-    return Factorisation(plan, design, factors, weights, False, held)
+    return Factorisation(plan, design, factors, weights, False)

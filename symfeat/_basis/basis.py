@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from symfeat._basis.pattern import Pattern
 from symfeat._basis.points import Shift, Spread
@@ -17,7 +16,7 @@ from symfeat._language import nodes
 from symfeat._language.nodes import ONE, Node
 from symfeat._language.polynomials import Monomial, Polynomial, add_into, power_product
 from symfeat._rows.sample import Batch
-from symfeat._solvers.problem import Exact, Expansion, exact, quotient, to_floats
+from symfeat._solvers.problem import Exact, Expansion, exact, quotient, to_float
 
 _DENSE_VALUES = 1 << 22  # of the conversion, held at once
 _EPSILON = 2.0**-52
@@ -172,48 +171,36 @@ class Basis:
         """Each column of another basis of this span, in the columns of this one."""
         return [self._in(self._polynomials, polynomial) for polynomial in other._polynomials]
 
-    def term_sizes(self) -> Floats:
+    def term_sizes(self) -> list[float]:
         """The most that each weight can be, if no coefficient passes 1."""
-        terms, _, shares = self._conversion
-        return np.asarray(np.bincount(terms, np.abs(shares), len(self)), np.float64)
+        return [to_float(sum(map(abs, shares.values()))) for shares in self.shares_of_weights]
 
     def rows_to_terms(self, matrix: Floats) -> Floats:
         """`to_terms` on each column of a matrix, in doubles."""
-        terms, columns, shares = self._conversion
-        count, width = len(self), _DENSE_VALUES // len(self) + 1
-        live = np.logical_or.reduce(matrix, axis=1)
-        shares = np.where(live[columns], shares, 0.0)  # An infinite share must not meet a row of zeros.
-        result = np.zeros(matrix.shape)
-        for start in range(0, count, width):
-            if np.count_nonzero(live[start : start + width]):
-                own = slice(*columns.searchsorted([start, start + width]))
-                dense = np.zeros((count, min(width, count - start)))
-                dense[terms[own], columns[own] - start] = shares[own]
-                with np.errstate(all="ignore"):
-                    result += dense @ matrix[start : start + width]
+        live = np.logical_or.reduce(matrix, axis=1).nonzero()[0].tolist()
+        result, width = np.zeros(matrix.shape), _DENSE_VALUES // len(self) + 1
+        for start in range(0, len(live), width):
+            columns = live[start : start + width]
+            dense = np.zeros((len(self), len(columns)))
+            for i, column in enumerate(columns):
+                for place, share in self._columns_in_terms[column].items():
+                    dense[self.span.ranking[place], i] = to_float(share)
+            with np.errstate(all="ignore"):
+                result += dense @ matrix.take(columns, axis=0)
         return result
-
-    @cached_property
-    def _entries(self) -> list[tuple[int, int, Exact]]:
-        """The matrix of `to_terms`, as the term, the column and the value of each entry that is not 0."""
-        return [
-            (self.span.ranking[place], column, share)
-            for column, polynomial in enumerate(self._polynomials)
-            for place, share in self._in(self.span.terms, polynomial).items()
-        ]
-
-    @cached_property
-    def _conversion(self) -> tuple[NDArray[np.intp], NDArray[np.intp], Floats]:
-        terms, columns, shares = zip(*self._entries, strict=True)
-        return np.array(terms), np.array(columns), to_floats(shares)
 
     @cached_property
     def shares_of_weights(self) -> list[dict[int, Exact]]:
         """For each term, the share that each coefficient has in its weight."""
         shares: list[dict[int, Exact]] = [{} for _ in range(len(self))]
-        for term, column, share in self._entries:
-            shares[term][column] = share
+        for column, found in enumerate(self._columns_in_terms):
+            for place, share in found.items():
+                shares[self.span.ranking[place]][column] = share
         return shares
+
+    @cached_property
+    def _columns_in_terms(self) -> list[dict[int, Exact]]:
+        return [self._in(self.span.terms, polynomial) for polynomial in self._polynomials]
 
 
 def _raised(monomial: Monomial, atom: int) -> Monomial:

@@ -4,7 +4,7 @@ import functools
 import numbers
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from dataclasses import replace
 from decimal import Decimal
 from typing import Any
@@ -27,7 +27,7 @@ def as_table(data: Any) -> Table:
     if type(data) is np.ndarray:
         return _from_array(data)
     if _is_pandas(data, "DataFrame"):
-        return _from_frame(list(data.items()), len(data), data.index)
+        return _from_frame(data.columns.tolist(), _pandas_columns(data), len(data), data.index)
     if is_lazy(data):
         from symfeat._data.distributed import Distributed
 
@@ -43,8 +43,7 @@ def as_table(data: Any) -> Table:
         return replace(_from_columns(list(data), list(data.values())), index=index)
     frame, series = _through_narwhals(data)
     if frame is not None:
-        columns = [(key, frame.get_column(key)) for key in frame.columns]
-        return _from_frame(columns, len(frame), getattr(data, "index", None))
+        return _from_frame(frame.columns, frame.iter_columns(), len(frame), getattr(data, "index", None))
     if series is None:
         return _from_array(_array(data, "The data"))
     if not (series.implementation.is_pandas_like() and data.index.inferred_type == "string"):
@@ -205,33 +204,46 @@ def _from_columns(keys: list[Any], values: list[Any]) -> Table:
     return Table(kinds, max(lengths.values(), default=longest if names else 0), load)
 
 
-def _from_frame(columns: list[tuple[Any, Any]], rows: int, index: Any) -> Table:
-    keys = [key for key, _ in columns]
+def _from_frame(keys: list[Any], columns: Iterable[Any], rows: int, index: Any) -> Table:
     positional = keys == list(range(len(keys)))  # pandas numbers the columns of a frame that was made from an array.
     names = position_names(len(keys)) if positional else list(map(str, keys))
-    readers = {name: _reader(series, f"Column {name!r}") for name, (_, series) in zip(names, columns, strict=True)}
+    readers = {name: _reader(column, f"Column {name!r}") for name, column in zip(names, columns, strict=True)}
     if len(readers) < len(names):
         check_distinct(names)
     kinds = {name: kind for name, (kind, _) in readers.items()}
     return Table(kinds, rows, functools.cache(lambda name: readers[name][1]()), positional, index)
 
 
-def _reader(series: Any, what: str) -> tuple[Kind, Callable[[], Column]]:
-    """The kind of a series of pandas or of Narwhals, and a function that loads it.
+def _pandas_columns(frame: Any) -> list[Any]:
+    """The bare array of each plain column, and a series of any other.
 
-    Plain numbers, text and categories come straight from pandas, as Narwhals would take longer over them than a small fit does.
+    Making every series would be a tenth of a small fit, or most of it on a wide frame. So we use a private method of
+    pandas for as long as it is there.
     """
-    if _is_pandas(series, "Series"):
-        values = series.values
-        if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
-            return "number", lambda: values
-        if (name := values.dtype.name) in ("category", "str", "string"):
-            is_empty = np.count_nonzero(values.isna()) == len(values)
-            if is_empty or (name == "category" and _is_number(values.categories[0])):
-                return "category" if name == "category" else "number", lambda: _array_values(np.asarray(values), what)
-            return "text", lambda: _pandas_labels(values)
-        series = _through_narwhals(series)[1]
-    return _series_kind(series), lambda: _series_values(series, what)
+    if not hasattr(type(frame), "_iter_column_arrays"):
+        return [series for _, series in frame.items()]
+    return [array if _is_plain(array) else frame.iloc[:, i] for i, array in enumerate(frame._iter_column_arrays())]
+
+
+def _is_plain(values: Any) -> bool:
+    """Whether it is an array of pandas that holds NumPy's numbers, text or a category."""
+    if isinstance(values, np.ndarray):
+        return values.dtype.kind in "biuf"
+    return hasattr(values, "isna") and values.dtype.name in ("category", "str", "string")
+
+
+def _reader(column: Any, what: str) -> tuple[Kind, Callable[[], Column]]:
+    """The kind of a series or of a plain array, and a function that loads it. Narwhals reads all that is not plain."""
+    if _is_pandas(column, "Series"):
+        column = column.values if _is_plain(column.values) else _through_narwhals(column)[1]
+    if not _is_plain(column):
+        return _series_kind(column), lambda: _series_values(column, what)
+    if isinstance(column, np.ndarray):
+        return "number", lambda: column
+    is_category = column.dtype.name == "category"
+    if np.count_nonzero(column.isna()) == len(column) or (is_category and _is_number(column.categories[0])):
+        return "category" if is_category else "number", lambda: _array_values(np.asarray(column), what)
+    return "text", lambda: _pandas_labels(column)
 
 
 def _pandas_labels(values: Any) -> Labels:

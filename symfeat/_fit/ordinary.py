@@ -51,8 +51,7 @@ def _weights(factored: Factorisation, ols: OLS, doubled: bool) -> list[Exact]:
     weights = factored.uncentred(basis.to_terms(coefficients))
     if not noise:
         return weights
-    sizes = basis.term_sizes().tolist()
-    faint = [w if abs(to_float(w)) < noise * size else 0 for w, size in zip(weights, sizes, strict=True)]
+    faint = [w if abs(to_float(w)) < noise * size else 0 for w, size in zip(weights, basis.term_sizes(), strict=True)]
     # Far from the origin even a real weight is as small as magnified noise, but the fit would miss it.
     if not any(faint) or np.abs(to_floats(basis.from_terms(faint))).max() > 1e-17 * largest:
         return weights

@@ -156,3 +156,32 @@ def test_text_that_a_library_codes_keeps_its_gaps_and_has_no_unused_level(column
 def test_intervals_are_named_alike_with_a_gap_and_without():
     sizes = pd.cut(pd.Series([1, 5, None]), [0, 2, 9])
     assert [as_table({"g": rows}).column("g").levels for rows in (sizes, sizes[:2])] == [("(0, 2]", "(2, 9]")] * 2
+
+
+@pytest.mark.parametrize("has_private_method", [True, False])
+def test_a_pandas_frame_reads_as_its_columns_do_in_polars(has_private_method, monkeypatch):
+    frame = pd.DataFrame(
+        {
+            "real": [0.5, np.nan, 2],
+            "whole": [3, 1, 2],
+            "nullable": pd.array([3, None, 2], "Int16"),
+            "flag": [True, False, True],
+            "text": ["b", None, "a"],
+            "text in Python": pd.array(["b", None, "a"], "string[python]"),
+            "no text": pd.array([None] * 3, "string"),
+            "objects": pd.Series(["b", None, "a"], dtype=object),
+            "levels": pd.Categorical(["b", None, "a"]),
+            "zoned": pd.date_range("2020-03-28", periods=3, tz="Europe/Paris"),
+        }
+    )
+    expected = as_table(pl.from_pandas(frame))
+    frame["coded"] = pd.Categorical([8, None, 4])
+    if not has_private_method:
+        monkeypatch.delattr(pd.DataFrame, "_iter_column_arrays")
+    table = as_table(frame)
+    monkeypatch.undo()
+    assert table.kinds == {**expected.kinds, "coded": "category"}
+    np.testing.assert_array_equal(table.column("coded"), [8, np.nan, 4])
+    for name in expected.names:
+        found, wanted = (getattr(column, "__dict__", column) for column in (table.column(name), expected.column(name)))
+        np.testing.assert_equal(found, wanted)

@@ -18,6 +18,7 @@ from symfeat._data.table import Column, Kind, Labels, Table, kind_of, position_n
 from symfeat._errors import DataError, listing, warn
 
 _HAVE_NAN = (float, np.floating, np.datetime64, np.timedelta64)
+_CODED = ("category", "str", "string")
 _ACCEPTED = "an array, a dict of columns, a pandas, Polars or Arrow table, a Dask collection or the path of a file"
 
 
@@ -225,17 +226,16 @@ def _pandas_columns(frame: Any) -> list[Any]:
     return [array if _is_plain(array) else frame.iloc[:, i] for i, array in enumerate(frame._iter_column_arrays())]
 
 
-def _is_plain(values: Any) -> bool:
-    """Whether it is an array of pandas that holds NumPy's numbers, text or a category."""
-    if isinstance(values, np.ndarray):
-        return values.dtype.kind in "biuf"
-    return hasattr(values, "isna") and values.dtype.name in ("category", "str", "string")
+def _is_plain(column: Any) -> bool:
+    """Whether it holds NumPy's numbers, or the text or a category of pandas."""
+    dtype = column.dtype
+    return dtype.kind in "biuf" if isinstance(dtype, np.dtype) else getattr(dtype, "name", None) in _CODED
 
 
 def _reader(column: Any, what: str) -> tuple[Kind, Callable[[], Column]]:
     """The kind of a series or of a plain array, and a function that loads it. Narwhals reads all that is not plain."""
     if _is_pandas(column, "Series"):
-        column = column.values if _is_plain(column.values) else _through_narwhals(column)[1]
+        column = column.values if _is_plain(column) else _through_narwhals(column)[1]
     if not _is_plain(column):
         return _series_kind(column), lambda: _series_values(column, what)
     if isinstance(column, np.ndarray):

@@ -301,8 +301,11 @@ class Sample:
 
     def _count(self, is_local: bool, block: Block) -> Census:
         names = tuple([name for name, column in block.columns.items() if isinstance(column, np.ndarray)])
-        # Most tables have no gaps, and the ranges show that at no further cost.
-        for complete in (True, False) if self.weighting is None and names == self.names else (False,):
+        total = self.table.rows
+        is_few = block.rows == total <= min(_FEW_ROWS, _VALUES_PER_BATCH // (len(self.names) or 1))
+        # Most tables have no gaps, and the ranges show that at no further cost. On few rows, looking costs little.
+        is_hopeful = self.weighting is None and names == self.names and not is_few
+        for complete in (True, False) if is_hopeful else (False,):
             batch, dropped = self._batch(block, complete)
             extremes = self.engine.ranges(batch.block, names).tolist() if names else []
             if not any(math.isnan(low) for low, _ in extremes):
@@ -314,11 +317,10 @@ class Sample:
                 low, high = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
             if low <= high:
                 ranges[name] = low, high
-        rows, total = batch.block.rows, self.table.rows
+        rows = batch.block.rows
         few = max(1, _TYPICAL_ROWS * block.rows // max(total, 1))
         typical = batch.block.take(np.arange(0, rows, (rows // few) | 1))
         log_weight = 0.0 if batch.weight is None else float(np.log(batch.weight).sum())
-        is_few = block.rows == total <= min(_FEW_ROWS, _VALUES_PER_BATCH // (len(self.names) or 1))
         holds = is_few and is_local and self.part is None  # Each fold would keep a copy of the rows.
         return Census(rows, dropped, batch.total_weight, log_weight, ranges, (typical,), batch if holds else None)
 

@@ -54,6 +54,7 @@ OPTIONS = {
     "grouped-binomial": ("weight", "floor(mpg)/50", {"method": "logistic", "sample_weight": "50 + 0*weight"}),
     "clustered": ("weight, onehot(origin), weight*onehot(origin)", "mpg", {"cluster": "year"}),
     "robust-equation": ("mpg = a*(weight/3000)**b", None, {"errors": "HC3"}),
+    "gamma-equation": ("mpg = low + span*exp(-weight/tau)", None, {"method": "gamma"}),
     "huber": ("poly(weight, 2)", "mpg", {"method": "huber"}),
     "quantile": ("weight, year", "mpg", {"method": sf.Quantile(0.9)}),
     "quantile-transformed-back": ("weight", "log(mpg)", {"method": sf.Quantile(0.25)}),
@@ -124,7 +125,9 @@ def behaviour(model):
 def write_newest():
     kinds = ("learned-terms", "real-table", "text-with-gaps", "softmax", "poly-kernel", "poisson-with-offset")
     models = {kind: fitted(kind) for kind in (*kinds, "clustered", "r-notation", "levels", "known-sigma")}
+    models["gamma-equation"] = fitted("gamma-equation")
     models["wide"] = sf.fit("weight, onehot(floor(weight/50))", pd.concat([cars] * 10), "mpg", method="gamma")
+    models["wide-clustered"] = sf.fit("weight, onehot(floor(weight/50))", pd.concat([cars] * 10), "mpg", cluster="year")
     (folder := SAVED / str(VERSION)).mkdir(exist_ok=True)
     for kind, model in models.items():
         model.save(folder / f"{kind}.json")

@@ -1,9 +1,14 @@
-"""Terms as polynomials with rational coefficients in atoms, which are any expressions that are not multiplied out."""
+"""Terms as polynomials with rational coefficients in atoms, which are any expressions that are not multiplied out.
 
+SymPy multiplies sums. It is imported on first use, so terms that need no such product never load it.
+"""
+
+import functools
 import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from typing import TypeAlias
+from itertools import compress
+from typing import Any, TypeAlias
 
 from gmpy2 import mpq
 
@@ -21,6 +26,9 @@ Polynomial: TypeAlias = dict[Monomial, Coefficient]
 
 ORTHOGONAL = ("chebyshevt", "legendrep")
 _BOUNDED = ("clip", "sin", "cos", "tanh", "sigmoid", "mod", *CONDITIONS)
+
+# A SymPy monomial holds an exponent for every generator of its ring, so a product in more atoms is done in blocks.
+_MOST_GENERATORS = 24
 
 
 def recurrence(node: Node) -> Node:
@@ -46,9 +54,16 @@ def add_into(target: Polynomial, other: Polynomial, factor: Coefficient = 1) -> 
 
 def _multiply(left: Polynomial, right: Polynomial) -> Polynomial:
     shorter, longer = (left, right) if len(left) < len(right) else (right, left)
+    if len(shorter) < 2:  # there are no like terms to collect
+        return {_monomial_product(m, n): a * b for m, a in left.items() for n, b in right.items()}
+    atoms = sorted({atom for monomial in (*left, *right) for atom, _ in monomial})
+    if len(atoms) <= _MOST_GENERATORS:
+        product = _to_sympy(left, atoms) * _to_sympy(right, atoms)
+        return {tuple(compress(zip(atoms, ns, strict=True), ns)): _as_rational(c, mpq) for ns, c in product.items()}
     result: Polynomial = {}
-    for monomial, factor in shorter.items():
-        add_into(result, {_monomial_product(monomial, other): value for other, value in longer.items()}, factor)
+    terms, size = list(longer.items()), min(len(longer), _MOST_GENERATORS) // 2
+    for start in range(0, len(terms), size):
+        add_into(result, _multiply(dict(terms[start : start + size]), shorter))
     return result
 
 
@@ -59,6 +74,23 @@ def _monomial_product(left: Monomial, right: Monomial) -> Monomial:
     for atom, exponent in right:
         powers[atom] = powers.get(atom, 0) + exponent
     return tuple(sorted(powers.items()))
+
+
+def _to_sympy(terms: Polynomial, atoms: Sequence[int]) -> Any:
+    ring, zeros = _sympy_ring(len(atoms)), dict.fromkeys(atoms, 0)
+    return ring.dtype({tuple((zeros | dict(m)).values()): _as_rational(c, ring.domain.dtype) for m, c in terms.items()})
+
+
+def _as_rational(value: Any, kind: type) -> Any:
+    """SymPy's rationals are gmpy2's, unless it finds FLINT or is told otherwise."""
+    return value if type(value) is kind else kind(int(value.numerator), int(value.denominator))
+
+
+@functools.cache
+def _sympy_ring(generators: int) -> Any:
+    import sympy
+
+    return sympy.ring(f"g:{generators}", sympy.QQ)[0]
 
 
 class Ring:

@@ -16,7 +16,6 @@ from symfeat._language.nodes import ONE, Node
 from symfeat._language.polynomials import add_into
 from symfeat._model.fitted import Fitted, Wald
 from symfeat._model.tables import Results
-from symfeat._model.wide import WideUncertainty
 from symfeat._plan.plan import Plan
 from symfeat._solvers.linalg import upper_factor
 from symfeat._solvers.problem import Exact, quotient, to_float, to_floats
@@ -152,11 +151,13 @@ class _Hypotheses:
 
     def wald(self, first: Sequence[int], second: Sequence[int]) -> float:
         """The statistic for the `second` terms, given that the `first` are 0."""
-        uncertainty, scores = self._uncertainty, len(self._weights)
-        are_levels = len(second) > 1 and self._in_basis.keys().isdisjoint(second)
-        if not first and are_levels and isinstance(uncertainty, WideUncertainty):
-            return uncertainty.wald(self._weights[0], second)
-        return float(np.sum(_whitened(*self._of(first, second))[scores * len(first) :] ** 2))
+        if (
+            not first
+            and len(second) > 1
+            and (of_levels := self._uncertainty.wald(self._weights[0], second)) is not None
+        ):
+            return of_levels
+        return float(np.sum(_whitened(*self._of(first, second))[len(self._weights) * len(first) :] ** 2))
 
     def _of(self, first: Sequence[int], second: Sequence[int]) -> tuple[Floats, Floats]:
         """The left sides at the fit, and a factor of their covariance. Those of the `first` terms come first."""

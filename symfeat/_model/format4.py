@@ -11,6 +11,7 @@ from typing import Any
 
 from symfeat._errors import unless_refused
 from symfeat._families import METHODS
+from symfeat._families.identity_link import for_means
 from symfeat._families.transformed import BackTransformed
 from symfeat._formula.sums import Score, Sum
 from symfeat._language import nodes
@@ -114,6 +115,9 @@ def decode(saved: Saved) -> Fitted:
     options = dict(saved["method"])
     method = {kind.__name__: kind for kind in METHODS}[options.pop("name")](**options)
     family = method.family.of(tuple(target["classes"]))
+    target_range = saved["target_range"] and _range(saved["target_range"])
+    if saved["constants"] and target_range:
+        family = for_means(family, target_range)
     if saved["link"] is not None:
         family = BackTransformed.inverting(read(saved["link"]), family)
     ranges = {name: _range(ends) for name, ends in saved["inputs"]["ranges"].items()}
@@ -123,7 +127,7 @@ def decode(saved: Saved) -> Fitted:
         plan=plan,
         target=read(target["term"]),
         named_target=target["named"],
-        domain=Domain(ranges, saved["kinds"], saved["target_range"] and _range(saved["target_range"])),
+        domain=Domain(ranges, saved["kinds"], target_range),
         body=_decode_body(saved, plan.terms, read),
         report=_decode_report(saved),
         variance=float(saved["variance"]),

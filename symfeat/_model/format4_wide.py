@@ -4,6 +4,7 @@
 """
 
 import dataclasses
+from typing import Any
 
 import numpy as np
 
@@ -15,9 +16,10 @@ from symfeat._model.fitted import Fitted, Linear
 from symfeat._model.format4_values import FORMS, Saved, array, packed, plain, unpacked
 from symfeat._model.wide import Unknowns, WideUncertainty
 from symfeat._rows.lookup import Category, Indexed
-from symfeat._solvers.schur import Gram, Ridge, Schur
+from symfeat._solvers.jacobian import Gram
+from symfeat._solvers.schur import Ridge, Schur
 
-_PAIRS = ("<f8", "<i4", "<i4")  # the values, columns and starts of compressed rows
+_SPARSE = ("<f8", "<i4", "<i4")  # the values, columns and starts of compressed rows
 
 
 def without_indicators(fitted: Fitted) -> tuple[Fitted, Saved]:
@@ -49,7 +51,7 @@ def divided(fitted: Fitted) -> tuple[Fitted, Saved | None]:
     if not forms or not isinstance(uncertainty := fitted.uncertainty, WideUncertainty):
         return fitted, None
     unknowns, covariance, hessian = uncertainty.unknowns, uncertainty.covariance, uncertainty.hessian
-    return narrow, {
+    saved = {
         "forms": forms,
         "categories": [category.places.tolist() for category in unknowns.indexed.categories],
         "columns": plain(unknowns.columns),  # the solver's basis for the other terms
@@ -61,12 +63,29 @@ def divided(fitted: Fitted) -> tuple[Fitted, Saved | None]:
         # The Hessian is for leverage. It is true if it is `gram`, and false if there is none.
         "hessian": hessian is not None and (hessian is covariance or _encode_gram(hessian.gram)),
     }
+    if uncertainty.meat is not None:
+        saved["meat"] = _encode_sparse(uncertainty.meat)  # Q, with Q.T @ Q the middle of a robust sandwich
+    return narrow, saved
 
 
 def _encode_gram(gram: Gram) -> Saved:
-    own = gram.pairs
-    pairs = [] if own is None else list(map(packed, (own.data, own.indices, own.indptr), _PAIRS))
+    pairs = _encode_sparse(gram.pairs)
     return {"counts": packed(gram.counts), "pairs": pairs, "cross": packed(gram.cross), "dense": plain(gram.dense)}
+
+
+def _encode_sparse(matrix: Any) -> list[str]:
+    return [] if matrix is None else list(map(packed, (matrix.data, matrix.indices, matrix.indptr), _SPARSE))
+
+
+def _decode_sparse(saved: list[str], width: int) -> Any:
+    if not saved:
+        return None
+    from scipy import sparse
+
+    values, columns, starts = map(unpacked, saved, _SPARSE)
+    matrix = sparse.csr_array((values, columns, starts), (len(starts) - 1, width))
+    matrix.check_format()  # SciPy's loops trust the indices.
+    return matrix
 
 
 def joined(saved: Saved, terms: tuple[Node, ...], narrow: Linear) -> Linear:
@@ -103,15 +122,11 @@ def _decode_uncertainty(saved: Saved, terms: tuple[Node, ...], l2: Floats) -> Wi
 
     covariance, own = schur(saved["gram"]), saved["hessian"]
     hessian = (covariance if own else None) if isinstance(own, bool) else schur(own)
-    return WideUncertainty(unknowns, covariance, float(saved["noise"]), hessian)
+    meat = _decode_sparse(saved.get("meat", []), len(indexed) + shape[1])
+    return WideUncertainty(unknowns, covariance, float(saved["noise"]), hessian, meat)
 
 
 def _decode_gram(saved: Saved, count: int, width: int) -> Gram:
-    pairs = None
-    if saved["pairs"]:
-        from scipy import sparse
-
-        pairs = sparse.csr_array(tuple(map(unpacked, saved["pairs"], _PAIRS)), (count, count))
-        pairs.check_format()  # SciPy's loops trust the indices
+    pairs = _decode_sparse(saved["pairs"], count)
     counts, cross = unpacked(saved["counts"]).reshape(count), unpacked(saved["cross"]).reshape(count, width)
     return Gram(counts, pairs, cross, array(saved["dense"]).reshape(width, width))

@@ -21,7 +21,6 @@ from symfeat._language import nodes
 from symfeat._language.nodes import Node, column
 from symfeat._language.printing import text
 from symfeat._model.fitted import Kernel, Linear, Uncertainty
-from symfeat._model.wide import WideUncertainty
 from symfeat._plan.plan import Plan
 from symfeat._rows.domain import Domain, range_of
 from symfeat._rows.levels import check_levels, guarded, is_guarded, refuse_unknown, unknown_rows
@@ -142,16 +141,11 @@ class Predictor:
         return scores
 
     def standard_errors(self, block: Block, uncertainty: Uncertainty) -> Floats:
-        """Of the first score, on each row."""
-        if isinstance(uncertainty, WideUncertainty):
-            basis, pieces = self._engine(block.rows).evaluator(uncertainty.unknowns.columns), block.pieces(1 << 14)
-            with np.errstate(all="ignore"):
-                return np.concatenate([[], *(uncertainty.of_scores(piece, basis(piece)) for piece in pieces)])
-        count = len(uncertainty.columns)
-        design, factor = self._engine(block.rows).evaluator(uncertainty.columns), uncertainty.of_columns[:count]
-        pieces = block.pieces(max(256, _VALUES_AT_ONCE // count))
+        """The standard error of the first score, on each row."""
+        basis = self._engine(block.rows).evaluator(uncertainty.basis)
+        pieces = block.pieces(max(256, _VALUES_AT_ONCE // len(uncertainty.basis)))
         with np.errstate(all="ignore"):
-            return np.concatenate([[], *(np.linalg.norm(design(piece) @ factor, axis=1) for piece in pieces)])
+            return np.concatenate([[], *(uncertainty.of_scores(piece, basis(piece)) for piece in pieces)])
 
     def check_range(self, name: str, low: float, high: float) -> bool:
         """Warn if an input goes far outside its training range, and say whether it did."""

@@ -1,6 +1,7 @@
 """Multiplying out, against exact evaluation and against NumPy's polynomials."""
 
 import math
+import os
 import random
 import re
 
@@ -94,18 +95,20 @@ def test_the_limits_refuse(term, message):
         expanded(term)
 
 
-def test_fractions_stay_exact():
-    names = sf.FeatureMap("(x/2 - 1)**2, legendre(x, 2)").expand().names
-    assert names == ["0.25*x**2 - x + 1", "1", "x", "1.5*x**2 - 0.5"]
+def test_sympy_may_use_other_rationals():
+    code = "import symfeat as sf; print(sf.FeatureMap('(x/2 - 1)**2, legendre(x, 2)').expand().names)"
+    assert (
+        python(code, env=os.environ | {"SYMPY_GROUND_TYPES": "python"})
+        == "['0.25*x**2 - x + 1', '1', 'x', '1.5*x**2 - 0.5']"
+    )
 
 
-def test_a_large_fit_does_not_import_sympy():
+def test_a_large_fit_with_no_product_of_sums_does_not_import_sympy():
     code = """
 import sys, numpy as np, symfeat as sf
 a, b, y = np.random.default_rng(0).uniform(1, 2, (3, 2000))
 data = {"a": a, "b": b, "g": [f"level {i % 40}" for i in range(2000)]}
-learned = "1, scale(a), spline(b, 4)", "poly(a, 2)*onehot(g)", "legendre(scale(a), 3)"
-for terms in "poly(3)", "1, sin(_), log(a), a/b, b/a**2", *learned:
+for terms in "poly(3)", "1, sin(_), log(a), a/b, b/a**2", "1, scale(a), spline(b, 4)", "poly(a, 2)*onehot(g)":
     sf.fit(terms, data, y).predict(data)
 print("sympy" in sys.modules)
 """

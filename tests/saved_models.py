@@ -127,7 +127,8 @@ def write_newest():
     models = {kind: fitted(kind) for kind in (*kinds, "clustered", "r-notation", "levels", "known-sigma")}
     models["gamma-equation"] = fitted("gamma-equation")
     models["wide"] = sf.fit("weight, onehot(floor(weight/50))", pd.concat([cars] * 10), "mpg", method="gamma")
-    models["wide-clustered"] = sf.fit("weight, onehot(floor(weight/50))", pd.concat([cars] * 10), "mpg", cluster="year")
+    noisy = pd.concat([cars] * 10).assign(mpg=lambda rows: rows.mpg + np.sin(np.arange(len(rows))))
+    models["wide-robust"] = sf.fit("weight, onehot(floor(weight/50))", noisy, "mpg", errors="HC1")
     (folder := SAVED / str(VERSION)).mkdir(exist_ok=True)
     for kind, model in models.items():
         model.save(folder / f"{kind}.json")

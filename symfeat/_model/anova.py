@@ -151,11 +151,8 @@ class _Hypotheses:
 
     def wald(self, first: Sequence[int], second: Sequence[int]) -> float:
         """The statistic for the `second` terms, given that the `first` are 0."""
-        if (
-            not first
-            and len(second) > 1
-            and (of_levels := self._uncertainty.wald(self._weights[0], second)) is not None
-        ):
+        of_levels = self._uncertainty.wald(self._weights[0], second) if len(second) > 1 and not first else None
+        if of_levels is not None:
             return of_levels
         return float(np.sum(_whitened(*self._of(first, second))[len(self._weights) * len(first) :] ** 2))
 

@@ -1,8 +1,13 @@
+import compileall
+import os
+from pathlib import Path
+
 import engines
 import pytest
 from hypothesis import HealthCheck, settings
 
 from symfeat._engine import choice
+from symfeat._engine.cpu.call import KERNEL, MINIMISER
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, database=None, suppress_health_check=list(HealthCheck)
@@ -14,6 +19,15 @@ settings.load_profile("seeded")
 # each test always meets the same engine. tests/engine/test_first_run.py tries the real rule, in processes of its own.
 choice._wants_kernel = lambda rows, size: rows >= 1000 or size > 200
 choice._wants_minimiser = lambda layout, starts, iterations: layout.inner > 0 or len(starts.spans) > 1
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _warm_caches():
+    """Each process that a test starts finds the same machine code and bytecode, whatever has run before it."""
+    os.environ.pop("SYMFEAT_BACKEND", None)
+    KERNEL.function()
+    MINIMISER.function()
+    compileall.compile_dir(Path(choice.__file__).parents[1], quiet=2)
 
 
 @pytest.fixture

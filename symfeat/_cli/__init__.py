@@ -12,7 +12,7 @@ from symfeat._errors import Option, SymfeatError, SymfeatWarning
 
 
 def main() -> None:
-    """The user's mistakes end with one message and status 2."""
+    """Run the command. The user's mistakes end with one message and status 2."""
     prepare_streams()
     unwind_on_signals()
     atexit.register(gc.freeze)  # a last search for garbage would take an eighth of a small fit's time

@@ -29,7 +29,7 @@ def unwind_on_signals() -> None:
 
 
 def tell(message: str) -> None:
-    """A message that nobody can read must not stop the work, or change the status."""
+    """Print to standard error. If nobody can read it, the work goes on and the status stays the same."""
     try:
         print(message, file=sys.stderr)
     except OSError:

@@ -50,19 +50,19 @@ def choose_minimiser(layout: Layout, starts: Starts, iterations: int) -> Engine:
 
 
 def _wants_kernel(rows: int, size: int) -> bool:
-    return repays(KERNEL, seconds_lost["kernel"] + rows * size * _SECONDS_PER_VALUE)
+    return _repays(KERNEL, seconds_lost["kernel"] + rows * size * _SECONDS_PER_VALUE)
 
 
 def _wants_minimiser(layout: Layout, starts: Starts, iterations: int) -> bool:
     firsts, ends = starts.spans.T
     calls = len(firsts) if iterations else 1 + int(np.count_nonzero(firsts[1:] != firsts[:-1]))
     seconds = min(iterations + 1, _USUAL_ITERATIONS) * projection_seconds(layout, calls, int((ends - firsts).sum()))
-    return repays(MINIMISER, seconds_lost["minimiser"] + seconds)
+    return _repays(MINIMISER, seconds_lost["minimiser"] + seconds)
 
 
-def repays(code: MachineCode, seconds: float) -> bool:
+def _repays(code: MachineCode, seconds: float) -> bool:
     """Whether the code is ready in no more than these seconds, which the work so far and at hand takes without it."""
-    return code.is_loaded or seconds >= code.compile_seconds or (seconds >= _LOAD_SECONDS and code.is_cached)
+    return bool(code.loaded) or seconds >= code.compile_seconds or (seconds >= _LOAD_SECONDS and code.is_cached)
 
 
 @functools.cache

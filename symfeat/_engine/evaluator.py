@@ -20,7 +20,7 @@ OUTSIDE, ODD_RESULT = 1, 2  # what WATCH can find: an input outside its limits; 
 
 _STREAMED_BYTES = 16 << 20  # an output this large will not stay in cache, so it is written straight to memory
 _TOUCHED_BYTES = 4 << 20  # at a time; for less, NumPy would keep the GIL
-_WORK_PER_TASK = 1 << 21  # rows times operations: enough to repay handing it to a thread
+WORK_PER_TASK = 1 << 21  # rows times operations: enough to repay handing it to a thread
 
 
 class Compiled(Protocol):
@@ -37,7 +37,7 @@ class Evaluator:
     def __init__(self, terms: tuple[Node, ...], compile: Callable[[Sequence[Node], Signature], Compiled]) -> None:
         plain, self.signature = Signature.for_engine(terms)
         self.compiled, self.width = compile(plain, self.signature), len(terms)
-        self.task_rows = max(1024, _WORK_PER_TASK // sum(term.size for term in terms) // 1024 * 1024)
+        self.task_rows = max(1024, WORK_PER_TASK // sum(term.size for term in terms) // 1024 * 1024)
         self._no_limits = np.tile([-np.inf, np.inf], (len(self.signature.inputs) + 1, 1))
 
     def __call__(self, block: Block) -> Floats:
@@ -50,7 +50,7 @@ class Evaluator:
         return out
 
     def watched(self, block: Block, limits: Floats | None) -> tuple[Floats, int]:
-        """Also what WATCH finds in the same pass. `limits` has a row for each input, and a last for the outputs."""
+        """The columns, and what WATCH finds. `limits` has a row for each input, and a last for the outputs."""
         try:
             out = np.empty((block.rows, self.width), order="F")
         except MemoryError:
@@ -58,7 +58,7 @@ class Evaluator:
                 f"{block.rows:,} rows of {self.width:,} terms do not fit in memory. Transform fewer rows at a time; "
                 "fit and predict never need the whole matrix."
             ) from None
-        mode, found = STREAM * (out.nbytes >= _STREAMED_BYTES) | WATCH * (limits is not None), {0}
+        mode = STREAM * (out.nbytes >= _STREAMED_BYTES) | WATCH * (limits is not None)
         limits = self._no_limits if limits is None else limits
         if mode & STREAM and self.width > 1:
             _touch_pages(out)
@@ -72,6 +72,7 @@ class Evaluator:
                 columns = self.signature.read(block.slice(start, stop))
                 return self.compiled.filler(columns, out[start:stop], mode, limits)(0, stop - start)
 
+        found = {0}
         for_each(lambda start: found.add(fill(start, min(start + size, block.rows))), range(0, block.rows, size))
         return out, functools.reduce(operator.or_, found)
 

@@ -49,7 +49,7 @@ class Engine(ABC):
         return cached_evaluator(self, terms)
 
     def fast_path(self, terms: tuple[Node, ...], columns: Sequence[str], limits: Floats | None) -> FastPath | None:
-        """For a matrix with these columns. `limits` are those of `Evaluator.watched`."""
+        """A short way for a matrix with these columns, if there is one. `limits` are as in `Evaluator.watched`."""
         return None
 
     def inner_products(self, wanted: InnerProducts, block: Block, parameters: Parameters) -> tuple[Floats, Floats]:
@@ -62,7 +62,7 @@ class Engine(ABC):
         return sums, _ranges(values.T[len(wanted.terms) :])
 
     def values_held(self, wanted: InnerProducts) -> int:
-        """For each row, by `inner_products`."""
+        """How many values `inner_products` holds in memory for each row."""
         return len(wanted.terms)
 
     @abstractmethod

@@ -25,12 +25,10 @@ def required_inputs(terms: Sequence[Node]) -> list[str]:
 
 
 def incomplete(required: Iterable[Node], block: Block) -> Iterator[tuple[Node, NDArray[np.bool_]]]:
-    """For each requirement, the rows that fail it."""
+    """Each requirement, with the rows that fail it."""
     for node in required:
-        yield (
-            node,
-            missing_rows(block.columns[node.value] if node.op == "input" else computed((node,), 1, None, block)[:, 0]),
-        )
+        values = block.columns[node.value] if node.op == "input" else computed((node,), 1, None, block)[:, 0]
+        yield node, missing_rows(values)
 
 
 def inputs_at_risk(outputs: Sequence[Node], names: Iterable[str], hiding: Collection[str] = ()) -> list[str]:

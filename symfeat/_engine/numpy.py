@@ -29,7 +29,8 @@ _VALUES_PROJECTED = 1 << 18  # at once, so that they stay in cache
 
 # What each piece of machine code would have saved this process so far, reckoned from counts of operations.
 seconds_lost = defaultdict[str, float](float)
-_SECONDS_PER_CALL, _SECONDS_PER_VALUE = 1e-6, 3e-9
+_SECONDS_PER_CALL, _SECONDS_PER_VALUE = 1e-6, 2e-9
+_DOUBLED_OPERATIONS = 50  # for each term
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class NumpyEngine(Engine):
 
     def doubled_products(self, terms: tuple[Node, ...], other: Node, block: Block, parameters: Parameters) -> Doubled:
         dots = _doubled_dots(terms, other)
-        seconds_lost["kernel"] += _seconds(20 * len(terms), block.rows)
+        seconds_lost["kernel"] += _seconds(_DOUBLED_OPERATIONS * len(terms), block.rows)
         return dots(self.evaluator(dots.leaves).on_this_thread(block, parameters), parameters)
 
 

@@ -96,7 +96,7 @@ def _simpler(node: Node) -> Node | None:
 
 
 def as_comparisons(node: Node) -> Node:
-    """`in` or `not in`, by adding up a comparison with each level."""
+    """An `in` or a `not in`, written as the sum of a comparison with each level."""
     value, *levels = node.args
     matches = apply("dot", ZERO, *(part for level in levels for part in (apply("==", value, level), ONE)))
     return matches if node.op == "in" else apply("-", ONE, matches)

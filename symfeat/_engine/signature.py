@@ -46,7 +46,7 @@ class Signature:
 
     @classmethod
     def for_engine(cls, terms: Sequence[Node]) -> tuple[Sequence[Node], "Signature"]:
-        """Engines know no dates. Each function of one becomes an input of its own, which `read` works out."""
+        """The terms with each function of a date as an input of its own, and the signature that reads them."""
         if not (signature := cls.of(terms)).as_date:
             return terms, signature
         parts: dict[str, Node] = {}

@@ -52,7 +52,7 @@ class Fits(Mapping[Any, Model]):
         if level not in self._places:
             raise unknown_name("fitted level", level, self._places)
         if level not in self._models:
-            with collected_warnings():  # `fit_each` has given them
+            with collected_warnings():  # `fit_each` has given them already.
                 self._models[level] = self._make(self._places[level])
         return self._models[level]
 
@@ -72,7 +72,7 @@ class Fits(Mapping[Any, Model]):
         return self.table._repr_html_()
 
     def __getstate__(self) -> dict[str, Any]:
-        """With the models in place of the rows."""
+        """A pickle holds the models in place of the rows."""
         return {"by": self.by, "table": self.table, "_places": self._places, "_models": dict(self)}
 
 
@@ -92,7 +92,7 @@ def fit_each(
     cluster: Any = None,
     missing: str = "drop",
 ) -> Fits:
-    """`fit` on the rows of each level of the column `by`. The result maps each level to its model.
+    """Run `fit` on the rows of each level of the column `by`. The result maps each level to its model.
 
     Its `table` has a row for each level. One level's failure does not stop the others.
     """
@@ -134,7 +134,7 @@ class _Groups:
         if isinstance(self._method, LeastSquares) and self._errors is None and self._sample.cluster is None:
             self._together = fitted_together(self._plan, self._sample, self._rows, self._codes)
         together = self._together
-        doubts: dict[int, tuple[Any, ...]] = together.doubts() if together else {}
+        warned: dict[int, tuple[Any, ...]] = together.warnings() if together else {}
         others = np.delete(np.arange(len(self._levels)), together.groups if together else [])
         for group in progress(others.tolist(), "Fitting each group"):
             try:
@@ -142,7 +142,7 @@ class _Groups:
                     fitted = fit_sample(self._plan, self._sample_of(group), self._method, errors=self._errors)
                 self._alone[group] = Model(fitted)
                 if warnings:
-                    doubts[group] = warnings[0].args
+                    warned[group] = warnings[0].args
             except SymfeatError as error:
                 self._failures[group] = error
         if len(self._failures) == len(self._levels):
@@ -152,8 +152,8 @@ class _Groups:
             self._warn(
                 f"failed, and {'has' if len(failed) == 1 else 'have'} no model", failed, self._failures[failed[0]].args
             )
-        if doubts:
-            self._warn("gave a warning", sorted(doubts), doubts[min(doubts)])
+        if warned:
+            self._warn("gave a warning", sorted(warned), warned[min(warned)])
 
     def _named(self, groups: list[int]) -> str:
         return f"{self._by} {listing([repr(self._levels[group]) for group in groups], 5)}"

@@ -12,7 +12,7 @@ from symfeat._rows.sample import Census
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Report:
-    """A figure that does not apply is None. With sample weights, means are weighted."""
+    """The figures of a fit or a score. One that does not apply is None. With sample weights, means are weighted."""
 
     rows: int  # used
     dropped: int  # for a missing value
@@ -49,7 +49,7 @@ class Report:
 
 
 def build_report(census: Census, totals: Totals, variance: float | None) -> Report:
-    """Each figure that the totals allow.
+    """A report with each figure that the totals allow.
 
     `variance` is that of the noise at weight 1, for the likelihood of least squares. Under a known sigma it is 1.
     """
@@ -81,7 +81,7 @@ def _figures(census: Census, totals: Totals, variance: float | None, parameters:
 def training_report(
     census: Census, totals: Totals, family: Family, parameters: float, vc: int | None, **others: Any
 ) -> Report:
-    """With the figures that allow for what was fitted to these very rows. `vc` bounds the VC dimension."""
+    """The report of a fit, whose figures allow for what was fitted to these rows. `vc` bounds the VC dimension."""
     rows, rss = census.rows, totals.rss or 0.0
     figures = _figures(census, totals, rss / rows, parameters)
     if family.estimates_dispersion:
@@ -99,7 +99,7 @@ def training_report(
 
 
 def residual_variance(rss: float, rows: int, parameters: float) -> float:
-    """The unbiased estimate."""
+    """The unbiased estimate of the variance of the noise."""
     return rss / (rows - parameters) if rows - parameters > 1e-9 else math.nan
 
 

@@ -168,7 +168,7 @@ def _latex_cell(value: Any) -> str:
 
 
 def as_text(rows: Sequence[Sequence[str]], left: Sequence[int] = (0,)) -> str:
-    """The first row is the header. The columns in `left` are aligned left, and the rest right."""
+    """Rows as aligned text, with the header first. The columns in `left` are aligned left, and the rest right."""
     from tabulate import tabulate
 
     # One very long name takes a line to itself rather than widen every row.

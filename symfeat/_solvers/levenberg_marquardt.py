@@ -52,7 +52,7 @@ class Starts(NamedTuple):
     constants: Floats
     rss: Floats
     iterations: NDArray[np.int64]
-    factors: Floats  # of each Jacobian; or none, if they are not wanted
+    factors: Floats  # the R of each Jacobian's QR; it is empty if they are not wanted
 
     def part(self, rows: slice) -> "Starts":
         bounds = self.bounds if len(self.bounds) == 1 else self.bounds[rows]
@@ -270,14 +270,14 @@ def minimise_each(
 
 
 def run(source: Any, layout: Layout, starts: Starts, iterations: int, tolerance: float, length: int) -> None:
-    """`minimise_each` without a compiler, for columns of at most this length."""
+    """Run `minimise_each` without a compiler, for columns of at most this length."""
     matrix = np.empty((layout.columns, length))
     with np.errstate(all="ignore"):
         minimise_each(source, layout, starts, iterations, tolerance, matrix, layout.workspace())
 
 
 def project_together(source: Any, layout: Layout, starts: Starts) -> None:
-    """What `run` does with no slopes and no iterations, for starts of one span, all at once."""
+    """Do what `run` does with no slopes and no iterations, for starts of one span, all at once."""
     span, (count, size) = starts.spans[0], starts.constants.shape
     bounds, work = np.moveaxis(starts.bounds, 0, -1), layout.workspace(count)
     matrix = np.empty((layout.columns, span[1] - span[0], count))

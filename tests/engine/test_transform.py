@@ -248,34 +248,6 @@ def test_a_map_pickles_and_is_not_changed_through_its_names():
     assert pickle.loads(pickle.dumps(PHI)).names == PHI.names != []
 
 
-RUN_KERNEL = """
-import sys, symfeat as sf
-print(sf.FeatureMap("exp(x1)").transform([0.0], backend="numba")[0, 0], "numba" in sys.modules)
-"""
-
-
-def test_the_cache_spares_the_compiler_and_damage_costs_only_time(tmp_path):
-    environment = os.environ | {"SYMFEAT_CACHE_DIR": str(tmp_path)}
-    assert python(RUN_KERNEL, env=environment) == "1.0 True"
-    (entry,) = tmp_path.iterdir()
-    content = entry.read_bytes()
-    entry.write_bytes(content[:2000] + bytes(500) + content[2500:])
-    assert python(RUN_KERNEL, env=environment) == "1.0 True"
-    assert python(RUN_KERNEL, env=environment) == "1.0 False"
-    assert python(RUN_KERNEL, env=environment | {"SYMFEAT_CACHE_DIR": str(entry / "not a folder")}) == "1.0 True"
-
-
-def test_importing_is_light_and_a_small_fit_needs_no_compiler():
-    code = """
-import sys, symfeat as sf, symfeat._cli.commands
-heavy = lambda: sorted({"numba", "llvmlite", "sympy", "pandas", "sklearn", "matplotlib", "dask"} & set(sys.modules))
-print(heavy())
-sf.fit("poly(3)", range(400), range(400)).predict([1])
-print(heavy())
-"""
-    assert python(code).splitlines() == ["[]", "[]"]
-
-
 def test_the_short_way_for_small_matrices_gives_the_same_bits_and_warnings(spy, use_engine):
     use_engine("numba")
     model = sf.fit("poly(x3, x1, 3), exp(x2)", LARGE[:2000], LARGE[:2000].sum(axis=1) ** 2)

@@ -41,11 +41,16 @@ def test_laws_are_fitted_as_well_as_scipy_does_from_the_truth():
     assert len(missed) <= 2, missed
 
 
-@pytest.mark.parametrize("name", ["Misra1a", "Rat42", "Eckerle4"])
-def test_the_search_without_a_compiler(name, use_engine):
-    use_engine("numpy")
+@pytest.mark.parametrize("name", nist_nonlinear.EQUATIONS)
+def test_nist_without_a_compiler(name, use_engine):
     problem = nist_nonlinear.read(name)
-    assert problem.digits(sf.fit(problem.equation, problem.data).constants)[0] >= 8
+    compiled = sf.fit(problem.equation, problem.data)
+    use_engine("numpy")
+    model = sf.fit(problem.equation, problem.data)
+    assert problem.digits(model.constants)[0] >= 8
+    assert model.constants == pytest.approx(compiled.constants, rel=1e-10, abs=0)
+    if name != "Lanczos1":  # whose residuals are rounding
+        np.testing.assert_allclose(model.table.to_dict()["error"], compiled.table.to_dict()["error"], rtol=1e-10)
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -69,7 +69,7 @@ class _Assembler:
         self.summed = program.outputs[: len(program.outputs) - summary.ranged] if summary else ()
         self.last_use = {arg: place for place, step in enumerate(program.instructions) for arg in step.args}
         self.last_use |= dict.fromkeys(self.summed, len(program.instructions))
-        self.columns: dict[int, list[int]] = {}  # of the outputs that are stored or ranged
+        self.columns: dict[int, list[int]] = {}  # for each place, the outputs that are stored or ranged from it
         for column, place in enumerate(program.outputs[len(self.summed) :]):
             self.columns.setdefault(place, []).append(column)
         self.code: list[int] = []
@@ -83,7 +83,8 @@ class _Assembler:
 
     def run(self) -> Bytecode:
         inputs = {name: i for i, name in enumerate(self.signature.inputs)}
-        outputs, spread = set(self.program.outputs), {}  # constants that are outputs, each in a register
+        outputs = set(self.program.outputs)
+        spread = {}  # the register of each constant that is an output
         for place, step in enumerate(self.program.instructions):
             if step.op == "input":
                 self.code.append(LOAD)
@@ -155,7 +156,7 @@ class _Assembler:
 
     def _release(self, place: int) -> None:
         register = self.register_of.pop(place)
-        if not self.doubled:  # there a plain value needs a register whose low part is still zero
+        if not self.doubled:  # There a plain value needs a register whose low part is still zero.
             self.free.append(register)
 
     def _register(self, register: int) -> None:

@@ -7,10 +7,11 @@ and carries a checksum, so anything wrong with it costs one more compile.
 import contextlib
 import ctypes
 import functools
+import glob
 import hashlib
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,81 +22,82 @@ from symfeat._progress import announced
 
 _ENTRY = "symfeat_kernel"
 
-_lock = threading.Lock()
-_loaded: dict[str, tuple[Callable[..., int], Any]] = {}  # each function, and the engine that owns its memory
+_lock = threading.RLock()
 if hasattr(os, "register_at_fork"):
     # A fork in the middle of a compile would leave the child with LLVM's and numba's locks held for ever.
     os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class MachineCode:
-    """A numba cfunc that returns an integer, and that needs nothing of numba's to run."""
+    """A function with C's calling convention that returns an integer, and that needs nothing of numba's to run."""
 
     name: str
-    build: Callable[[], Any]  # compiles it
+    build: Callable[[], Any]  # Its result has the function's `native_name`, and gives its code by `inspect_llvm()`.
     sources: tuple[str, ...]  # patterns for the files of the package that it is compiled from
     parameters: str  # "i" for each 64-bit integer, and "d" for each double
     compile_seconds: float = 3.0
-
-    @property
-    def is_loaded(self) -> bool:
-        return self.name in _loaded
-
-    @property
-    def is_cached(self) -> bool:
-        return os.path.exists(self._path)
-
-    def function(self) -> Callable[..., int]:
-        """The code as a function that releases the GIL. It is loaded, or else compiled, when first asked for."""
-        with _lock:
-            if self.name not in _loaded:
-                address, engine = self._load()
-                kinds = [ctypes.c_double if kind == "d" else ctypes.c_int64 for kind in self.parameters]
-                _loaded[self.name] = ctypes.CFUNCTYPE(ctypes.c_int64, *kinds)(address), engine
-            return _loaded[self.name][0]
+    loaded: Callable[..., int] | None = None
 
     @cached_property
-    def _path(self) -> Path:
-        import llvmlite.binding as llvm
-        import platformdirs
+    def is_cached(self) -> bool:
+        # The exact path takes an import of LLVM, which a first run is spared.
+        return bool(glob.glob(f"{self.name}-*", root_dir=_folder())) and os.path.exists(self._path())
 
-        key = hashlib.sha256(f"{_host()} {llvm.llvm_version_info}".encode())
+    def function(self) -> Callable[..., int]:
+        """The function, which is loaded, or else compiled, when it is first asked for."""
+        if self.loaded is None:
+            with _lock:
+                self.loaded = self.loaded or self._load()
+        return self.loaded
+
+    def _path(self) -> Path:
+        with _lock:
+            import llvmlite.binding as llvm
+
+            key = hashlib.sha256(f"{_host()} {llvm.llvm_version_info}".encode())
         for pattern in self.sources:
             for source in sorted(Path(__file__).parents[2].glob(pattern)):
                 key.update(source.read_bytes())
-        folder = Path(os.environ.get("SYMFEAT_CACHE_DIR") or platformdirs.user_cache_dir("symfeat"))
-        return folder / f"{self.name}-{key.hexdigest()[:24]}.bin"
+        return _folder() / f"{self.name}-{key.hexdigest()[:24]}.bin"
 
-    def _load(self) -> tuple[int, Any]:
+    def _load(self) -> Callable[..., int]:
         import llvmlite.binding as llvm
 
-        machine, machine_code = target_machine(), _read(self._path)
-        if machine_code is None:
+        machine, path = target_machine(), self._path()
+        if (machine_code := _read(path)) is None:
             with announced(f"Compiling the {self.name}, once for this machine"):
                 compiled = self.build()
                 module = llvm.parse_assembly(compiled.inspect_llvm().replace(compiled.native_name, _ENTRY))
                 machine_code = machine.emit_object(module)
-            _write(self._path, machine_code)
+            _write(path, machine_code)
         engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
         engine.add_object_file(llvm.ObjectFileRef.from_data(machine_code))
-        engine.finalize_object()
-        return engine.get_function_address(_ENTRY), engine
+        return _function_of(engine, _ENTRY, self.parameters)
 
 
-def native(name: str, build: Callable[[], Any], sources: Sequence[str], parameters: str) -> Callable[..., int]:
-    """The function of the `MachineCode` with these fields."""
-    return MachineCode(name, build, tuple(sources), parameters).function()
-
-
-def compile_function(code: str, name: str) -> tuple[int, Any]:
-    """A small function from LLVM code, in memory only: its address, and the engine that owns it."""
+def compile_function(code: str, name: str, parameters: str) -> Callable[..., int]:
+    """A small function from LLVM code, which is kept in memory only."""
     import llvmlite.binding as llvm
 
     with _lock:
         engine = llvm.create_mcjit_compiler(llvm.parse_assembly(code, llvm.create_context()), target_machine())
-        engine.finalize_object()
-        return engine.get_function_address(name), engine
+        return _function_of(engine, name, parameters)
+
+
+def _function_of(engine: Any, name: str, parameters: str) -> Callable[..., int]:
+    """A function that releases the GIL, and keeps alive the engine that owns its memory."""
+    engine.finalize_object()
+    kinds = [ctypes.c_double if kind == "d" else ctypes.c_int64 for kind in parameters]
+    function = ctypes.CFUNCTYPE(ctypes.c_int64, *kinds)(engine.get_function_address(name))
+    vars(function)["engine"] = engine
+    return function
+
+
+def _folder() -> Path:
+    import platformdirs
+
+    return Path(os.environ.get("SYMFEAT_CACHE_DIR") or platformdirs.user_cache_dir("symfeat"))
 
 
 def _host() -> tuple[str, str, str]:

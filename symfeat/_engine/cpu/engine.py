@@ -12,9 +12,9 @@ from symfeat._data.table import Block, Floats
 from symfeat._data.threads import for_each
 from symfeat._engine.cpu.bytecode import BLOCK, DOUBLED_LANES, SUM_LANES, Summary
 from symfeat._engine.cpu.call import KernelCall, address, sources_of
-from symfeat._engine.cpu.fusing import Fusing
+from symfeat._engine.cpu.fusing import MOST_LANES, Fusing
 from symfeat._engine.cpu.pairs import MAX_PAIRED_TERMS, packed_pairs
-from symfeat._engine.evaluator import WATCH, Evaluator, Parameters
+from symfeat._engine.evaluator import WATCH, WORK_PER_TASK, Evaluator, Parameters
 from symfeat._engine.interface import Engine, FastPath, InnerProducts, Minimiser
 from symfeat._engine.program import lower
 from symfeat._engine.signature import Signature
@@ -22,8 +22,6 @@ from symfeat._language.nodes import Node, column
 from symfeat._solvers import doubled
 from symfeat._solvers.doubled import Doubled
 from symfeat._solvers.levenberg_marquardt import Layout, Starts
-
-_WORK_PER_TASK = 1 << 21  # enough to repay handing it to a thread
 
 
 @dataclass(frozen=True)
@@ -39,7 +37,7 @@ class CpuEngine(Engine):
     def inner_products(self, wanted: InnerProducts, block: Block, parameters: Parameters) -> tuple[Floats, Floats]:
         if len(wanted.terms) > MAX_PAIRED_TERMS:
             return super().inner_products(wanted, block, parameters)
-        call, count, places = summing(wanted)
+        call, count, places = _summing(wanted)
         parts, ranges = _summarised(call, block, parameters, (count, SUM_LANES), len(wanted.ranged))
         with np.errstate(all="ignore"):
             return ((parts[:, 0] + parts[:, 1]) + (parts[:, 2] + parts[:, 3]))[places], ranges
@@ -61,8 +59,7 @@ class CpuEngine(Engine):
         # The default keeps alive what the addresses point into.
         def minimise(starts: Starts, iterations: int, tolerance: float, length: int, _: object = inputs) -> None:
             work = (length + 64) * (len(columns) + 4) ** 2 * min(iterations + 1, 20)  # for one start, roughly
-            size = _WORK_PER_TASK // work + 1
-            size = max(size, len(starts.spans) // 16)
+            size = max(WORK_PER_TASK // work + 1, len(starts.spans) // 16)
             parts = [starts.part(slice(i, i + size)) for i in range(0, len(starts.spans), size)]
             for_each(functools.partial(call.minimise, sources, layout, iterations, tolerance, length), parts)
 
@@ -80,8 +77,8 @@ def _summary_call(terms: Sequence[Node], summary: Summary) -> KernelCall:
 
 
 @functools.lru_cache(maxsize=64)
-def summing(wanted: InnerProducts) -> tuple[KernelCall, int, NDArray[np.intp]]:
-    """Also the number of sums that the kernel makes, and where the wanted ones are among them."""
+def _summing(wanted: InnerProducts) -> tuple[KernelCall, int, NDArray[np.intp]]:
+    """The call, the number of sums that it makes, and where the wanted ones are among them."""
     blocks, places = packed_pairs(wanted.gram, wanted.pairs)
     call = _summary_call(wanted.terms + wanted.ranged, Summary(blocks, len(wanted.ranged)))
     return call, len(blocks) * BLOCK[0] * BLOCK[1], places
@@ -117,22 +114,20 @@ class _Assembled:
     def filler(self, columns: Sequence[Floats], out: Floats, mode: int, limits: Floats) -> Callable[[int, int], int]:
         """A call hardly holds the GIL, so threads seldom wait for it."""
         sources, call = sources_of(columns), self.call
-        fused = self._fusing.code_for(sources, len(out))
-        # Read here, not in `fill`: threads could each make the array, and free one that is still in use.
-        constants = None if fused is None else self._fusing.constants
+        fused, constants_at = self._fusing.loop_for(columns, len(out)), address(self._fusing.constants)
         sources_at, output = address(sources), (out.ctypes.data, out.strides[-1] // 8, address(limits))
 
         # The default keeps alive what the addresses point into.
-        def fill(start: int, stop: int, _: object = (sources, columns, out, limits)) -> int:
-            if fused is not None and constants is not None and stop - start >= fused.least_rows:
-                return fused.run(address(constants), sources_at, start, stop, *output)
+        def fill(start: int, stop: int, _: object = (self, sources, columns, out, limits)) -> int:
+            if fused is not None and stop - start >= MOST_LANES:
+                return fused(constants_at, sources_at, start, stop, *output)
             return call.run(mode, 0, call.constants_at, sources_at, start, stop, *output)
 
         return fill
 
 
 class _MatrixCall:
-    """Straight from a small matrix of doubles to the kernel, for calls so short that every microsecond shows."""
+    """A call of the kernel straight on a small matrix of doubles, for work so short that every microsecond shows."""
 
     def __init__(self, evaluator: Evaluator, columns: Sequence[str], limits: Floats | None) -> None:
         assert isinstance(evaluator.compiled, _Assembled)

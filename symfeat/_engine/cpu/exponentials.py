@@ -87,7 +87,7 @@ def _is_unusual(x: Lanes) -> Lanes:
 
 
 def _log_parts(k: Lanes, f: Lanes) -> tuple[Lanes, Lanes, Lanes]:
-    """Also a small c such that log(1 + f) = f + c."""
+    """k, f, and a small c such that log(1 + f) = f + c."""
     ratio = f / (2.0 + f)  # log(1 + f) = 2*atanh(ratio)
     square, half_f_squared = ratio * ratio, 0.5 * f * f
     series = square.fma(square.polynomial([2 / (2 * n + 1) for n in range(1, 11)]), half_f_squared)
@@ -174,7 +174,7 @@ def power(x: Lanes, y: Lanes) -> Lanes:
 
 
 def cbrt(x: Lanes) -> Lanes:
-    """A rough root, and a Newton step whose residual is exact."""
+    """The cube root, by a Newton step with an exact residual from a rough one."""
     is_tiny = abs(x) < 2.0**-600
     size = abs(x) * is_tiny.choose(2.0**600, 1)
     root = exp(log(size) * (1 / 3))

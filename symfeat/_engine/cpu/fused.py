@@ -4,18 +4,16 @@ It does the same operations in the same order as the kernel, so every number is 
 at run time, so models with the same terms share the code.
 """
 
-import ctypes
 import functools
 import operator
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from llvmlite import ir
 
 from symfeat._engine.cpu.bytecode import LINE
 from symfeat._engine.cpu.cache import compile_function
 from symfeat._engine.cpu.lanes import DOUBLE, INTEGER, Lanes, fetch
-from symfeat._engine.cpu.layout import InputLayout
 from symfeat._engine.cpu.vectormath import computed
 from symfeat._engine.evaluator import ODD_RESULT, OUTSIDE
 from symfeat._engine.program import Program
@@ -25,34 +23,30 @@ _MARKS = 4  # lanes that remember what has been seen
 _AHEAD = 512  # doubles by which fetching runs before reading
 
 
-class Fused(NamedTuple):
-    run: Callable[..., int]  # of constants, the kernel's sources, start, stop, out, out_stride and limits
-    least_rows: int
-    owner: Any  # of the machine code
-
-
 @functools.lru_cache(maxsize=64)
-def fuse(shape: Program, sources: tuple[InputLayout, ...], lanes: int) -> Fused:
-    """In `shape` the value of an input is its place in `sources`, and other leaves have none."""
+def fuse(shape: Program, strides: tuple[int, ...], lanes: int) -> Callable[..., int]:
+    """A function of the constants, the kernel's sources, start, stop, out, out_stride and limits.
+
+    It needs at least `lanes` rows. In `shape` the value of an input is its place, and other leaves have none.
+    """
     parameters = [_POINTER, INTEGER.as_pointer(), INTEGER, INTEGER, _POINTER, INTEGER, _POINTER]
     function = ir.Function(ir.Module(), ir.FunctionType(INTEGER, parameters), "fused")
     # Values that spill to a stack that is off a cache line cost a third more time.
     function.attributes.add("nounwind")  # llvmlite prints no alignment without another attribute
     function.attributes.alignstack = 64
-    _Loop(function, shape, sources, lanes).write()
-    address, owner = compile_function(str(function.module), "fused")
-    return Fused(ctypes.CFUNCTYPE(*[ctypes.c_int64] * 8)(address), lanes, owner)
+    _Loop(function, shape, strides, lanes).write()
+    return compile_function(str(function.module), "fused", "i" * len(parameters))
 
 
 class _Loop:
-    def __init__(self, function: Any, shape: Program, sources: tuple[InputLayout, ...], lanes: int) -> None:
-        self.function, self.shape, self.sources, self.lanes = function, shape, sources, lanes
+    def __init__(self, function: Any, shape: Program, strides: tuple[int, ...], lanes: int) -> None:
+        self.function, self.shape, self.strides, self.lanes = function, shape, strides, lanes
         self.constants, table, self.start, self.stop, self.out, self.out_stride, self.limits = function.args
         self.builder = builder = ir.IRBuilder(function.append_basic_block())
-        addresses = (builder.load(builder.gep(table, [INTEGER(2 * i)])) for i in range(len(sources)))
+        addresses = (builder.load(builder.gep(table, [INTEGER(2 * i)])) for i in range(len(strides)))
         self.columns = [builder.inttoptr(address, _POINTER) for address in addresses]
         self.values: dict[int, Lanes] = {}
-        self.inputs: dict[int, Lanes] = {}
+        self.inputs: list[Lanes] = []
 
     def write(self) -> None:
         builder, entry, body = self.builder, self.builder.block, self.function.append_basic_block()
@@ -63,18 +57,15 @@ class _Loop:
         row, *seen = (builder.phi(kind) for kind in (INTEGER, marks, marks))
         outside, odd = (Lanes(builder, phi) for phi in seen)
 
-        partners = {source.partner for source in self.sources}
-        for place in range(len(self.sources)):
-            if place not in partners:
-                self._read(place, row)
-        for place, values in self.inputs.items():
+        self.inputs = [self._read(place, row) for place in range(len(self.strides))]
+        for place, values in enumerate(self.inputs):
             # A difference is negative just where its sign bit is set, and these steps leave the multipliers free.
             low, high = (self._spread(self.limits, 2 * place + end) for end in (0, 1))
             outside |= ((values - low).bits() | (high - values).bits()).narrowed(operator.or_, _MARKS)
         for column, place in enumerate(self.shape.outputs):
             values = self._value(place)
             values.store(self.out, builder.add(row, builder.mul(self.out_stride, INTEGER(column))))
-            least, most = (self._spread(self.limits, 2 * len(self.sources) + end) for end in (0, 1))
+            least, most = (self._spread(self.limits, 2 * len(self.strides) + end) for end in (0, 1))
             # These differ in sign only within the limits. NaN has one sign in both.
             odd |= (~((values - least).bits() ^ (values - most).bits())).narrowed(operator.or_, _MARKS)
 
@@ -94,23 +85,21 @@ class _Loop:
     def _spread(self, numbers: Any, place: int) -> Lanes:
         return Lanes.spread(self.builder, numbers, INTEGER(place), self.lanes)
 
-    def _read(self, place: int, row: Any) -> None:
-        builder, (stride, partner, leads) = self.builder, self.sources[place]
+    def _read(self, place: int, row: Any) -> Lanes:
+        builder, stride = self.builder, self.strides[place]
         first = builder.gep(self.columns[place], [builder.mul(row, INTEGER(stride))])
-        for offset in range(0, self.lanes * stride, max(stride, LINE)) if leads else ():
-            fetch(builder, builder.gep(first, [INTEGER(offset + (_AHEAD // stride + LINE) * stride)]), cache=1)
         if stride == 1:
-            self.inputs[place] = Lanes.load(builder, first, INTEGER(0), self.lanes)
-        elif partner is None:
-            self.inputs[place] = Lanes.gather(builder, first, INTEGER(stride), self.lanes)
-        else:
-            self.inputs[place], self.inputs[partner] = Lanes.gather_two(builder, first, INTEGER(stride), self.lanes)
+            return Lanes.load(builder, first, INTEGER(0), self.lanes)
+        if stride > 1 and place % LINE == 0:  # The inputs of a row-major matrix share their cache lines.
+            for offset in range(0, self.lanes * stride, max(stride, LINE)):
+                fetch(builder, builder.gep(first, [INTEGER(offset + (_AHEAD // stride + LINE) * stride)]), cache=1)
+        return Lanes.gather(builder, first, INTEGER(stride), self.lanes)
 
     def _value(self, place: int) -> Lanes:
-        """Each is worked out just where it is first used, so that few are alive at once."""
+        """Each value is worked out just where it is first used, so that few are alive at once."""
         step = self.shape.instructions[place]
         if step.op == "input":
-            return self.inputs[step.value]
+            return self.inputs[int(step.value)]
         if not step.args:
             return self._spread(self.constants, place)
         if place not in self.values:

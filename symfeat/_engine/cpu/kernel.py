@@ -40,9 +40,13 @@ def _walk(
     out_stride: int,
     limits: Any,
 ) -> int:
-    """`sources` has each input's distance from `base` and its stride. Returns what WATCH has found."""
+    """Run the code on these rows, and return what WATCH has found.
+
+    `sources` has each input's distance from `base` and its stride.
+    """
     code, length, tile, pace, inputs = steps.integers((header[0],)), header[1], header[2], header[3], header[4]
-    low_parts, found = header[5], 0  # where the second bank of registers starts, if the code is doubled
+    low_parts = header[5]  # where the second bank of registers starts, if the code is doubled
+    found = 0
     for place in range(low_parts):
         registers[low_parts + place] = 0.0
     while start < stop:
@@ -126,6 +130,6 @@ def _walk(
     return found
 
 
-def compile_kernel() -> Any:
+def lowered() -> Lowered:
     signature = INT(INTEGERS, DOUBLES, INT, INT, DOUBLES, INTEGERS, INT, INT, INT, INT, DOUBLES)
     return Lowered(_walk, signature)

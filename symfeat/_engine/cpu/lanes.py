@@ -67,27 +67,13 @@ class Lanes:
             vector = builder.insert_element(vector, scalar, INTEGER(i))
         return cls(builder, vector)
 
-    @classmethod
-    def gather_two(cls, builder: Any, first: Any, stride: Any, count: int) -> list["Lanes"]:
-        """Two neighbouring columns of a row-major matrix, for half the loads."""
-        rows = [cls.load(builder, first, builder.mul(stride, INTEGER(i)), 2) for i in range(count)]
-        even, odd = (cls.joined(rows[parity::2]) for parity in (0, 1))
-        return [even.picked([i // 2 * 2 + side + i % 2 * count for i in range(count)], odd) for side in (0, 1)]
-
-    @staticmethod
-    def joined(parts: Sequence["Lanes"]) -> "Lanes":
-        while len(parts) > 1:
-            parts = [a.picked(range(2 * a.count), b) for a, b in zip(parts[::2], parts[1::2], strict=True)]
-        return parts[0]
-
     @property
     def count(self) -> int:
         return int(self.value.type.count)
 
-    def picked(self, places: Sequence[int], other: "Lanes | None" = None) -> "Lanes":
-        """The lanes at these places, counting on into `other`."""
+    def picked(self, places: Sequence[int]) -> "Lanes":
         mask = ir.VectorType(ir.IntType(32), len(places))(list(places))
-        return Lanes(self.builder, self.builder.shuffle_vector(self.value, (other or self).value, mask))
+        return Lanes(self.builder, self.builder.shuffle_vector(self.value, self.value, mask))
 
     def store(self, pointer: Any, offset: Any, align: int = 8) -> Any:
         address = self.builder.bitcast(self.builder.gep(pointer, [offset]), self.value.type.as_pointer())
@@ -122,7 +108,7 @@ class Lanes:
         return self.compare(">", other)
 
     def compare(self, op: str, other: Operand) -> "Lanes":
-        """A mask. It is false wherever a double is NaN, even for !=."""
+        """The comparison as a mask. It is false wherever a double is NaN, even for !=."""
         emit = self.builder.fcmp_ordered if self.value.type.element == DOUBLE else self.builder.icmp_signed
         return Lanes(self.builder, emit(op, self.value, self.like(other).value))
 
@@ -130,7 +116,7 @@ class Lanes:
         return Lanes(self.builder, self.builder.fcmp_unordered("uno", self.value, self.value))
 
     def choose(self, yes: Operand, no: Operand) -> "Lanes":
-        """Of a mask: doubles from `yes` where it is true, and from `no` elsewhere."""
+        """Doubles from `yes` where this mask is true, and from `no` elsewhere."""
         doubles = Lanes.filled(self.builder, 0, self.count)
         return Lanes(self.builder, self.builder.select(self.value, doubles.like(yes).value, doubles.like(no).value))
 
@@ -152,7 +138,7 @@ class Lanes:
         return self.builder.extract_element(self.narrowed(combine, 1).value, INTEGER(0))
 
     def any(self) -> Any:
-        """Of a mask: one truth value."""
+        """Whether this mask is true in any lane."""
         packed = self.builder.bitcast(self.value, ir.IntType(self.count))
         return self.builder.icmp_unsigned("!=", packed, packed.type(0))
 
@@ -161,7 +147,7 @@ class Lanes:
         return self.intrinsic("fma", factor, addend) if has_fma() else self * factor + addend
 
     def exact_fma(self, factor: Operand, addend: Operand) -> "Lanes":
-        """The same where the product must not be rounded on any processor, as when the sum cancels."""
+        """self*factor + addend with no rounding of the product on any processor, for a sum that cancels."""
         if has_fma():
             return self.fma(factor, addend)
         factor, addend = self.like(factor), self.like(addend)
@@ -171,7 +157,7 @@ class Lanes:
         return result.unless(~(abs(result) < math.inf), "fma", self, factor, addend)  # Dekker's split may overflow
 
     def polynomial(self, coefficients: Sequence[float]) -> "Lanes":
-        """The constant comes first."""
+        """The polynomial with these coefficients, of which the constant comes first."""
         result = self.like(coefficients[-1])
         for coefficient in reversed(coefficients[:-1]):
             result = result.fma(self, coefficient)
@@ -188,7 +174,7 @@ class Lanes:
         return Lanes(self.builder, self.builder.call(function, [self.value, *(self.like(x).value for x in others)]))
 
     def libm(self, name: str, *others: "Lanes") -> "Lanes":
-        """The C library's function."""
+        """The C library's function of this name, on each lane."""
         module = self.builder.module
         function = module.globals.get(name) or ir.Function(
             module, ir.FunctionType(DOUBLE, [DOUBLE] * (1 + len(others))), name
@@ -207,7 +193,7 @@ class Lanes:
         return [Lanes(builder, vector) for vector in vectors]
 
     def rarely(self, usual: Sequence["Lanes"], rare: Callable[[], Sequence["Lanes"]]) -> list["Lanes"]:
-        """Of a mask that is seldom true: `rare()` where it is, at no cost where no lane needs it."""
+        """`rare()` where this mask is true, and `usual` elsewhere. It costs nothing if no lane needs it."""
         builder, before = self.builder, self.builder.block
         with builder.if_then(self.any(), likely=False):
             mended = [self.choose(new, old) for new, old in zip(rare(), usual, strict=True)]

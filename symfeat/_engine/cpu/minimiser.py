@@ -10,8 +10,12 @@ from numba.np.arrayobj import np_cfarray
 
 from symfeat._engine.cpu.lanes import INTEGER
 from symfeat._engine.cpu.lowering import Lowered, stands_for
-from symfeat._engine.cpu.steps import INT, INTEGERS, integers, pointer
+from symfeat._engine.cpu.steps import INT, INTEGERS, emitted, integer_at, pointer
 from symfeat._solvers import levenberg_marquardt as lm
+
+_FLOAT = types.float64
+_STARTS = INT[:, ::1], _FLOAT[:, :, ::1], _FLOAT[:, ::1], _FLOAT[::1], INT[::1], _FLOAT[:, :, ::1]
+_ARRAYS = *_STARTS, INT[:, ::1], INT[:, ::1], _FLOAT[:, ::1], _FLOAT[:, :, ::1]
 
 for _function in (
     *(lm.triangularise, lm.solve_within, lm.write_jacobian, lm.project, lm.keep, lm.take_step),
@@ -43,23 +47,26 @@ def _copy(target: Any, source: Any, length: int, as_zeros: bool) -> None:
         target[i] = 0.0 if as_zeros else source[i]
 
 
+@emitted(*[INT] * 12, returns=INT)
+def _call_at(builder: Any, address: Any, *values: Any) -> Any:
+    kind = ir.FunctionType(INTEGER, [INTEGER] * len(values))
+    return builder.call(builder.inttoptr(address, kind.as_pointer()), values)
+
+
 @intrinsic  # type: ignore[untyped-decorator]
-def call_at(_: Any, arguments: Any) -> Any:
-    """Call the function at the first of these integers with the others."""
+def _arrays(_: Any, table: Any) -> Any:
+    """The arrays of a table, in which each has an address and three places for its shape."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address, *values = cgutils.unpack_tuple(builder, args[0])
-        kind = ir.FunctionType(INTEGER, [INTEGER] * len(values))
-        return builder.call(builder.inttoptr(address, kind.as_pointer()), values)
+        arrays = []
+        for i, kind in enumerate(_ARRAYS):
+            address, *shape = (integer_at(builder, args[0], 4 * i + j) for j in range(1 + kind.ndim))
+            first = builder.inttoptr(address, context.get_value_type(kind.dtype).as_pointer())
+            carray = kind(types.CPointer(kind.dtype), types.UniTuple(INT, kind.ndim))
+            arrays.append(np_cfarray(context, builder, carray, [first, cgutils.pack_array(builder, shape)]))
+        return context.make_tuple(builder, signature.return_type, arrays)
 
-    return INT(types.UniTuple(INT, len(arguments))), generate
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def array_at(_: Any, first: Any, shape: Any) -> Any:
-    """numba's own carray brings in its reference counts."""
-    kind = types.Array(first.dtype, len(shape), "C")
-    return kind(first, types.UniTuple(INT, len(shape))), np_cfarray
+    return types.Tuple(_ARRAYS)(table), generate
 
 
 @stands_for(lm.fill)
@@ -68,31 +75,19 @@ def _fill(source: Any, span: Any, constants: Any, matrix: Any) -> Any:
     values, start, stop = pointer((numbers,)), span[0], span[1]
     for i in range(places.shape[1]):
         values[places[0, i]] = constants[places[1, i]]
-    call_at((kernel, header, registers, 0, 0, numbers, sources, start, stop, out - 8 * start, matrix.shape[1], 0))
+    _call_at((kernel, header, registers, 0, 0, numbers, sources, start, stop, out - 8 * start, matrix.shape[1], 0))
     return stop - start
 
 
-def _minimise(call: Any, shapes: Any, arrays: Any, tolerance: float) -> int:
-    """The arguments are lists of integers, in the order of `KernelCall.minimise`."""
-    weights, inner, slopes, count, bounded, factored = shapes[0], shapes[1], shapes[2], shapes[3], shapes[4], shapes[5]
-    size, side = weights + inner, shapes[7]
-    starts = lm.Starts(
-        array_at(integers((arrays[0],)), (count, 2)),
-        array_at(pointer((arrays[1],)), (bounded, 2, size)),
-        array_at(pointer((arrays[2],)), (count, size)),
-        array_at(pointer((arrays[3],)), (count,)),
-        array_at(integers((arrays[4],)), (count,)),
-        array_at(pointer((arrays[5],)), (factored, size, size)),
-    )
-    layout = lm.Layout(weights, inner, array_at(integers((arrays[6],)), (slopes, 2)))
-    matrix = array_at(pointer((call[5],)), (weights + 1 + slopes, shapes[6]))
-    work = array_at(pointer((arrays[7],)), (shapes[10], side, side))
-    places = array_at(integers((arrays[8],)), (2, shapes[8]))
-    source = (call[0], call[1], call[2], call[3], call[4], call[5], places)
-    lm.minimise_each(source, layout, starts, shapes[9], tolerance, matrix, work)
+def _minimise(integers: Any, table: Any, iterations: int, tolerance: float) -> int:
+    """The arguments are those that `KernelCall.minimise` gives."""
+    spans, bounds, constants, rss, used, factors, slopes, places, matrix, work = _arrays(table)
+    source = (integers[0], integers[1], integers[2], integers[3], integers[4], integers[5], places)
+    layout = lm.Layout(integers[6], integers[7], slopes)
+    starts = lm.Starts(spans, bounds, constants, rss, used, factors)
+    lm.minimise_each(source, layout, starts, iterations, tolerance, matrix, work)
     return 0
 
 
-def compile_minimiser() -> Any:
-    signature = INT(INTEGERS, INTEGERS, INTEGERS, types.float64)
-    return Lowered(_minimise, signature)
+def lowered() -> Lowered:
+    return Lowered(_minimise, INT(INTEGERS, INTEGERS, INT, _FLOAT))

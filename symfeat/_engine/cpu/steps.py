@@ -131,7 +131,7 @@ def _doubled(builder: Any, here: Any, register: Any, low_parts: Any) -> Doubled:
 
 
 def _add_product(high: Running, low: Running, a: tuple[Lanes, Lanes | None], b: Doubled) -> None:
-    """In double-double, but the low part is left to grow until the end."""
+    """Add a*b in double-double, but leave the low part to grow until the end."""
     product = a[0] * b[0]
     rest = a[0].fma(b[1], a[0].exact_fma(b[0], -product))
     total, lost = two_sum(high.get(), product)

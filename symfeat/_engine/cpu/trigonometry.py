@@ -24,7 +24,7 @@ def sincos(x: Lanes) -> list[Lanes]:
 
 
 def _angle(y: Lanes, x: Lanes) -> Lanes:
-    """Of a point that is neither huge nor at the origin: the nearest eighth of a turn, and what is left."""
+    """The angle of a point that is neither huge nor at the origin, from the nearest eighth of a turn."""
     across, up = abs(x), abs(y)
     is_flat, is_steep = up < across * _TAN_SIXTEENTH, across < up * _TAN_SIXTEENTH
     above = is_flat.choose(up, is_steep.choose(-across, up - across))

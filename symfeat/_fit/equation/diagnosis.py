@@ -20,13 +20,14 @@ _TOLERANCE_IF_MANY = 1e-8  # with so many rows each step is dear, and this is a 
 _MANY_ROWS = 100_000
 OPEN = 1e-8  # stands in for the length of a column of the Jacobian that the earlier ones span, as a share of its own
 _FAR = 1000.0
-_AS_WELL, _NOT_RULED_OUT = 2.0, 10.83  # rises in chi-squared; the second has a chance of 0.1%
+_AS_WELL = 2.0  # A smaller rise in chi-squared is no sign of a worse fit.
+_NOT_RULED_OUT = 10.83  # A greater rise has a chance of 0.1%.
 _MOST_RIVALS = 6
 
 
 @dataclass
 class Estimates:
-    """A row for each group, and a column for each constant."""
+    """The fitted constants and what is known of them, with a row for each group and a column for each constant."""
 
     constants: Floats
     rss: Floats
@@ -47,7 +48,7 @@ class Estimates:
 
     @property
     def spreads(self) -> Floats:
-        """Standard errors, even those that mean nothing."""
+        """The standard errors, even those that mean nothing."""
         return np.asarray(np.sqrt(np.einsum("gij,gij->gi", self.factors, self.factors) * self.variance[:, None]))
 
     @property
@@ -56,7 +57,7 @@ class Estimates:
 
 
 def estimated(problem: Problem, constants: Floats, knows_sigma: bool) -> Estimates:
-    """At the minima near these constants."""
+    """The estimates at the minima near these constants."""
     tolerance = _TOLERANCE_IF_MANY if problem.ends[-1] > _MANY_ROWS else _TOLERANCE
     fit = problem.minimised(problem.groups, constants, MOST_ITERATIONS, tolerance, with_factors=True)
     is_fixed = np.equal(*problem.objective.bounds)
@@ -70,7 +71,8 @@ def estimated(problem: Problem, constants: Floats, knows_sigma: bool) -> Estimat
 
 
 def _inverted(fit: Starts, is_fixed: Mask) -> tuple[Floats, Floats, Mask, Places]:
-    """The inverse of each R, by back substitution on all the groups at once."""
+    """For each R: its inverse, the lengths of its columns, the constants that move in its null space, and its rank."""
+    # This is back substitution on all the groups at once, as a call of LAPACK for each would be slower.
     factor = np.where(np.isfinite(fit.rss), fit.factors.T, 0.0)  # rows, columns, groups
     lengths, size = np.hypot.reduce(factor, axis=0), len(factor)
     scales = np.where(lengths > 0, lengths, 1.0)
@@ -127,7 +129,7 @@ def running_away(problem: Problem, estimates: Estimates, suspects: Mask) -> Mask
 
 
 def suspected(objective: Objective, estimates: Estimates) -> Mask:
-    """Constants that may run away. A weight can do so only along with an inner constant."""
+    """The constants that may run away. A weight can do so only along with an inner constant."""
     suspects = ((estimates.spreads > 0.2 * np.abs(estimates.constants)) | estimates.is_open) & ~estimates.is_fixed
     suspects[:, list(objective.scales.phases)] = False
     return np.asarray(suspects & suspects[:, objective.separable.weights :].any(axis=1, keepdims=True))
@@ -177,7 +179,7 @@ def rivals_among(problem: Problem, estimates: Estimates, found: Found, rough: Fl
 
 
 def _differ(objective: Objective, best: Floats, errors: Floats, others: Floats) -> Mask:
-    """Whatever their order and signs."""
+    """Whether other constants are outside the errors of the best, whatever their order and signs."""
     counted = [i for i in range(best.shape[1]) if i not in objective.scales.phases]
     best, errors, others = np.abs(best[:, counted]), errors[:, counted], np.abs(others[:, counted])
     order = np.argsort(best, axis=1)
@@ -195,8 +197,8 @@ def on_bounds(objective: Objective, estimates: Estimates) -> Mask:
     return np.asarray((estimates.constants[:, None] == objective.bounds).any(axis=1) & ~estimates.is_fixed)
 
 
-def is_doubtful(objective: Objective, estimates: Estimates) -> Mask:
-    """For each group, whether `doubts` has any."""
+def has_warning(objective: Objective, estimates: Estimates) -> Mask:
+    """Whether each group gets a warning."""
     of_constants = (
         estimates.is_open | estimates.runs_away | on_bounds(objective, estimates) | ~np.isnan(estimates.rivals)
     )

@@ -27,7 +27,7 @@ def _steps(root: Node) -> list[Node]:
 
 
 def computed(root: Node, constants: Floats, leaf: Callable[[Node], Any] = lambda _: np.nan) -> Any:
-    """An expression in the constants, which run along the first axis."""
+    """The value of an expression in the constants, which run along the first axis."""
     values: dict[Node, Any] = {}
     for node in _steps(root):
         if node.constant is not None:
@@ -47,7 +47,7 @@ def redraw(
     misfit: Floats | None,
     random: np.random.Generator,
 ) -> None:
-    """`constants` runs over constants, groups and draws. `anew` says which constants each draw replaces.
+    """Draw in place. `constants` runs over constants, groups and draws, and `anew` says which to replace.
 
     `misfit` adds up each group's squared residuals to 1, and draws a location to where they are large. All groups get
     the same random numbers, so one group's draws do not depend on the others.
@@ -94,7 +94,7 @@ def _drawn(
 
 
 def _within(values: Floats, low: float, high: float, random: np.random.Generator) -> Floats:
-    """A draw outside the bounds changes its sign if that is enough. If not, it is drawn between them, or reflected."""
+    """Bring draws within their bounds: by a change of sign, or else by a new draw between them or a reflection."""
     if (low, high) == (-np.inf, np.inf):
         return values
     share = random.random(values.shape[-1])

@@ -25,11 +25,13 @@ _WORST_CONDITION = 1e4  # of a linear equation; past it, a fit of its own keeps 
 
 @dataclass(frozen=True)
 class GroupFits:
+    """The groups that were fitted together."""
+
     names: tuple[str, ...]
     problem: InMemory
     estimates: Estimates
-    groups: Places  # those that were fitted
-    places: Places  # and where each is in the problem
+    groups: Places
+    places: Places  # where each group is in the problem
 
     @property
     def rows(self) -> Places:
@@ -40,19 +42,19 @@ class GroupFits:
         return np.asarray(np.sqrt(self.estimates.rss / self.problem.weights)[self.places])
 
     def constants(self) -> Iterator[tuple[str, Floats, Floats]]:
-        """Each with its values and their errors."""
+        """Each constant's name, values and standard errors."""
         order = self.problem.objective.separable.order.argsort()
         values, errors = (table[self.places].T[order] for table in (self.estimates.constants, self.estimates.errors))
         return zip(self.names, values, errors, strict=True)
 
-    def doubts(self) -> dict[int, Any]:
-        """For each group that has any, the parts of a warning. Only the first group's is worded."""
+    def warnings(self) -> dict[int, Any]:
+        """The groups that get a warning, each with the parts of the first group's."""
         objective = self.problem.objective
-        doubtful = np.flatnonzero(diagnosis.is_doubtful(objective, self.estimates)[self.places])
-        if not len(doubtful):
+        warned = np.flatnonzero(diagnosis.has_warning(objective, self.estimates)[self.places])
+        if not len(warned):
             return {}
-        first = next(diagnosis.doubts(objective, self.estimates, self.places[doubtful[0]], self.names))
-        return dict.fromkeys(self.groups[doubtful].tolist(), first)
+        first = next(diagnosis.doubts(objective, self.estimates, self.places[warned[0]], self.names))
+        return dict.fromkeys(self.groups[warned].tolist(), first)
 
     def solution(self, group: int, plan: Plan, sample: Sample, *_: object) -> Solution:
         place = int(self.places[np.searchsorted(self.groups, group)])
@@ -61,7 +63,7 @@ class GroupFits:
 
 
 def fitted_together(plan: Plan, sample: Sample, rows: Batch, codes: Places) -> GroupFits | None:
-    """It leaves out each group that is large or at fault. A fit of its own then gives the result or the error."""
+    """The fits of all groups but those that are large or at fault, whose own fits then give a result or an error."""
     if plan.equation is None or plan.needs or sample.target_is_text:
         return None
     objective, count = Objective.of(plan.equation, sample), int(codes.max()) + 1

@@ -40,7 +40,7 @@ class Objective:
     def of(cls, equation: Equation, sample: Sample) -> "Objective":
         separable = separate(equation.right, equation.constants)
         scales = scales_of(separate(equation.right, equation.without_levels().constants))
-        if any(constant.levels for constant in equation.constants):  # which are not drawn, but get starts of their own
+        if any(constant.levels for constant in equation.constants):  # These get starts of their own, and no draws.
             phases = {i: scales.phases[j] for i, j in enumerate(separable.written.tolist()) if j in scales.phases}
             scales = Scales(scales.atoms, (), (), phases)
         hints = equation.start[separable.order], equation.bounds[:, separable.order]
@@ -48,17 +48,14 @@ class Objective:
 
     @property
     def free(self) -> int:
-        """The constants that their bounds do not fix."""
+        """The number of constants that their bounds do not fix."""
         return int(np.count_nonzero(np.less(*self.bounds)))
 
     def columns(self, with_slopes: bool) -> tuple[tuple[Node, ...], Layout]:
         layout = self.separable.layout
         columns = _columns(self.separable, self.target, self.root_weight)
-        return (
-            (columns, layout)
-            if with_slopes
-            else (columns[: layout.weights + 1], layout._replace(slopes=layout.slopes[:0]))
-        )
+        layout = layout if with_slopes else layout._replace(slopes=layout.slopes[:0])
+        return columns[: layout.columns], layout
 
 
 @functools.lru_cache(maxsize=32)
@@ -69,7 +66,7 @@ def _columns(separable: Separable, target: Node, root_weight: Node) -> tuple[Nod
 
 @functools.lru_cache(maxsize=32)
 def _residual(separable: Separable, target: Node, root_weight: Node) -> Node:
-    """With each constant as a column, so that every row can have values of its own."""
+    """The weighted residual with each constant as a column, so that every row can have values of its own."""
     columns = [nodes.column(f"\0constant {i}") for i in range(len(separable.order))]
     return nodes.product([root_weight, apply("-", target, *with_nodes([separable.right], columns))])
 
@@ -78,7 +75,7 @@ class Problem(ABC):
     """An objective on groups of rows, each with constants of its own."""
 
     def __init__(self, objective: Objective, sizes: Places, variations: Floats, squares: Floats) -> None:
-        """The last two are the target's weighted sums of squares, about its mean and about 0."""
+        """`variations` and `squares` are the target's weighted sums of squares, about its mean and about 0."""
         self.objective, self.sizes, self.variations, self.squares = objective, sizes, variations, squares
         self.ends = np.cumsum(sizes)
         self.firsts = self.ends - sizes
@@ -101,7 +98,7 @@ class Problem(ABC):
         bounds: Floats | None = None,
         with_factors: bool = False,
     ) -> Starts:
-        """From each row of `constants`, on its group. With no iterations, only the weights are solved for."""
+        """Minimise from each row of `constants`, on its group. With no iterations, only the weights are solved for."""
         count, size = constants.shape
         starts = Starts(
             np.column_stack([self.firsts, self.ends])[groups],
@@ -121,7 +118,7 @@ class Problem(ABC):
 
 
 class InMemory(Problem):
-    """The rows are sorted by group, and within it along the input that the constants have most to do with."""
+    """Rows in memory, sorted by group, and within it along the input that the constants have most to do with."""
 
     def __init__(self, objective: Objective, batch: Batch, codes: Places | None = None, rows: int = 0) -> None:
         """`codes` gives each row's group. If the rows are a sample, `rows` counts those that it was drawn from."""
@@ -131,7 +128,9 @@ class InMemory(Problem):
         if ((steps < 0) | ((steps == 0) & (along[1:] < along[:-1]))).any():
             order = np.lexsort((along, codes))
             batch, along = batch.take(order), along[order]
-        self.batch, self.thinning, sizes = batch, max(1.0, rows / count), np.bincount(codes)
+        self.batch = batch
+        self.thinning = max(1.0, rows / count)
+        sizes = np.bincount(codes)
         self.values = np.ascontiguousarray(batch.evaluate((*objective.scales.atoms, objective.target)).T)
         firsts, target = np.cumsum(sizes) - sizes, self.values[-1]
 
@@ -156,7 +155,7 @@ class InMemory(Problem):
         return np.arange(sizes.sum()) + np.repeat(self.ends[groups] - np.cumsum(sizes), sizes)
 
     def residuals(self, groups: Places, constants: Floats) -> Floats:
-        """Of each row of `constants` on its group, one after another."""
+        """The residuals of each row of `constants` on its group, one group after another."""
         objective, block = self.objective, self.batch.block
         block = block if np.array_equal(groups, self.groups) else block.take(self.rows_of(groups))
         own = {f"\0constant {i}": np.repeat(values, self.sizes[groups]) for i, values in enumerate(constants.T)}
@@ -178,6 +177,7 @@ class InMemory(Problem):
 
 @functools.lru_cache(maxsize=32)
 def _along(scales: Scales) -> Node:
+    """The input to sort the rows along."""
     ruled = [at[1] for node in nodes.postorder(rule.value for rule in scales.rules) if (at := atom_of(node))]
     first = scales.atoms[next(i for i in (*(wave.atom for wave in scales.waves), *ruled, 0) if i < len(scales.atoms))]
     names = Signature.of([first]).as_number

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from symfeat._fit.equation.separable import Separable, constant
+from symfeat._fit.equation.separable import Separable, constant, constants_inside
 from symfeat._language import nodes
 from symfeat._language.calculus import derivatives
 from symfeat._language.functions import COMPARISONS
@@ -31,6 +31,8 @@ _WAVES = ("sin", "cos", "tan")
 
 
 class Rule(NamedTuple):
+    """How to draw the constant at this place."""
+
     place: int
     value: Node
     kind: Kind
@@ -57,14 +59,14 @@ def atom(index: int, row: str = "B") -> Node:
 
 
 def atom_of(node: Node) -> tuple[str, int] | None:
-    """The row and the index, if it is an atom."""
+    """The row and the index of an atom, or None for any other node."""
     return (node.value[0], int(node.value[1:])) if node.op == "input" and node.value[0] in "AB" else None
 
 
 @functools.lru_cache(maxsize=32)
 def scales_of(separable: Separable) -> Scales:
     atoms: dict[Node, int] = {}
-    inside = _constants_inside(separable.right)
+    inside = constants_inside(separable.right)
 
     def atomised(node: Node, args: list[Node]) -> Node:
         if inside[node] or node.constant is not None or node.op == "label":
@@ -84,14 +86,6 @@ def scales_of(separable: Separable) -> Scales:
     return Scales(tuple(atoms), tuple(rules), tuple(_waves(arguments)), _phases(right, arguments))
 
 
-def _constants_inside(root: Node) -> dict[Node, frozenset[int]]:
-    inside: dict[Node, frozenset[int]] = {}
-    for node in nodes.postorder([root]):
-        own = [node.value[1]] if node.op == "parameter" else ()
-        inside[node] = frozenset(own).union(*(inside[arg] for arg in node.args))
-    return inside
-
-
 def _varies(node: Node) -> bool:
     return any(map(atom_of, nodes.postorder([node])))
 
@@ -108,9 +102,9 @@ def _phases(right: Node, arguments: list[Node]) -> dict[int, Node]:
     outside = nodes.postorder([right], lambda node: () if node.op in _WAVES else node.args)
     others, phases = {node.value[1] for node in outside if node.op == "parameter"}, {}
     for argument in filter(_varies, arguments):
-        for place in _constants_inside(argument)[argument] - others:
+        for place in constants_inside(argument)[argument] - others:
             slope = derivatives([argument], {constant(place): ONE})[0]
-            if not _varies(slope) and place not in _constants_inside(slope)[slope]:
+            if not _varies(slope) and place not in constants_inside(slope)[slope]:
                 phases[place] = slope
     return phases
 
@@ -121,7 +115,7 @@ def _on_a(node: Node) -> Node:
     )
 
 
-class _Want(NamedTuple):
+class _Goal(NamedTuple):
     """What is asked of a part of the equation."""
 
     size: Node
@@ -129,8 +123,8 @@ class _Want(NamedTuple):
     kind: Kind = "scale"
     rank: int = 3  # a constant with a lower one is drawn first, as the others' sizes hang on it
 
-    def scaled(self, op: str, size: Node | None, value: Node | None) -> "_Want | None":
-        """Of one factor, given the other. The `op` "\\" is for a divisor."""
+    def scaled(self, op: str, size: Node | None, value: Node | None) -> "_Goal | None":
+        """What is asked of one factor, given the other. The `op` "\\" is for a divisor."""
         if size is None:
             return None
         pairs = [(self.size, size), (self.value, value)]
@@ -138,17 +132,20 @@ class _Want(NamedTuple):
         assert new[0] is not None
         is_sloped = _varies(size)
         kind = "scale" if is_sloped and self.kind == "exponent" else self.kind
-        return _Want(new[0], new[1], kind, 2 if is_sloped else self.rank)
+        return _Goal(new[0], new[1], kind, 2 if is_sloped else self.rank)
 
-    def rooted(self, exponent: Node) -> "_Want":
+    def rooted(self, exponent: Node) -> "_Goal":
         return self._replace(size=apply("**", self.size, apply("/", ONE, exponent)), value=None)
 
 
 class _Analysis:
-    """With `guessing` at 1, a function of unknown constants counts as 1. At 2, so does any unknown constant."""
+    """The sizes of the parts of an equation, given the `known` constants.
+
+    With `guessing` at 1, a function of unknown constants counts as 1. At 2, so does any unknown constant.
+    """
 
     def __init__(self, right: Node, known: set[int], wanted: set[int], guessing: int) -> None:
-        self._right, self._guessing, inside = right, guessing, _constants_inside(right)
+        self._right, self._guessing, inside = right, guessing, constants_inside(right)
         self._known = {node for node in inside if inside[node] <= known}
         self._wanted = {node for node in inside if inside[node] & wanted}
         self._sizes: dict[Node, Node | None] = {}
@@ -173,78 +170,78 @@ class _Analysis:
         return ONE if self._guessing > (node.op == "parameter") else None
 
     def rules(self, target: Node) -> Iterator[tuple[int, Rule]]:
-        """Those that can be had now, each with its rank."""
-        pending: list[tuple[Node, _Want | None]] = [(self._right, _Want(apply("*", FACTOR, _measured(target))))]
+        """The rules that follow from the known constants, each with its rank."""
+        pending: list[tuple[Node, _Goal | None]] = [(self._right, _Goal(apply("*", FACTOR, _measured(target))))]
         while pending:
-            node, want = pending.pop()
+            node, goal = pending.pop()
             if node.op != "parameter":
-                pending += reversed([pair for pair in self._asked(node, want) if pair[0] in self._wanted])
-            elif want is not None:
-                value = apply("*", SIGN, want.size)
-                value = value if want.value is None else apply("where", CANCELS, want.value, value)
-                yield want.rank, Rule(node.value[1], value, want.kind, want.rank == 1)
+                pending += reversed([pair for pair in self._asked(node, goal) if pair[0] in self._wanted])
+            elif goal is not None:
+                value = apply("*", SIGN, goal.size)
+                value = value if goal.value is None else apply("where", CANCELS, goal.value, value)
+                yield goal.rank, Rule(node.value[1], value, goal.kind, goal.rank == 1)
 
-    def _asked(self, node: Node, want: _Want | None) -> list[tuple[Node, _Want | None]]:
-        """Of each of the node's own parts."""
+    def _asked(self, node: Node, goal: _Goal | None) -> list[tuple[Node, _Goal | None]]:
+        """What is asked of each of the node's own parts."""
         first, last = node.args[0], node.args[-1]
         if node.op in _ALIKE:
-            return self._alike(node, want)
+            return self._alike(node, goal)
         if node.op in ("*", "/"):
             ops = ("/", "/") if node.op == "*" else ("*", "\\")
             return [
-                (own, want and want.scaled(op, self._sizes[other], _on_a(other) if other in self._known else None))
+                (own, goal and goal.scaled(op, self._sizes[other], _on_a(other) if other in self._known else None))
                 for op, own, other in zip(ops, node.args, node.args[::-1], strict=True)
             ]
         if node.op in _SAME_SIZE:
-            return [(first, want and want._replace(value=want.value and nodes.negate(want.value)))]
+            return [(first, goal and goal._replace(value=goal.value and nodes.negate(goal.value)))]
         if node.op in _ROOTS:
-            return [(first, want and want.rooted(nodes.number(_ROOTS[node.op])))]
+            return [(first, goal and goal.rooted(nodes.number(_ROOTS[node.op])))]
         if node.op == "**":
-            return [(first, self._of_base(last, want)), (last, _Want(FACTOR, kind="exponent", rank=0))]
+            return [(first, self._of_base(last, goal)), (last, _Goal(FACTOR, kind="exponent", rank=0))]
         if node.op == "where":
-            return [(first, _Want(FACTOR)), (node.args[1], want), (last, want)]
-        return [(arg, _Want(FACTOR, kind="frequency" if node.op in _WAVES else "scale")) for arg in node.args]
+            return [(first, _Goal(FACTOR)), (node.args[1], goal), (last, goal)]
+        return [(arg, _Goal(FACTOR, kind="frequency" if node.op in _WAVES else "scale")) for arg in node.args]
 
-    def _of_base(self, exponent: Node, want: _Want | None) -> _Want | None:
+    def _of_base(self, exponent: Node, goal: _Goal | None) -> _Goal | None:
         if exponent in self._known and not _varies(exponent):
-            return want and want.rooted(exponent)
+            return goal and goal.rooted(exponent)
         if (size := self._sizes[exponent]) is None:
             return None
-        return _Want(apply("exp", apply("/", apply("*", JITTER, FACTOR), size)), rank=2)
+        return _Goal(apply("exp", apply("/", apply("*", JITTER, FACTOR), size)), rank=2)
 
-    def _alike(self, node: Node, want: _Want | None) -> list[tuple[Node, _Want | None]]:
+    def _alike(self, node: Node, goal: _Goal | None) -> list[tuple[Node, _Goal | None]]:
         is_sum = node.op in ("+", "-")
         parts = nodes.chain(node, ("+", "-")) if is_sum else [("+", arg) for arg in node.args]
         known = [(op, part) for op, part in parts if part in self._known and part is not ZERO]
         if not known:
             sizes = [size for _, part in parts if (size := self._sizes[part]) and part is not ZERO]
-            want = want or (_Want(apply("*", FACTOR, sizes[0])) if sizes else None)
+            goal = goal or (_Goal(apply("*", FACTOR, sizes[0])) if sizes else None)
             return [
                 *self._balanced(parts[0][1], parts[1][1]),
-                *((part, want and want._replace(value=None)) for _, part in parts),
+                *((part, goal and goal._replace(value=None)) for _, part in parts),
             ]
         rest = nodes.total(part if op == "+" else nodes.negate(part) for op, part in known) if is_sum else known[0][1]
         on_a = _on_a(rest)
         near = apply("+", on_a, apply("*", JITTER, apply("-", on_a, rest)))
         size = apply("*", FACTOR, self._sizes[rest] if rest in self._sizes else _measured(rest))  # type: ignore[arg-type]
-        size = size if want is None else apply("where", BY_PARENT, want.size, size)
+        size = size if goal is None else apply("where", BY_PARENT, goal.size, size)
         is_location = _varies(rest)
-        kind: Kind = "frequency" if want and want.kind == "frequency" and not is_location else "scale"
+        kind: Kind = "frequency" if goal and goal.kind == "frequency" and not is_location else "scale"
         values = {op: nodes.negate(near) if is_sum and op == "+" else near for op in "+-"}
-        return [(part, _Want(size, values[op], kind, 1 if is_location else 3)) for op, part in parts]
+        return [(part, _Goal(size, values[op], kind, 1 if is_location else 3)) for op, part in parts]
 
-    def _balanced(self, first: Node, second: Node) -> list[tuple[Node, _Want | None]]:
+    def _balanced(self, first: Node, second: Node) -> list[tuple[Node, _Goal | None]]:
         """Two parts with different powers of one constant, as in f/f0 - f0/f, are equal at one value of it."""
         ratio = apply("/", first, second)
         unknown = [node for node in nodes.postorder([ratio]) if node.op == "parameter" and node not in self._known]
         if len(unknown) > 1 or not unknown or not (degree := _degree(ratio, unknown[0])):
             return []
         root = apply("**", apply("abs", nodes.substituted(ratio, {unknown[0]: ONE})), nodes.number(-1 / degree))
-        return [(unknown[0], _Want(apply("*", FACTOR, root), root, rank=1))]
+        return [(unknown[0], _Goal(apply("*", FACTOR, root), root, rank=1))]
 
 
 def _degree(product: Node, factor: Node) -> float | None:
-    """The power of the factor in it, if it has one."""
+    """The power of a factor in a product, or None if it is no plain factor."""
 
     def visit(node: Node, degrees: list[float]) -> float:
         if not any(degrees):
@@ -259,7 +256,7 @@ def _degree(product: Node, factor: Node) -> float | None:
 
 
 def _measured(node: Node) -> Node:
-    """Its size, or that of its change from one row to another. The second is what counts far from the origin."""
+    """A node's size, or that of its change from one row to another, which is what counts far from the origin."""
     if not _varies(node):
         return apply("abs", node)
     change = apply("abs", apply("-", _on_a(node), node))

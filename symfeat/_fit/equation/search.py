@@ -1,7 +1,7 @@
 """The search for the best of all minima: rounds of random draws, from the best of which Levenberg-Marquardt starts.
 
-A round has several lanes. Each screens some draws, and descends from its best. In later rounds most lanes keep the best
-fit so far, and draw only one of its constants or one of its terms anew. The effort depends on no clock.
+A round has several descents, each from the best of some draws. In later rounds most of them keep the best fit so far,
+and draw only one of its constants or one of its terms anew. The effort depends on no clock.
 """
 
 import functools
@@ -13,18 +13,17 @@ from numpy.typing import NDArray
 from symfeat._data.table import Floats
 from symfeat._fit.equation.draws import computed, redraw
 from symfeat._fit.equation.problem import InMemory, Places
-from symfeat._fit.equation.separable import Separable
-from symfeat._language import nodes
+from symfeat._fit.equation.separable import Separable, constants_inside
 
 _ITERATIONS, _TOLERANCE, _HASTY_TOLERANCE = 40, 1e-4, 1e-3
 _SAME = 1e-5  # sums of squares within this share belong to one minimum
 _MOST_WORK = 3e10  # in rows times squared columns, for each group
-_FEW_GROUPS = 100  # get the full effort
+_FEW_GROUPS = 100  # Up to this many groups get the full effort.
 
 
 @dataclass
 class Found:
-    """For each group."""
+    """The best minimum of each group."""
 
     constants: Floats
     rss: Floats
@@ -33,12 +32,12 @@ class Found:
     rounds: list[tuple[Places, Floats, Floats]]
 
     def minima(self) -> tuple[Places, Floats, Floats]:
-        """All that were met: their groups, constants, and sums of squares."""
+        """The groups, constants and sums of squares of all the minima that were met."""
         groups, constants, rss = map(np.concatenate, zip(*self.rounds, strict=True))
         return groups, constants, rss
 
     def leaders(self) -> Floats:
-        """Of a single group: its best few minima, as starts."""
+        """The best few minima of a single group, as starts."""
         _, constants, rss = self.minima()
         firsts = np.unique(np.round(np.log(rss), 4), return_index=True)[1]
         others = [i for i in firsts[1:4] if rss[i] < 1.1 * self.rss[0]]
@@ -46,25 +45,27 @@ class Found:
 
 
 def search(problem: InMemory, starts: Floats, is_settled: bool = False) -> Found:
-    """`starts` has one or more for each group, with NaN for an unknown constant.
+    """Search from `starts`, which has one or more for each group, with NaN for an unknown constant.
 
     If the search `is_settled`, they come from one on fewer rows, and there are draws only if the fit misses something.
     """
     count, inner = len(starts), len(problem.objective.scales.rules)
     found = Found(starts[:, 0].copy(), np.full(count, np.inf), np.zeros(count, np.intp), np.ones(count), [])
-    random, groups, misfit = np.random.default_rng(0), problem.groups, None
-    idle, work = np.zeros(count, np.intp), 0.0
-    width = len(problem.objective.columns(True)[0]) + 4
+    random = np.random.default_rng(0)
+    groups, misfit = problem.groups, None
+    idle = np.zeros(count, np.intp)  # the rounds since each group last improved
+    work = 0.0
+    width = problem.objective.separable.layout.columns + 4
     for turn in range(40 + 10 * inner):
         is_hasty = len(groups) > _FEW_GROUPS and turn < 2
-        lanes, tries = _effort(problem, is_hasty) if inner and not (is_settled and not turn) else (0, 1)
-        work += (lanes * (tries / 3 + _ITERATIONS / 2)) * (problem.sizes.max() + 64) * width**2
+        descents, tries = _effort(problem, is_hasty) if inner and not (is_settled and not turn) else (0, 1)
+        work += (descents * (tries / 3 + _ITERATIONS / 2)) * (problem.sizes.max() + 64) * width**2
         previous = found.rss[groups]
         best = found.constants[groups]
         # The best so far goes first, so that it wins a tie. It may also not have reached its minimum yet.
-        is_whole = turn or not lanes or not np.isnan(best[:, problem.objective.separable.weights :]).any()
+        is_whole = turn or not descents or not np.isnan(best[:, problem.objective.separable.weights :]).any()
         carried = np.nan_to_num(best[:, None] if turn else starts[:, : starts.shape[1] * bool(is_whole)])
-        drawn = _screened(problem, groups, best, _anew(problem, best, turn, lanes, random), tries, misfit, random)
+        drawn = _screened(problem, groups, best, _anew(problem, best, turn, descents, random), tries, misfit, random)
         _descend(problem, groups, np.concatenate([carried, drawn], axis=1), found, repeated=min(turn, 1))
         idle[groups] = np.where(problem.ties(groups, previous, found.rss[groups], 1e-3), idle[groups] + 1, 0)
         squares = _examine(problem, groups, found)
@@ -80,29 +81,29 @@ def search(problem: InMemory, starts: Floats, is_settled: bool = False) -> Found
 
 
 def _effort(problem: InMemory, is_hasty: bool) -> tuple[int, int]:
-    """The lanes of a round, and the draws of each."""
+    """The descents of a round, and the draws of each."""
     objective = problem.objective
     inner, has_frequency = objective.separable.inner, any(rule.kind == "frequency" for rule in objective.scales.rules)
-    lanes, tries = (1 + inner, 3 * inner) if is_hasty else (4 + 3 * inner, 8 + 4 * inner)
-    return lanes, tries * (8 if has_frequency else 1)
+    descents, tries = (1 + inner, 3 * inner) if is_hasty else (4 + 3 * inner, 8 + 4 * inner)
+    return descents, tries * (8 if has_frequency else 1)
 
 
 def _screened(
     problem: InMemory, groups: Places, best: Floats, anew: NDArray[np.bool_], tries: int,
     misfit: Floats | None, random: np.random.Generator,
 ) -> Floats:  # fmt: skip
-    """The best draw of each lane, for each group."""
-    size, lanes = anew.shape
-    draws = np.repeat(np.nan_to_num(best).T[:, :, None], lanes * tries, axis=2)
+    """The best draw of each descent, for each group."""
+    size, descents = anew.shape
+    draws = np.repeat(np.nan_to_num(best).T[:, :, None], descents * tries, axis=2)
     redraw(problem, groups, draws, np.repeat(anew, tries, axis=1), misfit, random)
     draws = draws.reshape(size, -1).T
-    scores = _judged(problem, np.repeat(groups, lanes * tries), draws, 0)[2].reshape(-1, tries)
+    scores = _judged(problem, np.repeat(groups, descents * tries), draws, 0)[2].reshape(-1, tries)
     winners: Floats = draws[scores.argmin(axis=1) + tries * np.arange(len(scores))]
-    return winners.reshape(len(groups), lanes, size)
+    return winners.reshape(len(groups), descents, size)
 
 
 def _descend(problem: InMemory, groups: Places, starts: Floats, found: Found, repeated: int) -> None:
-    """The first starts may be `repeated`, so that to end at the best again proves nothing."""
+    """Descend, and note the best. The first starts may be `repeated`, so their ending at the best proves nothing."""
     each = np.arange(len(groups))
     owners, shape = np.repeat(groups, starts.shape[1]), starts.shape[:2]
     constants, rss, scores = _judged(problem, owners, starts.reshape(len(owners), -1), _ITERATIONS)
@@ -124,7 +125,7 @@ def _judged(problem: InMemory, groups: Places, starts: Floats, iterations: int) 
     objective, result = problem.objective, problem.minimised(groups, starts, iterations, tolerance)
     scores, is_hinted = result.rss, ~np.isnan(objective.start) | np.isfinite(objective.bounds[1])
     for wave, gaps in zip(objective.scales.waves, problem.gaps, strict=True):
-        if not is_hinted[_places_in(wave.frequency)].any():
+        if not is_hinted[list(constants_inside(wave.frequency)[wave.frequency])].any():
             step = np.abs(computed(wave.frequency, result.constants.T)) * gaps[groups]
             scores = np.where(
                 step <= np.pi * (1 + 1e-6), (scores + 1e6 * problem.floors[groups]) * (1 + 1e-4 * step), np.inf
@@ -132,23 +133,19 @@ def _judged(problem: InMemory, groups: Places, starts: Floats, iterations: int) 
     return result.constants, result.rss, scores
 
 
-def _places_in(*roots: nodes.Node) -> list[int]:
-    return [node.value[1] for node in nodes.postorder(roots) if node.op == "parameter"]
-
-
 @functools.lru_cache(maxsize=32)
 def _subsets(separable: Separable) -> NDArray[np.bool_]:
-    """What a lane may draw anew: all the inner constants, one of them, or those of one part of the equation."""
+    """What a descent may draw anew: all the inner constants, one of them, or those of one part of the equation."""
     inner = range(separable.weights, len(separable.order))
-    parts = {frozenset(_places_in(node)) & frozenset(inner) for node in nodes.postorder([separable.right])}
+    parts = {places & frozenset(inner) for places in constants_inside(separable.right).values()}
     return np.array([[i in part for i in range(inner.stop)] for part in sorted(map(sorted, parts)) if part]).T
 
 
-def _anew(problem: InMemory, best: Floats, turn: int, lanes: int, random: np.random.Generator) -> NDArray[np.bool_]:
-    """For each constant and lane. A third of the lanes draw every constant."""
+def _anew(problem: InMemory, best: Floats, turn: int, descents: int, random: np.random.Generator) -> NDArray[np.bool_]:
+    """Whether each descent draws each constant anew. A third of the descents draw every constant."""
     separable, is_unknown = problem.objective.separable, np.asarray(np.isnan(best).any(axis=0))
-    chosen = np.ones((len(is_unknown), lanes), np.bool_)
-    if keeping := lanes - lanes // 3:
+    chosen = np.ones((len(is_unknown), descents), np.bool_)
+    if keeping := descents - descents // 3:
         subsets, is_first = _subsets(separable), not turn and is_unknown[separable.weights :].any()
         chosen[:, :keeping] = (
             is_unknown[:, None] if is_first else subsets[:, random.integers(subsets.shape[1], size=keeping)]

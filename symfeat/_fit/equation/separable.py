@@ -18,7 +18,7 @@ from symfeat._solvers.levenberg_marquardt import Layout
 
 @dataclass(frozen=True, eq=False)
 class Separable:
-    """Its parameters are numbered as the solver has them: the weights, and then the inner constants."""
+    """right = Σ weight*term + fixed. Its parameters are in the solver's order: the weights, then the inner ones."""
 
     right: Node
     terms: tuple[Node, ...]
@@ -48,8 +48,17 @@ def constant(place: int) -> Node:
     return parameter(CONSTANT, place)
 
 
+def constants_inside(root: Node) -> dict[Node, frozenset[int]]:
+    """The places of the constants within each part of an expression."""
+    inside: dict[Node, frozenset[int]] = {}
+    for node in nodes.postorder([root]):
+        own = [node.value[1]] if node.op == "parameter" else ()
+        inside[node] = frozenset(own).union(*(inside[arg] for arg in node.args))
+    return inside
+
+
 def with_nodes(roots: Sequence[Node], values: Sequence[Node]) -> list[Node]:
-    """With these in place of the constants."""
+    """The expressions with these values in place of the constants."""
 
     def visit(node: Node, args: list[Node]) -> Node:
         return apply(node.op, *args) if args else values[node.value[1]] if node.op == "parameter" else node
@@ -92,20 +101,19 @@ def separate(right: Node, constants: tuple[Constant, ...]) -> Separable:
 
 def _linear(right: Node, count: int) -> list[int]:
     """As many constants as the right side is linear in at once. It is best that they leave no fixed part."""
-    clashes: list[set[int]] = [set() for _ in range(count)]  # a constant that is never linear clashes with itself
-
-    def visit(node: Node, inside: list[frozenset[int]]) -> frozenset[int]:
+    clashes: list[set[int]] = [set() for _ in range(count)]  # One that is never linear clashes with itself.
+    within = constants_inside(right)
+    for node in within:
+        inside = [within[arg] for arg in node.args]
         if node.op == "*":
             for own, other in (inside, inside[::-1]):
                 for i in own:
                     clashes[i] |= other
         for place, own in enumerate(inside):
             # A product with 0 has no term, and would lose its inputs.
-            for i in () if _passes_linearly(node, place) and not (node.op == "*" and ZERO in node.args) else own:
-                clashes[i].add(i)
-        return frozenset([node.value[1]] if node.op == "parameter" else ()).union(*inside)
-
-    nodes.fold([right], visit)
+            if not _passes_linearly(node, place) or (node.op == "*" and ZERO in node.args):
+                for i in own:
+                    clashes[i].add(i)
     able, choices = [i for i in range(count) if i not in clashes[i]], {}
     for first in able:
         chosen = {first}

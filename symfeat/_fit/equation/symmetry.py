@@ -43,9 +43,9 @@ def canonical(problem: Problem, found: Found) -> Floats:
 
 
 def _among_ties(problem: Problem, found: Found) -> Floats:
-    """The search itself may have met equal solutions that no change of sign or order leads to."""
+    """The preferred one of the equal solutions that the search met, which no change of sign or order may lead to."""
     objective, chosen = problem.objective, found.constants.copy()
-    if not objective.scales.waves:  # among which the search has preferred the lowest frequency
+    if not objective.scales.waves:  # Among waves the search has already preferred the lowest frequency.
         groups, constants, rss = found.minima()
         gains = _costs(objective, chosen).sum(axis=1)[groups] - _costs(objective, constants).sum(axis=1)
         better = np.flatnonzero((gains > 0.5) & problem.ties(groups, rss, found.rss[groups]))
@@ -60,7 +60,7 @@ def _first_of_each(groups: Places, keys: Floats) -> Places:
 
 
 def _costs(objective: Objective, constants: Floats) -> Floats:
-    """Of each constant, along the last axis."""
+    """How far each constant, along the last axis, is from the preferred choice."""
     start = objective.start
     costs = np.where(constants < 0, np.where(np.arange(len(start)) < objective.separable.weights, 1.0, 3.0), 0.0)
     for place, slope in objective.scales.phases.items():
@@ -73,7 +73,7 @@ def _costs(objective: Objective, constants: Floats) -> Floats:
 
 
 def _changes(objective: Objective, constants: Floats) -> Iterator[tuple[Floats, Floats]]:
-    """Each with a small bonus for the groups whose order it mends."""
+    """The constants after each change of sign, order or phase, with a small bonus where it mends their order."""
     none = np.zeros(len(constants))
     for signs in _flips(objective.separable):
         yield constants * signs, none

@@ -12,8 +12,9 @@ from symfeat._data.files import delimited
 from symfeat._data.files.batch import Batch
 from symfeat._data.files.layout import Layout
 from symfeat._data.files.options import SEPARATORS
-from symfeat._data.files.records import Dialect, OpenQuoteError
+from symfeat._data.files.records import Dialect
 from symfeat._data.threads import in_order
+from symfeat._errors import DataError
 
 _LONGEST_RECORD = 1 << 21  # beyond this, a quote is taken never to close
 _MOST_THREADS = 4  # more would only hold memory, as reading and converting are serial
@@ -74,7 +75,7 @@ def _plain(text: str, line: int, layout: Layout, dialect: Dialect) -> tuple[str,
             break
         try:
             record, start = dialect.record(text, start, line)
-        except OpenQuoteError:
+        except DataError:  # the quote may yet close in the next chunk
             if len(text) - start > _LONGEST_RECORD:
                 raise
             break

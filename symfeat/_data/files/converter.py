@@ -31,7 +31,7 @@ class Converter:
         return _KINDS[self.content] if self.parser is None else "duration" if self.parser.is_duration else "date"
 
     def convert(self, cells: Cells, place: Callable[[int], str]) -> Column:
-        """`place` says where the cell at some index is, for an error."""
+        """The values of the cells. `place` says where the cell at some index is, for an error."""
         if self.parser is not None:
             return self._dates(cells, self.parser, place)
         if self.content == "word":

@@ -5,7 +5,7 @@ import gzip
 import json
 import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import IO, Any
@@ -28,7 +28,7 @@ class TextFile:
     file: InputFile
     encoding: str
     dialect: Dialect
-    has_quoted_starts: bool  # whether each of the first lines starts with a quote, as R's do
+    quoted_starts: Collection[str]  # the quoted cells that start its first lines, as R's row names do
 
     @contextmanager
     def opened_at(self, line: int) -> Iterator[IO[str]]:
@@ -49,13 +49,12 @@ def open_text(file: InputFile, options: ReadOptions) -> tuple[TextFile, list[Rec
     if not options.skip and "".join(top[:200].lower().split()).startswith(_DOCUMENT_STARTS):
         raise DataError(f"{file} is not a table; save the data as CSV, xlsx or Parquet.")
     if options.comment is None and re.search(rf"(?m)^ *{mark}\w", top):
-        mark = "" if starts_labels(_split(top, "", options)[1], options, file) else mark
+        mark = "" if starts_labels(_split(top, "", options, file)[1], options, file) else mark
     # Until the width is known, only a mark with a space after it is sure to start a comment after a number.
-    dialect, rows = _split(
-        re.sub(rf'(?<=\d)[ \t]*{mark} [^\n"]*', "", top) if mark == USUAL_MARK else top, mark, options
-    )
+    bare = re.sub(rf'(?<=\d)[ \t]*{mark} [^\n"]*', "", top) if mark == USUAL_MARK else top
+    dialect, rows = _split(bare, mark, options, file)
     dialect = replace(dialect, whole_row=usual_width(rows))
-    text_file = TextFile(file, encoding, dialect, not re.search(r'\n[^"\n]', top))
+    text_file = TextFile(file, encoding, dialect, set(re.findall(r'\n"([^"]*)"', top)))
     return text_file, list(dialect.records(top, is_strict=False))
 
 
@@ -76,11 +75,11 @@ def starts_labels(rows: Sequence[Sequence[str]], options: ReadOptions, file: Inp
     return False
 
 
-def _split(text: str, mark: str, options: ReadOptions) -> tuple[Dialect, list[list[str]]]:
+def _split(text: str, mark: str, options: ReadOptions, file: InputFile) -> tuple[Dialect, list[list[str]]]:
     """The dialect whose separator splits most lines alike, and the rows that it gives."""
     given = options.separator
     separators = [given] if given else [each for each in SEPARATORS if each in text or each in ", "]
-    dialects = {each: Dialect(each, mark, options.comment is not None) for each in separators}
+    dialects = {each: Dialect(file.label, each, mark, options.comment is not None) for each in separators}
     splits = {
         separator: [r.cells for r in dialect.records(text, is_strict=False) if any(r.cells) and not r.is_comment]
         for separator, dialect in dialects.items()

@@ -26,7 +26,7 @@ def last_rows(layout: Layout, records: Sequence[Record], earlier: Earlier) -> li
     """The rows among the records. A total has empty cells if data follows it, so that it is counted."""
     given, width = layout.options.footer, len(layout.names)
     filled = [record for record in records if any(record.cells) and not record.is_comment]
-    footer = _footer(filled, layout) if given is None else filled[max(len(filled) - given, 0) :]
+    footer = _footer(records, layout) if given is None else filled[max(len(filled) - given, 0) :]
     rows = list(layout.rows(record for record in records if not footer or record.line < footer[0].line))
     if given is None:
         is_whole = len(records) < SAMPLE_ROWS
@@ -37,25 +37,28 @@ def last_rows(layout: Layout, records: Sequence[Record], earlier: Earlier) -> li
             if lines:
                 _warn(layout, "Left out", lines, f"{what}. If it is data, give ", read_option("footer", 0), ".")
     # Only separators make a row of missing values if data follows, and otherwise a spreadsheet's padding.
-    while rows and width > 1 and not (rows[-1].is_comment or any(rows[-1].cells[:width])):
+    while rows and len(rows[-1].cells) > 1 and not (rows[-1].is_comment or any(rows[-1].cells[:width])):
         rows.pop()
     return rows
 
 
 def _footer(records: Sequence[Record], layout: Layout) -> Sequence[Record]:
     """The last lines that cannot be rows, from the first that is a remark or stands apart from the table."""
+    written = [record for record in records if any(record.cells)]
+    blanks = {below.line: below.line - above.line - above.height for above, below in pairwise(written)}
+    records = [record for record in written if not record.is_comment]
     shape, start = layout.shape, len(records)
-    gaps = [0, *(record.line - above.line - above.height for above, record in pairwise(records))]
     for index in range(len(records) - 1, 0, -1):
         cells = records[index].cells
         first, *others = (i for i, cell in enumerate(cells) if cell)
         is_prose = shape.is_word(cells[first]) and cells[first] not in shape.strays
         fits = layout.fits(cells)
         is_odd = not fits or (is_prose and (shape.words(cells) or (shape.typed and not others)))
-        if not is_odd or (shape.fits(cells) and shape.could_be_data(cells)):
+        is_like_a_row = shape.fits(cells) and (shape.could_be_data(cells) or (len(cells) == shape.width and not fits))
+        if is_like_a_row or not is_odd:
             break
         is_remark = is_prose and not shape.values(cells) and (first in shape.typed or not fits)
-        if is_remark or gaps[index] > gaps[1] * (index > 1):
+        if is_remark or blanks[records[index].line] > blanks[records[1].line] * (index > 1):
             start = index
     return records[start:]
 

@@ -54,7 +54,7 @@ class Layout:
         return width <= len(cells) <= len(self.first.cells) or (width < len(cells) and not any(cells[width:]))
 
     def warn_once(self, topic: str, *parts: str | Option) -> None:
-        """Every pass over the file would find the same."""
+        """Warns on the first pass alone, as every pass finds the same."""
         if topic not in self.warned:
             self.warned.add(topic)
             warn(*parts)
@@ -83,7 +83,7 @@ class Layout:
         )
 
     def _check_joined(self, record: Record) -> None:
-        """Two stray quotes, such as ditto marks, make one cell of the rows between them."""
+        """Warns if two stray quotes, such as ditto marks, have made one cell of the rows between them."""
         rows = [each.cells for each in self.grid.dialect.records(record.text.replace('"', "")) if each.cells]
         # Prose may have the right number of commas by chance, but hardly a column of numbers too.
         counts = (sum(content_of_cell(c) in ("number", "date") for c in cells) for cells in zip(*rows, strict=False))
@@ -109,6 +109,7 @@ def find_layout(grid: Grid, head: Sequence[Record], options: ReadOptions) -> Lay
     likely_start = max(runs, key=len, default=records)[0].line
     if not header:
         return Layout(grid, options, shape, records[0], [""] * len(records[0].cells), records[0].line, likely_start)
+    grid.dialect.record(header[0].text, 0, header[0].line)  # which checks its quotes
     names = header[0].cells
     # Beyond these, a cell is a stray in a spreadsheet's margin.
     width = 1 + max((i for i, name in enumerate(names) if name or i in shape.used), default=0)
@@ -130,18 +131,15 @@ def _header(grid: Grid, shape: Shape, head: Sequence[Record], options: ReadOptio
         return header
     if header := commented_header([r for r in head if r.line < end < math.inf], shape, grid.dialect, grid.file):
         return header
+    first = records[0]
     if options.header and options.skip is None:
         # No words stand over numbers, so a title shows only by leaving columns bare.
-        return [
-            next((r for r in records if shape.fits(r.cells) and all(r.cells[i] for i in shape.used if i)), records[0])
-        ]
-    return (
-        records[:1] if options.header or _is_header(records[0], shape, [r.cells[0] for r in records[1:]], grid) else []
-    )
+        first = next((r for r in records if shape.fits(r.cells) and all(r.cells[i] for i in shape.used if i)), first)
+    return [first] if options.header or _is_header(first, shape, [r.cells[0] for r in records[1:]], grid) else []
 
 
 def _is_header(first: Record, shape: Shape, starts: Sequence[str], grid: Grid) -> bool:
-    """Decides for a first line that does not plainly name a column of numbers or dates."""
+    """Whether the first line is a header, though it does not plainly name a column of numbers or dates."""
     cells = first.cells
     numbers = cells if cells[0] else cells[1:]
     if grid.dialect.separator != " " and len(cells) > 2 and numbers == [str(i) for i in range(len(numbers))]:
@@ -150,10 +148,9 @@ def _is_header(first: Record, shape: Shape, starts: Sequence[str], grid: Grid) -
         raise DataError(f"{start}; give ", read_option("header", False), " or ", read_option("header", True), ".")
     # The first column may be an index, or the constant term, whose name is 1.
     is_special = (not cells[0] and _counts_up(starts)) or (cells[0] == "1" and set(starts) == {"1.0"})
-    is_over_text = all(i < is_special or i >= len(cells) for i in shape.typed)
-    return are_names(["", *cells[1:]] if is_special else cells, shape) or (
-        is_over_text and any(map(shape.is_word, cells))
-    )
+    if all(i < is_special or i >= len(cells) for i in shape.typed):
+        return any(map(shape.is_word, cells))
+    return are_names(["", *cells[1:]] if is_special else cells, shape)
 
 
 def _has_row_names(grid: Grid, shape: Shape, labels: Sequence[str]) -> bool:
@@ -161,7 +158,7 @@ def _has_row_names(grid: Grid, shape: Shape, labels: Sequence[str]) -> bool:
         return False
     # With commas, one cell too many is more likely a decimal comma.
     is_plain = grid.dialect.separator != "," and (_counts_up(labels) or all(map(shape.is_word, labels)))
-    return shape.width > 1 and (is_plain or grid.has_quoted_starts)
+    return shape.width > 1 and (is_plain or all(label in grid.quoted_starts for label in labels))
 
 
 def _counts_up(cells: Sequence[str]) -> bool:

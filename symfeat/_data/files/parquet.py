@@ -41,7 +41,7 @@ _Batch = tuple[int, dict[str, ArrowArray]]  # the number of rows, and the column
 
 
 def parquet_table(files: Sequence[InputFile], options: ReadOptions, folder: str | None) -> Table:
-    """Below a `folder`, a subfolder such as year=2020 gives a column."""
+    """The files as one table. Below a `folder`, a subfolder such as year=2020 gives a column."""
     schemas, groups = {}, {}
     for file in files:
         with _opened(file) as reader:

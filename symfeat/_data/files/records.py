@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from symfeat._caching import cached_property
 from symfeat._data.files.cells import SPREADSHEET_ERRORS, content_of_cell
+from symfeat._errors import DataError
 
 USUAL_MARK = "#"
 
@@ -17,21 +18,18 @@ class Record(NamedTuple):
     line: int
     cells: list[str]  # none for a blank line; for a comment, those that it would have without its mark
     is_comment: bool = False
-    text: str = "\n"  # as it stands in the file, if it may span lines
+    text: str = "\n"  # as it stands in a text file
 
     @property
     def height(self) -> int:
         return self.text.count("\n")
 
 
-class OpenQuoteError(Exception):
-    """Its argument is the line of a record with a quoted cell that does not close at its end."""
-
-
 @dataclass(frozen=True)
 class Dialect:
     """How a text is split. The `csv` module knows nothing of comments, or of spaces round quotes."""
 
+    source: str  # the file's name, for an error
     separator: str  # a space stands for any run of spaces and tabs
     mark: str  # which starts a comment; empty if there are none
     is_mark_given: bool = False  # then it does so anywhere outside quotes, and not only at the start of a line
@@ -56,8 +54,11 @@ class Dialect:
             if found := self._cells(text, start):
                 return Record(line, found[0], False, text[start : found[1]]), found[1]
             if is_strict:
-                raise OpenQuoteError(line)
-        return Record(line, self._split(first)), end
+                raise DataError(
+                    f"Line {line} of {self.source} has a cell that is too long or whose quotes do not close at its "
+                    'end; close them, and write a quote inside quotes as "".'
+                )
+        return Record(line, self._split(first), False, first), end
 
     def comment(self, line: str) -> str | None:
         """The text after the mark, if the line is a comment."""

@@ -8,20 +8,13 @@ from symfeat._data.files.batch import Batch
 from symfeat._data.files.delimited import TextFile
 from symfeat._data.files.ending import last_rows
 from symfeat._data.files.layout import Layout
-from symfeat._data.files.records import OpenQuoteError, Record
+from symfeat._data.files.records import Record
 from symfeat._data.files.shape import SAMPLE_ROWS
-from symfeat._errors import DataError
 
 
 def batches(layout: Layout, positions: Sequence[int]) -> Iterator[Batch]:
     """The columns at those positions, for every row."""
-    try:
-        ending = yield from _all_but_the_ending(layout, positions)
-    except OpenQuoteError as error:
-        raise DataError(
-            f"Line {error} of {layout.grid.file} has a cell that is too long or whose quotes do not close at its end; "
-            'close them, and write a quote inside quotes as "".'
-        ) from None
+    ending = yield from _all_but_the_ending(layout, positions)
     if rows := last_rows(layout, ending, lambda positions: _all_but_the_ending(layout, positions)):
         yield Batch.of(rows, positions)
 

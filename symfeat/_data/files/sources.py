@@ -90,7 +90,7 @@ def _parquet_folder(folder: Path) -> list[InputFile]:
 
 
 def _copied(stream: BinaryIO, label: str) -> InputFile:
-    """A stream can be read only once, so it goes to a temporary file that lasts as long as the result."""
+    """A temporary copy of a stream, which can be read only once. It lasts as long as the result."""
     with temporary_room():
         descriptor, name = tempfile.mkstemp(prefix="symfeat-")
         try:

@@ -26,7 +26,7 @@ class Worksheet:
     dialect: Dialect
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A worker of a cluster opens the file for itself."""
+        """Lets a worker of a cluster open the file for itself."""
         return _worksheet, (self.file, self.options)
 
     def records(self, first_line: int) -> Iterator[Record]:
@@ -79,7 +79,7 @@ def _has_numbers(file: InputFile, sheet: Any) -> bool:
 
 
 def _with_errors_as_text(workbook: bytes) -> io.BytesIO:
-    """Calamine gives an error such as #N/A as an empty cell, so a row of them would pass for no row."""
+    """The workbook with its errors, such as #N/A, marked as text. Calamine would give them as empty cells."""
     if not workbook.startswith(b"PK"):
         return io.BytesIO(workbook)
     with ZipFile(io.BytesIO(workbook)) as old, ZipFile(copy := io.BytesIO(), "w") as new:
@@ -108,7 +108,7 @@ def _worksheet(file: InputFile, options: ReadOptions) -> Worksheet:
         raise DataError(
             f"{file} has the sheets {listing(names)}; choose one, as with ", read_option("sheet", names[0]), "."
         )
-    sheet = Worksheet(file, filled[0], options, Dialect("\t", "", options.comment is not None))
+    sheet = Worksheet(file, filled[0], options, Dialect(file.label, "\t", "", options.comment is not None))
     rows = [record.cells for record in islice(sheet.records((options.skip or 0) + 1), SAMPLE_ROWS)]
     mark = "" if options.comment is None and starts_labels(rows, options, file) else options.mark
     return replace(sheet, dialect=replace(sheet.dialect, mark=mark))

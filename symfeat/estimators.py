@@ -106,7 +106,7 @@ class _Predictor(_Estimator):
         self.features, self.method, self.intercept = features, method, intercept
 
     def set_params(self, **params: Any) -> Self:
-        """Also takes a method's own options, as in method__l2."""
+        """Sets parameters, and a method's own options too, as in method__l2."""
         nested = {
             name.removeprefix("method__"): params.pop(name) for name in list(params) if name.startswith("method__")
         }
@@ -152,7 +152,7 @@ class _Predictor(_Estimator):
         return self.model_.formula
 
     def _weights(self) -> tuple[Floats, Floats]:
-        """With a row for each score: the weights of the terms but the constant, and those of the constant."""
+        """The weights of the terms but the constant, and those of the constant, with a row for each score."""
         check_is_fitted(self)
         if not isinstance((fitted := fitted_of(self.model_)).body, Linear):
             raise AttributeError("This kernel model has no weights on terms, so it has no coef_ or intercept_.")
@@ -161,7 +161,7 @@ class _Predictor(_Estimator):
 
 
 def _fit_equation(equation: Any, left: str, table: Table, y: NDArray[Any], options: dict[str, Any]) -> Model:
-    """The one name on the left stands for y, whatever y is called. The model predicts y, and not a function of it."""
+    """Fits with y as the one name on the left. The model predicts y, and not a function of it."""
     terms = (nodes.column(left),) if left in table.kinds else read_terms([left], Scope()).terms
     if len(terms) != 1 or len(names := nodes.input_names(terms)) != 1:
         raise FeatureError(f"The left side, {left}, must be a name for y or a function of it alone, such as log(y).")

@@ -9,11 +9,11 @@ from symfeat._cli import options
 from symfeat._cli.at import row_at, values_at
 from symfeat._cli.fitting import check_has_target, check_suits_by, fit_all, given_features
 from symfeat._cli.options import DataFile, Errors, Fitting, OptionalFile, Result, Searching, with_groups
-from symfeat._cli.output import as_text, deliver, deliver_each, score, written_to
+from symfeat._cli.output import as_text, deliver, deliver_each, score
 from symfeat._cli.overwriting import check_spares_inputs
 from symfeat._cli.rows import write_inverses, write_predictions, write_terms
 from symfeat._cli.values import number_range, numbers_to_invert
-from symfeat._data.output import atomic_write, is_parquet_name
+from symfeat._data.output import atomic_write, is_parquet_name, written_to
 from symfeat._discovery.discover import discover
 from symfeat._errors import Option, SymfeatError
 from symfeat._featuremap import FeatureMap, plan_of, without_offset
@@ -226,9 +226,9 @@ def _transform(file: DataFile, features: options.Features, output: options.Outpu
     A term is left empty in a row where it has no value.
     """
     check_spares_inputs(output, file.file)
-    is_parquet = is_parquet_name(output)
-    with file.opened() as table, written_to(output) as handle:
-        write_terms(handle, is_parquet, without_offset(FeatureMap(features).bind(table)), table)
+    is_parquet_name(output)  # refuses a third format before any work
+    with file.opened() as table:
+        write_terms(output, without_offset(FeatureMap(features).bind(table)), table)
 
 
 @app.command("predict")
@@ -266,13 +266,13 @@ def _predict(
     if sigma is not None and interval is None:
         raise SymfeatError("--sigma sets the width of an interval. Add --interval 0.95, or leave it out.")
     check_spares_inputs(output, model, file.file)
-    is_parquet, loaded = is_parquet_name(output), load(model)
+    is_parquet_name(output)  # refuses a third format before any work
+    loaded = load(model)
     levels = plan_of(loaded.features).text_levels
     rows = contextlib.nullcontext(row_at(at, loaded.features)) if at else file.opened(levels)
-    with rows as table, written_to(output) as handle:
+    with rows as table:
         write_predictions(
-            handle,
-            is_parquet,
+            output,
             loaded,
             table,
             keep=list(dict.fromkeys(keep or ())),
@@ -306,15 +306,15 @@ def _invert(
     A value that the model never predicts is left empty.
     """
     check_spares_inputs(output, model)
-    wanted, ends = numbers_to_invert(values), None if within is None else number_range(within)
+    wanted = numbers_to_invert(values)
+    ends = None if within is None else number_range(within)
     if within is not None and (ends is None or ends[0] == ends[1]):
         raise SymfeatError(f"--within takes the two ends, the lower first, as in 0:10, 0: or :10, not {within!r}.")
-    is_parquet, loaded = is_parquet_name(output), load(model)
+    loaded = load(model)
     others = values_at(at or (), loaded.features)
     found = loaded.invert(wanted, along=along, at=others, within=ends, level=level, sigma=sigma)
     (along,) = set(plan_of(loaded.features).used) - set(others)
-    with written_to(output) as handle:
-        write_inverses(handle, is_parquet, loaded, along, wanted, found)
+    write_inverses(output, loaded, along, wanted, found)
 
 
 @app.command("evaluate")
@@ -408,7 +408,8 @@ def _plot(
     check_spares_inputs(output, model, file.file)
     from symfeat import plots
 
-    loaded, suffix = load(model), output.rpartition(".")[2].lower()
+    loaded = load(model)
+    suffix = output.rpartition(".")[2].lower()
     if suffix not in ("png", "pdf", "svg"):
         raise SymfeatError(f"Cannot tell the kind of picture from {output}. End its name in .png, .pdf or .svg.")
     with file.opened(_text_columns(loaded, target)) as table:

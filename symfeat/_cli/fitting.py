@@ -23,7 +23,7 @@ _NOT_WITH_BY = {
 
 
 def given_features(arguments: list[str] | None, features: list[str] | None, *, many: bool) -> list[str]:
-    """An equation may come as an argument or with --features, and so may terms."""
+    """The equations and terms, which may come as arguments or with --features."""
     arguments = arguments or []
     # Without quotes, the shell cuts an equation at its spaces.
     if len(arguments) > 1 and any(each.startswith("=") or each.endswith(tuple("=~+-*/^")) for each in arguments):

@@ -24,7 +24,7 @@ _ErrorsName: Any = Literal[tuple(KINDS)]
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Let a command take a dataclass of options as one argument, while Typer sees each field."""
+    """Lets a command take a dataclass of options as one argument, while Typer sees each field."""
     groups: dict[str, Any] = {}
     parameters: list[inspect.Parameter] = []
     for parameter in inspect.signature(command).parameters.values():
@@ -116,12 +116,11 @@ class DataFile:
     ] = None
 
     def given(self) -> dict[str, Any]:
-        """The options that the user gave."""
         return {name: value for name, value in vars(self).items() if value is not None and name != "file"}
 
     @contextlib.contextmanager
     def opened(self, levels: Mapping[str, Sequence[str]] | None = None) -> Iterator[Table]:
-        """`levels` has the inputs that a model knows to be text."""
+        """Opens the file. `levels` has the inputs that a model knows to be text."""
         settings: dict[str, Any] = {"levels": levels or {}, "text": (), "na": ()} | self.given()
         settings.pop("scheduler", None)
         if self.scheduler is None:
@@ -144,7 +143,7 @@ class OptionalFile(DataFile):
 
 @dataclass(frozen=True)
 class _CommonOptions:
-    """Of the methods: those with help of their own."""
+    """The options of the methods that have help of their own."""
 
     method: Annotated[
         _MethodName | None,
@@ -166,7 +165,7 @@ def _takers(option: str) -> list[str]:
 
 
 def _flag_for(field: dataclasses.Field[Any]) -> tuple[str, Any, None]:
-    """A number may be repeated, for `select` to try each."""
+    """The field for a method's option. A number may be repeated, for `select` to try each."""
     flag, takers = field.name.replace("_", "-"), _takers(field.name)
     whose = "the methods with a penalty" if takers == _takers("l2") else " and ".join(f"`{name}`" for name in takers)
     if field.type is bool:
@@ -215,7 +214,7 @@ class Fitting(_MethodOptions):  # type: ignore[misc]
         return {"intercept": not self.no_intercept, **weighting, **self.hints()}
 
     def methods(self) -> list[Method]:
-        """One for each combination of the values given. A flag that only one method takes implies that method."""
+        """A method for each combination of the values given. A flag that only one method takes implies it."""
         given = {
             option: value if isinstance(value, list) else [not _FIELDS[option].default if value is True else value]
             for option, value in vars(self).items()
@@ -238,7 +237,7 @@ class Fitting(_MethodOptions):  # type: ignore[misc]
 
 @dataclass(frozen=True)
 class Errors:
-    """As `fit` and `fit_each` take them."""
+    """The options for standard errors, named as `fit` and `fit_each` take them."""
 
     errors: Annotated[
         _ErrorsName | None,
@@ -253,7 +252,7 @@ class Errors:
 
 @dataclass(frozen=True)
 class Searching:
-    """As `discover` takes them."""
+    """The options of the search, named as `discover` takes them."""
 
     inputs: Annotated[
         list[str] | None, _search(metavar="COLUMNS", help="What to build on, as in `a, b`. By default, all the rest.")

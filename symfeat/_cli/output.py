@@ -1,14 +1,11 @@
 """What commands print, and where it goes."""
 
-import contextlib
 import dataclasses
 import json
 import math
-import sys
-from typing import Any, TextIO
+from typing import Any
 
 from symfeat._cli.options import Result
-from symfeat._data.output import atomic_write
 from symfeat._discovery.result import Discovery, printed_front
 from symfeat._errors import unless_refused
 from symfeat._model import tables
@@ -18,10 +15,6 @@ from symfeat._model.summary import figures, row_count
 from symfeat._selection.choice import Candidates
 
 Tried = Candidates | Discovery
-
-
-def written_to(path: str | None) -> contextlib.AbstractContextManager[TextIO]:
-    return contextlib.nullcontext(sys.stdout) if path is None else atomic_write(path)
 
 
 def deliver(
@@ -40,9 +33,9 @@ def deliver(
 
 
 def deliver_each(result: Result, by: str, table: tables.Results) -> None:
-    """The table of `fit_each`, with every row, and with the failures under it."""
+    """Prints the table of `fit_each`, with every row, and with the failures under it."""
     if result.json:
-        print(json.dumps(_finite({"by": by, "table": [dict(row) for row in table]}), indent=2))
+        print(_dumped({"by": by, "table": [dict(row) for row in table]}))
         return
     columns = table.to_dict()
     failures = [f"{by} {level}: {why}" for level, why in zip(columns[by], columns.pop("failure"), strict=True) if why]
@@ -84,7 +77,6 @@ def as_text(
 
 
 def _anova_text(anova: tables.Results, statistic: str) -> str:
-    """With every row, however many there are."""
     rows = ([name, *map(_cell, numbers)] for name, *numbers in zip(*anova.to_dict().values(), strict=True))
     return f"Tests of each term (type II)\n{tables.as_text([['term', 'df', statistic, 'p'], *rows])}"
 
@@ -103,7 +95,7 @@ def _as_json(model: Model, *, test: Report | None, table: Tried | None, anova: t
         "test": test and _known(dataclasses.asdict(test)),
         "table": _rows(table) if table else unless_refused(lambda: [dict(row) for row in model.table]),
     }
-    return json.dumps(_finite(_known(content)), indent=2)
+    return _dumped(content)
 
 
 def _rows(tried: Tried) -> list[dict[str, Any]]:
@@ -114,9 +106,11 @@ def _rows(tried: Tried) -> list[dict[str, Any]]:
 
 
 def score(report: Report, *, as_json: bool) -> str:
-    if as_json:
-        return json.dumps(_finite(_known(dataclasses.asdict(report))), indent=2)
-    return f"On {row_count(report)}: {figures(report)}"
+    return _dumped(dataclasses.asdict(report)) if as_json else f"On {row_count(report)}: {figures(report)}"
+
+
+def _dumped(content: dict[str, Any]) -> str:
+    return json.dumps(_finite(_known(content)), indent=2)
 
 
 def _known(content: dict[str, Any]) -> dict[str, Any]:
@@ -124,7 +118,7 @@ def _known(content: dict[str, Any]) -> dict[str, Any]:
 
 
 def _finite(value: Any) -> Any:
-    """JSON has no NaN or infinity, so they become null."""
+    """The value with None for each NaN and infinity, which JSON lacks."""
     if isinstance(value, dict):
         return {key: _finite(item) for key, item in value.items()}
     if isinstance(value, list):

@@ -10,13 +10,15 @@ from symfeat._errors import DataError, SymfeatError
 
 
 def check_spares_inputs(output: str | None, *sources: str) -> None:
-    """Of `output`, and of the file that the shell sends standard output to. Files are compared, not their names."""
+    """Refuses an output, or a redirected standard output, that is one of the sources under any name."""
     for target, name in (output, output), (1, "Standard output"):
         if written := _filled_file(target):
             for path, label in (each for source in sources if source for each in _files(source)):
                 if (read := _filled_file(path)) and os.path.samestat(read, written):
                     also = "" if label == name else f", as {label}"
-                    raise SymfeatError(f"{name} is also an input{also}, which writing would ruin; choose another path.")
+                    raise SymfeatError(
+                        f"{name} is also an input{also}, which writing would destroy; choose another path."
+                    )
 
 
 def _files(source: str) -> list[tuple[str | int, str]]:
@@ -29,7 +31,7 @@ def _files(source: str) -> list[tuple[str | int, str]]:
 
 
 def _filled_file(path: str | int | None) -> os.stat_result | None:
-    """A terminal, a pipe or an empty file has nothing to lose."""
+    """The status of a regular file with something in it. A terminal, a pipe or an empty file has nothing to lose."""
     with contextlib.suppress(OSError):
         if path is not None and stat.S_ISREG((status := os.stat(path)).st_mode) and status.st_size:
             return status

@@ -1,11 +1,11 @@
 """Writing a result for each row of a table, a block at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TextIO
+from typing import Any
 
 import numpy as np
 
-from symfeat._data.output import write_csv, write_parquet
+from symfeat._data.output import is_parquet_name, write_table
 from symfeat._data.table import Block, Floats, Table
 from symfeat._engine.choice import choose_engine
 from symfeat._errors import SymfeatWarning, collected_warnings, warn
@@ -20,20 +20,17 @@ from symfeat._plan.plan import Plan
 _VALUES_AT_ONCE = 1 << 19
 
 
-def write_terms(handle: TextIO, is_parquet: bool, features: FeatureMap, table: Table) -> None:
+def write_terms(output: str | None, features: FeatureMap, table: Table) -> None:
     plan = plan_of(features)
     plan.inputs.view(table).ready(plan.used)
-    engine, terms, inputs = choose_engine(table.rows, plan.size), plan.terms, plan.inputs
+    engine = choose_engine(table.rows, plan.size)
+    terms, inputs = plan.terms, plan.inputs
     blocks = _results(plan, table, plan.used, lambda block: engine.evaluator(terms)(inputs.checked(block)), len(terms))
-    if is_parquet:
-        write_parquet(handle.buffer, features.names, blocks)
-    else:
-        write_csv(handle, features.names, blocks)
+    write_table(output, features.names, blocks)
 
 
 def write_predictions(
-    handle: TextIO,
-    is_parquet: bool,
+    output: str | None,
     model: Model,
     table: Table,
     *,
@@ -45,15 +42,14 @@ def write_predictions(
 ) -> None:
     from symfeat._cli.kept import beside, kept_rows  # It imports Arrow, which only some commands need.
 
-    kept = kept_rows(table, keep, typed=is_parquet, has_decimal_points=has_decimal_points) if keep else None
-    plan, classes = plan_of(model.features), [] if model.classes is None else model.classes.tolist()
+    kept = (
+        kept_rows(table, keep, typed=is_parquet_name(output), has_decimal_points=has_decimal_points) if keep else None
+    )
+    plan = plan_of(model.features)
+    classes = [] if model.classes is None else model.classes.tolist()
     family = model._fitted.family
     has_probabilities = family.has_probabilities and bool(classes)  # a share of trials is its own probability
-    interval: dict[str, Any] = {
-        "level": level,
-        "kind": "observation" if family.predicts_rows else "mean",
-        "unknown": unknown,
-    }
+    kind = "observation" if family.predicts_rows else "mean"
     labels = {each: int(each) if isinstance(each, float) and each.is_integer() else each for each in classes}
 
     used, noise = plan.used, None
@@ -66,7 +62,11 @@ def write_predictions(
         if classes:
             values = np.array([labels.get(value) for value in values.tolist()], object)
         probabilities = model.predict_proba(rows, unknown=unknown).T if has_probabilities else ()
-        ends = () if level is None else model.predict_interval(rows, sigma=noise, **interval).T
+        ends = (
+            ()
+            if level is None
+            else model.predict_interval(rows, level=level, kind=kind, sigma=noise, unknown=unknown).T
+        )
         return [values, *probabilities, *ends]
 
     columns(Block(dict.fromkeys(used, np.zeros(0)), 0))  # refuses a bad interval before anything is written
@@ -82,11 +82,7 @@ def write_predictions(
             name = f"predicted_{name}"
         header.append(name)
     blocks = _results(plan, table, used, columns, len(header) + len(used))
-    blocks = beside(kept, blocks) if kept else blocks
-    if is_parquet:
-        write_parquet(handle.buffer, header, blocks, np.array([*labels.values()]).dtype)
-    else:
-        write_csv(handle, header, blocks)
+    write_table(output, header, beside(kept, blocks) if kept else blocks, np.array([*labels.values()]).dtype)
 
 
 def _with_sigma(model: Model, table: Table, sigma: str | None) -> tuple[Table, tuple[str, ...], Node | None]:
@@ -98,18 +94,12 @@ def _with_sigma(model: Model, table: Table, sigma: str | None) -> tuple[Table, t
     return rows.table, columns_of(fitted, rows.weighting), rows.sigma
 
 
-def write_inverses(
-    handle: TextIO, is_parquet: bool, model: Model, along: str, values: Sequence[float], found: Floats
-) -> None:
+def write_inverses(output: str | None, model: Model, along: str, values: Sequence[float], found: Floats) -> None:
     header = [name_of(read_back(model.target)), along]
     if model.classes is not None:
         header[0] = f"P({model.classes[-1]})"
     header += [f"{along}_{end}" if end in map(str.lower, header) else end for end in ("low", "high")]
-    blocks = [np.column_stack([values, found])]
-    if is_parquet:
-        write_parquet(handle.buffer, header, blocks)
-    else:
-        write_csv(handle, header, blocks)
+    write_table(output, header, [np.column_stack([values, found])])
 
 
 def _results(plan: Plan, table: Table, used: Sequence[str], work: Callable[[Block], Any], width: int) -> Iterator[Any]:

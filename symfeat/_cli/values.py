@@ -12,7 +12,7 @@ Range = tuple[float | None, float | None]
 
 
 def number(text: str) -> float | None:
-    """None unless the text is a finite number."""
+    """The finite number that the text spells, if any."""
     try:
         value = float(text.replace("−", "-"))
     except ValueError:
@@ -21,7 +21,7 @@ def number(text: str) -> float | None:
 
 
 def number_range(text: str) -> Range | None:
-    """From LOW:HIGH, where an end that is left out is None. None if the text is no range."""
+    """The ends of LOW:HIGH, with None for one that is left out, or None if the text is no range."""
     try:
         low, high = (float(end.replace("−", "-")) if end.strip() else None for end in text.split(":"))
     except ValueError:
@@ -31,7 +31,7 @@ def number_range(text: str) -> Range | None:
 
 
 def by_name(flag: str, pairs: Sequence[str] | None, read: Callable[[str], T | None], usage: str) -> dict[str, T]:
-    """`usage` says what the flag takes."""
+    """The values of NAME=VALUE pairs. `usage` says what the flag takes."""
     values: dict[str, T] = {}
     for pair in pairs or ():
         name, _, text = unicodedata.normalize("NFC", pair).rpartition("=")
@@ -45,7 +45,7 @@ def by_name(flag: str, pairs: Sequence[str] | None, read: Callable[[str], T | No
 
 
 def numbers_to_invert(texts: Sequence[str]) -> list[float]:
-    """So that -1.5 is a value, an unknown option comes here too."""
+    """The values as numbers. An unknown option comes here too, so that -1.5 can be a value."""
     for text in texts:
         if number(text) is None:
             if text.startswith("-") and text.lstrip("-")[:1].isalpha() and text.lower() != "-inf":

@@ -11,7 +11,7 @@ ArrowArray: TypeAlias = Any
 
 
 def to_numpy(numbers: ArrowArray) -> NDArray[Any]:
-    """Nulls become NaN. DLPack spares the usual case the import of pandas, which `to_numpy` makes."""
+    """The numbers, with NaN for a null. DLPack spares the usual case Arrow's import of pandas."""
     return np.asarray(numbers) if numbers.null_count else np.from_dlpack(numbers)
 
 

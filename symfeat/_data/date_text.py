@@ -21,7 +21,7 @@ _CLOCK = re.compile(
     re.IGNORECASE,
 )
 _LENGTH = re.compile(r"(?:(-?\d{1,7}) days?)?")  # of a duration, as Python and pandas write it
-_IDLE = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b|\bof\b")
+_FILLERS = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b|\bof\b")
 _MONTH = re.compile(r"jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|(sept?|oct|nov|dec)(.*ber)?")
 
 # By the shape of a day: Y is four digits, n is fewer, and b is the name of a month.
@@ -45,7 +45,7 @@ _ORDERS = {
 
 
 class Moment(NamedTuple):
-    """In microseconds."""
+    """A reading of a clock and its offset from UTC, in microseconds."""
 
     clock: int
     offset: int | None = None
@@ -63,7 +63,7 @@ def moment_of(value: date | time | timedelta) -> Moment:
 
 @dataclass
 class DateParser:
-    """For one column. `column` gives all its cells, and is called only if the order of day and month matters."""
+    """The parser of one column. `column` gives all its cells, for when the order of day and month matters."""
 
     name: str
     is_duration: bool
@@ -75,7 +75,7 @@ class DateParser:
     def of(
         cls, name: str, sample: Collection[str], date_format: str | None, column: Callable[[], Iterable[str]]
     ) -> "DateParser":
-        """`date_format` is for the columns that it fits, as a file may also have one of times, or of ISO dates."""
+        """A parser that takes `date_format` only if it fits, as a file may also have times, or ISO dates."""
         if date_format and any(_fits(cell, date_format) for cell in sample):
             return cls(name, not re.search("%[YyGcxdmbBj]", date_format), date_format, column)
         # 18.00.00 is a time, and 18.03.20 could be one but is more likely a day.
@@ -96,24 +96,24 @@ class DateParser:
 
     def _settled(self) -> str:
         """The one order in which every date can be read."""
-        orders, open_to_doubt = list(_ORDERS), ""
+        orders, ambiguous = list(_ORDERS), ""
         for cell in self.column():
             day = _split(cell)[0]
             orders = [order for order in orders if _day(day, order) is not None] or orders
             if len(orders) == 1:
                 return orders[0]
-            if not open_to_doubt and len({_day(day, order) for order in orders}) > 1:
-                open_to_doubt = day
-        if len({_day(open_to_doubt, order) for order in orders}) == 1:
+            if not ambiguous and len({_day(day, order) for order in orders}) > 1:
+                ambiguous = day
+        if len({_day(ambiguous, order) for order in orders}) == 1:
             return orders[0]
-        shape, between = _shape(open_to_doubt)[0], re.split(r"\d+", open_to_doubt)
+        shape, between = _shape(ambiguous)[0], re.split(r"\d+", ambiguous)
         parts: list[str | Option] = []
         for order in orders:
             fields = [*_ORDERS[order][shape].split(), ""]
             spelling = "".join(text + field for text, field in zip(between, fields, strict=True))
             parts += [", or " if parts else "", read_option("date_format", spelling), f" if the {order} comes first"]
         raise DataError(
-            f"The dates in column {self.name!r}, such as {open_to_doubt!r}, can all be read in more than one order. ",
+            f"The dates in column {self.name!r}, such as {ambiguous!r}, can all be read in more than one order. ",
             *("For a file give ", *parts, ". Convert text in memory to dates first."),
         )
 
@@ -142,7 +142,7 @@ def mostly_fit(cells: Collection[str], date_format: str | None) -> bool:
 
 
 def _fits(cell: str, date_format: str) -> bool:
-    """Digits alone must fit exactly, as strptime would take a price of 123456 for 1234-5-6."""
+    """Whether the format reads the cell. Digits alone must fit exactly, as strptime takes 123456 for 1234-5-6."""
     moment = _by_format(cell, date_format, False)
     if moment is None or not re.fullmatch(r"[\d.]+", cell) or cell.count(".") > 1:
         return moment is not None
@@ -150,7 +150,7 @@ def _fits(cell: str, date_format: str) -> bool:
 
 
 def _by_format(cell: str, date_format: str, is_duration: bool) -> Moment | None:
-    """A format with no time of day in it leaves that to the usual rules."""
+    """The cell's moment. A format with no time of day in it leaves that to the usual rules."""
     text, clock = (cell, Moment(0)) if re.search("%[HIMScX]", date_format) else _split(cell)
     if clock is None or (start := _strptime(text, date_format)) is None:
         return None
@@ -160,7 +160,7 @@ def _by_format(cell: str, date_format: str, is_duration: bool) -> Moment | None:
 
 @functools.lru_cache(maxsize=1 << 15)
 def _strptime(text: str, date_format: str) -> Moment | None:
-    """Python's, as Arrow's takes 31 February for a day in March."""
+    """The moment by Python's strptime, as Arrow's takes 31 February for a day in March."""
     try:
         return moment_of(datetime.strptime(text, date_format))
     except ValueError:
@@ -197,8 +197,8 @@ def _duration(cell: str) -> Moment | None:
 
 
 def _shape(day: str) -> tuple[str, str]:
-    """Its key among the formats, and the text that such a format reads."""
-    fields = re.findall(r"\d+|[^\d\s,./-]+", _IDLE.sub("", day.lower()))
+    """The day's key among the formats, and the text that such a format reads."""
+    fields = re.findall(r"\d+|[^\d\s,./-]+", _FILLERS.sub("", day.lower()))
     shape = "".join("b" if _MONTH.fullmatch(f) else "?" if not f.isdigit() else "nY"[len(f) > 2] for f in fields)
     shape = "n-n-n" if shape == "nnn" and "-" in day else shape
     return shape, " ".join(field if field.isdigit() else field[:3] for field in fields) if "?" not in shape else ""

@@ -37,7 +37,7 @@ def as_dates(column: Column, name: str) -> Dates:
 
 
 def as_counts(counts: Floats, unit: str) -> Floats:
-    """A duration in Parquet is a number, a count of its own unit. The dtype keeps that unit for `as_dates`."""
+    """The counts of a duration in Parquet, in a dtype that keeps their unit for `as_dates`."""
     return counts.view(np.dtype(np.float64, metadata={"unit": unit}))
 
 
@@ -67,7 +67,7 @@ def _parsed_levels(key: _Identical, name: str) -> Dates:
 
 
 def from_text(cells: Sequence[str], parser: DateParser, place: Callable[[int], str]) -> Dates:
-    """An empty cell is missing. `place` says where the cell at some index is, for an error."""
+    """Parses the cells, of which an empty one is missing. `place` says where one is, for an error."""
     moments = [parser.parse(cell) if cell else None for cell in cells]
     for index, (cell, moment) in enumerate(zip(cells, moments, strict=True)):
         if cell and moment is None:
@@ -113,7 +113,7 @@ def from_arrow(array: Any, what: str) -> Dates:
 
 
 def _late_offsets(moments: NDArray[Any], zone: ZoneInfo) -> NDArray[Any]:
-    """Python applies a zone's rule for summer time to any year, where Arrow stops at the end of its table."""
+    """The offsets from UTC by Python, which applies the rule for summer time beyond the end of Arrow's table."""
     # The calendar repeats every 400 years, which brings any date into Python's range.
     folded = _LAST_TABLED + (moments.astype("M8[s]") - _LAST_TABLED) % np.timedelta64(146_097, "D")
     distinct, codes = np.unique(folded, return_inverse=True)

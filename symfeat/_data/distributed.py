@@ -50,7 +50,7 @@ class Distributed(Table):
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Work that goes to the workers may refer to its table, but must not take the collection along."""
+        """Leaves the collection behind, as work that goes to the workers may refer to its table."""
         return Table, (self.kinds, self.rows, _refuse, self.positional)
 
     def with_column(self, name: str, kind: Kind, column: Any) -> "Distributed":

@@ -3,8 +3,9 @@
 import os
 import re
 import shutil
+import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, BinaryIO, TextIO, TypeAlias
@@ -18,7 +19,7 @@ from symfeat._errors import SymfeatError
 
 # A matrix, or a list of columns: NumPy arrays of numbers, or of labels as objects with None for a missing one, and
 # Arrow arrays that are copied from another file. For CSV those must be text.
-Rows: TypeAlias = Floats | Sequence[Any]
+OutputBlock: TypeAlias = Floats | Sequence[Any]
 
 _CELLS_PER_WRITE = 1 << 17
 _MOST_THREADS = 4  # more would only hold memory, as writing is serial
@@ -81,8 +82,22 @@ def is_parquet_name(path: str | None) -> bool:
     return suffix in (".parquet", ".pq")
 
 
-def write_parquet(handle: BinaryIO, header: Sequence[str], blocks: Iterable[Rows], labels: DTypeLike = str) -> None:
-    """Writes a row group for each block. `labels` is the type of a column of objects."""
+def written_to(path: str | None) -> AbstractContextManager[TextIO]:
+    return nullcontext(sys.stdout) if path is None else atomic_write(path)
+
+
+def write_table(
+    path: str | None, header: Sequence[str], blocks: Iterable[OutputBlock], labels: DTypeLike = str
+) -> None:
+    """Writes CSV or Parquet, as the name asks. `labels` is the type of a column of objects."""
+    with written_to(path) as handle:
+        if is_parquet_name(path):
+            _write_parquet(handle.buffer, header, blocks, labels)
+        else:
+            write_csv(handle, header, blocks)
+
+
+def _write_parquet(handle: BinaryIO, header: Sequence[str], blocks: Iterable[OutputBlock], labels: DTypeLike) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -99,7 +114,7 @@ def write_parquet(handle: BinaryIO, header: Sequence[str], blocks: Iterable[Rows
             writer.write_table(table)
 
 
-def write_csv(handle: TextIO, header: Sequence[str], blocks: Iterable[Rows]) -> None:
+def write_csv(handle: TextIO, header: Sequence[str], blocks: Iterable[OutputBlock]) -> None:
     """Writes a header, then blocks of rows, with the shortest digits that read back exactly."""
     blocks = iter(blocks)
     blocks = chain(list(islice(blocks, 1)), blocks)  # an error in the first block leaves nothing written
@@ -110,12 +125,12 @@ def write_csv(handle: TextIO, header: Sequence[str], blocks: Iterable[Rows]) -> 
     handle.writelines(in_order(_lines, pieces, _MOST_THREADS))
 
 
-def _columns(block: Rows) -> Any:
+def _columns(block: OutputBlock) -> Any:
     return block.T if isinstance(block, np.ndarray) else block
 
 
 def _lines(columns: Sequence[Any]) -> str:
-    """Arrow's CSV writer is not used, as it quotes every label and cannot write "" for a lone missing number."""
+    """The rows as CSV. Arrow's writer would quote every label, and cannot write "" for a lone missing number."""
     import pyarrow as pa
     import pyarrow.compute as pc
 

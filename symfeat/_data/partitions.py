@@ -38,7 +38,7 @@ class Partitions(abc.ABC):
         return self._counted[-1]
 
     def joined(self, name: str, other: "Partitions") -> "Partitions | None":
-        """These with the other's one column, if Dask can compute both as one collection."""
+        """The partitions with the other's one column, if Dask can compute both as one collection."""
         return None
 
 

@@ -10,7 +10,7 @@ from symfeat._errors import DataError, Option, SymfeatError, counted
 
 
 def shuffled_places(rows: NDArray[np.intp], count: int, seed: int) -> NDArray[np.intp]:
-    """A Feistel network permutes the numbers below a power of 4. It is applied until the result is below `count`."""
+    """The rows' places, by a Feistel network on a power of 4 that is applied until they are below `count`."""
     half = max(3, ((count - 1).bit_length() + 1) // 2)
     keys = np.random.default_rng(seed).integers(2**32, size=6, dtype=np.uint32)
 
@@ -31,7 +31,7 @@ def shuffled_places(rows: NDArray[np.intp], count: int, seed: int) -> NDArray[np
 
 
 def held_out_count(test: float, rows: int) -> int:
-    """`test` is a share of the rows, rounded up, or a number of rows."""
+    """The number of test rows, from a share that is rounded up or from a count."""
     if (
         isinstance(test, bool)
         or not isinstance(test, numbers.Real)

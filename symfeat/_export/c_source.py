@@ -81,12 +81,11 @@ C = Dialect(
     number=_number,
     text=_text,
     careful=_careful,
-    recipes={"sigmoid": "1/(1 + exp(-x))", "softplus": "max(x, 0) + log1p(exp(-abs(x)))"},
 )
 
 
 def is_reserved(name: str) -> bool:
-    """As the name of the function."""
+    """Whether a function cannot have this name."""
     return bool(_RESERVED.fullmatch(name) or _LIBRARY.fullmatch(name))
 
 

@@ -16,6 +16,11 @@ HIDING_NAN = ("min", "max", "where", "sign", *COMPARISONS)
 DATES_AS_NUMBERS = {"clock": "{0}", "length": "{0}"}
 OPERATORS = {"+": "{0} + {1}", "-": "{0} - {1}", "*": "{0}*{1}", "/": "{0}/{1}", "neg": "-{0}"}
 
+_RECIPES = {
+    "expm1": "tanh(x/2)*(exp(x) + 1)",
+    "sigmoid": "1/(1 + exp(-x))",
+    "softplus": "max(x, 0) + log1p(exp(-abs(x)))",
+}
 _NEVER_MAKING_NAN = ("neg", "abs", "floor", "ceil", "exp", "tanh", "atan", "whole power", *HIDING_NAN, *DATES)
 _DEEPEST_STATEMENT = 60  # C promises only 63 levels of brackets
 _SLOT = re.compile(r"\{(\d)\}")
@@ -32,10 +37,13 @@ class Dialect:
     text: Callable[[str], str]
     # Makes the template of one of HIDING_NAN pass NaN on, given its key and the slots that may hold NaN.
     careful: Callable[[str, str, Sequence[str]], str] = lambda key, template, nan_slots: template
-    recipes: Mapping[str, str] = field(default_factory=dict)  # functions of x that it lacks, in our own language
+    recipes: Mapping[str, str] = field(default_factory=dict)  # its own ways to write functions of x, in our language
     # Limits of a dialect that has no variables, so that a shared value is written out at each use.
     longest: int | None = None
     deepest: int | None = None
+
+    def recipe(self, op: str) -> str | None:
+        return self.recipes.get(op, None if op in self.templates else _RECIPES.get(op))
 
     def too_large(self, excess: str) -> SymfeatError:
         return SymfeatError(
@@ -129,7 +137,7 @@ def _uses(program: Program, templates: Sequence[str]) -> list[int]:
 
 
 def _check_size(program: Program, dialect: Dialect, templates: Sequence[str], leaves: Mapping[int, str]) -> None:
-    """Before any text is built, as repeating shared values can make it exponentially long."""
+    """Refuses before any text is built, as repeating shared values can make it exponentially long."""
     lengths: list[int] = []
     depths: list[int] = []
     for place, (step, template) in enumerate(zip(program.instructions, templates, strict=True)):
@@ -179,7 +187,7 @@ def _binding_between(before: str, after: str) -> int:
 
 
 def calls(*functions: str, **renamed: str) -> dict[str, str]:
-    """Templates for functions of one argument."""
+    """The templates for functions of one argument."""
     return {
         ours: f"{theirs}({{0}})" for ours, theirs in (dict(zip(functions, functions, strict=True)) | renamed).items()
     }

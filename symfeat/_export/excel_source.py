@@ -63,11 +63,7 @@ EXCEL = Dialect(
     },
     number=_number,
     text=_text,
-    recipes={
-        "expm1": "tanh(x/2)*(exp(x) + 1)",
-        "sigmoid": "1/(1 + exp(min(-x, 700)))",
-        "softplus": "max(x, 0) + log1p(exp(-abs(x)))",
-    },
+    recipes={"sigmoid": "1/(1 + exp(min(-x, 700)))"},
     longest=8192,
 )
 

@@ -61,7 +61,6 @@ PYTHON = Dialect(
     number=lambda value: repr(float(value)).replace("inf", "np.inf").replace("nan", "np.nan"),
     text=lambda text: repr(str(text)),
     careful=_careful,
-    recipes={"sigmoid": "1/(1 + exp(-x))"},
 )
 
 
@@ -70,7 +69,7 @@ def is_reserved(name: str) -> bool:
 
 
 def python_source(name: str, routine: Routine, *, stack: bool) -> str:
-    """With `stack`, the function returns a column for each output; without, the one output."""
+    """A function that returns its one output, or with `stack` a column for each."""
     parameters = identifiers(routine.parameters, lambda word: is_reserved(word) or word in _LOCALS)
     body = [
         f"{parameters[column]} = _text({parameters[column]})"

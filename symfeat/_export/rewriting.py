@@ -22,17 +22,14 @@ _INVERSES = {"log2": "2**x", "log10": "10**x", "cbrt": "x**3"}
 
 
 def program_for(dialect: Dialect, routine: Routine, *, innermost_first: bool = False) -> Program:
-    """`innermost_first` writes Horner's rule as (c*x + b)*x + a, which leaves a parser the least to remember."""
+    """The lowered outputs. `innermost_first` writes (c*x + b)*x + a, which leaves a parser least to remember."""
     has_variables = dialect.longest is None
 
     def from_recipe(node: Node) -> Node:
-        if node.op not in dialect.recipes:
+        if (text := dialect.recipe(node.op)) is None:
             return node
         # A recipe may use other recipes, or the engine's own function of the name that it stands in for.
-        [recipe] = rewritten(
-            [read_template(dialect.recipes[node.op])],
-            lambda part: part if part.op in dialect.templates else from_recipe(part),
-        )
+        [recipe] = rewritten([read_template(text)], lambda n: n if n.op in dialect.templates else from_recipe(n))
         return nodes.substituted(recipe, {nodes.column("x"): node.args[0]})
 
     def written_out(node: Node) -> Node:
@@ -49,7 +46,7 @@ def program_for(dialect: Dialect, routine: Routine, *, innermost_first: bool = F
 
 
 def _exact_under_steps(roots: Sequence[Node]) -> list[Node]:
-    """Some engines give 2.9999999999999996 for log10(1000). That matters only where a step, such as floor, follows."""
+    """Makes logarithms and roots exact under a step such as floor, as some engines put log10(1000) below 3."""
     stepped = set(nodes.postorder(node for node in nodes.postorder(roots) if node.op in _STEPS))
 
     def visit(node: Node, args: list[Node]) -> Node:

@@ -28,7 +28,7 @@ class Routine:
 
     @classmethod
     def of_model(cls, outputs: Sequence[Node], terms: Sequence[Node], inputs: Inputs, domain: Domain) -> "Routine":
-        """Every output is missing if a required input of the terms is, even one whose weights are all 0."""
+        """A routine whose outputs are missing if a required input is, even one whose weights are all 0."""
         plain, needed = cls.of_terms(terms, inputs.names), required_inputs(terms)
         required = tuple(name for name in plain.used if name in needed)
         levels = {name: inputs.column_levels[name] for name in required if name in inputs.column_levels}
@@ -41,7 +41,7 @@ class Routine:
 
     @classmethod
     def of_terms(cls, terms: Sequence[Node], inputs: Sequence[str]) -> "Routine":
-        """A missing input spoils only the terms that read it."""
+        """A routine in which a missing input spoils only the terms that read it."""
         signature = Signature.of(terms)
         if both := signature.as_text & signature.as_date:
             raise SymfeatError(f"The terms read {min(both)!r} both as text and as dates, so code cannot take it.")
@@ -54,12 +54,12 @@ class Routine:
         return {name for name, kind in self.kinds.items() if kind == "text"}
 
     def may_be_true_or_false(self, name: str) -> bool:
-        """Training saw only 0 and 1, so where the code runs the column may well have a type of its own."""
+        """Whether training saw only 0 and 1, so that the column may be boolean where the code runs."""
         seen = self.levels.get(name) or self.domain.ranges.get(name)
         return seen is not None and name not in self.kinds and set(seen) <= {0, 1}
 
     def remarks(self, names: Mapping[str, str], dates_are_numbers: bool) -> list[str]:
-        """For a comment. `names` spells each input in a way that is safe there."""
+        """The lines of a comment. `names` spells each input in a way that is safe there."""
         units = {"date": "is days since 1970-01-01", "duration": "is a duration in days"} if dates_are_numbers else {}
         lines = [
             f"{names[name]} {units[kind]}, with the fraction."

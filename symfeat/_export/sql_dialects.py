@@ -3,6 +3,7 @@
 NULL stands for NaN. SQLite makes that so itself; in DuckDB and PostgreSQL, NaN equals itself and is above infinity.
 """
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,6 +14,8 @@ from symfeat._language.functions import COMPARISONS
 
 _LONGEST = 1_000_000  # characters; SQLite's default limit on a statement before version 3.18
 _DEEPEST = 900  # SQLite and DuckDB stop at 1,000, and the query around the expression needs some
+_dialect = functools.partial(Dialect, longest=_LONGEST, deepest=_DEEPEST)
+_TESTS = {op: f"{{0}} {op.replace('==', '=').replace('!=', '<>')} {{1}}" for op in COMPARISONS}
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ def quoted_text(text: str, quote: str = "'") -> str:
 
 
 def _postgres_text(text: str) -> str:
-    """In an E string, a backslash means the same whatever the server's settings."""
+    """A literal, as an E string if it has a backslash, so that the server's settings do not matter."""
     return "E" + quoted_text(text.replace("\\", "\\\\")) if "\\" in text else quoted_text(text)
 
 
@@ -67,13 +70,13 @@ def _careful(without_nan: str) -> Callable[[str, str, Sequence[str]], str]:
 
 
 def _shared(cast: str) -> dict[str, str]:
-    """`cast` makes a double of a truth value or an integer, so that no division is one of integers."""
+    """The common templates. `cast` makes a double of a truth value or an integer, to avoid integer division."""
     return (
         calls("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "exp")
         | calls("log2", "log10", "sqrt", "cbrt", "abs", "floor", "ceil", log="ln")
         | OPERATORS
-        | {op: cast.format(f"{{0}} {op.replace('==', '=').replace('!=', '<>')} {{1}}") for op in COMPARISONS}
-        | {f"label {op}": cast.format(f"{{0}} {sql} {{1}}") for op, sql in (("==", "="), ("!=", "<>"))}
+        | {op: cast.format(test) for op, test in _TESTS.items()}
+        | {f"label {op}": cast.format(_TESTS[op]) for op in ("==", "!=")}
         | {
             "**": "power({0}, {1})",
             "whole power": "power({0}, {1})",
@@ -87,13 +90,13 @@ def _shared(cast: str) -> dict[str, str]:
 
 
 def _calendar(cast: str, **fields: str) -> dict[str, str]:
-    """Templates that take each part from a date or a timestamp by the standard's EXTRACT."""
+    """The templates that take each part from a date or a timestamp by the standard's EXTRACT."""
     fields = {"year": "YEAR", "month": "MONTH", "day": "DAY", "hour": "HOUR", **fields}
     return {op: cast.format(f"EXTRACT({field} FROM {{0}})") for op, field in fields.items()}
 
 
 def _with_epoch(double: str) -> dict[str, str]:
-    """For DuckDB and PostgreSQL, where a timestamp with a time zone is on the session's clock."""
+    """The date templates of DuckDB and PostgreSQL, where a timestamp with a zone is on the session's clock."""
     days = f"EXTRACT(EPOCH FROM {{}})::{double}/86400"
     return _calendar(f"{{}}::{double}", weekday="ISODOW", dayofyear="DOY") | {
         "hour": f"mod(EXTRACT(HOUR FROM {{0}})::int, 24)::{double}",
@@ -102,15 +105,9 @@ def _with_epoch(double: str) -> dict[str, str]:
     }
 
 
-_RECIPES = {
-    "expm1": "tanh(x/2)*(exp(x) + 1)",
-    "sigmoid": "1/(1 + exp(-x))",
-    "softplus": "max(x, 0) + log1p(exp(-abs(x)))",
-}
-_WHERE = "CASE {0} <> 0 WHEN TRUE THEN {1} WHEN FALSE THEN {2} END"
 _POSITIVE = "nullif(greatest({0}, 0), 0)"
 
-_SQLITE = Dialect(
+_SQLITE = _dialect(
     "SQLite",
     _shared("CAST({} AS REAL)")
     | {
@@ -129,12 +126,9 @@ _SQLITE = Dialect(
     },
     number=_sqlite_number,
     text=quoted_text,
-    recipes=_RECIPES,
-    longest=_LONGEST,
-    deepest=_DEEPEST,
 )
 
-_DUCKDB = Dialect(
+_DUCKDB = _dialect(
     "DuckDB",
     _shared("({})::DOUBLE")
     | {
@@ -148,13 +142,10 @@ _DUCKDB = Dialect(
     number=_typed_number("DOUBLE", "e0"),  # without an exponent, a literal is a DECIMAL
     text=quoted_text,
     careful=_careful("CASE WHEN NOT isnan({0}) THEN {0} END"),
-    recipes=_RECIPES,
-    longest=_LONGEST,
-    deepest=_DEEPEST,
 )
 
 # It raises an error where others give NaN, infinity or, by underflow, 0. One such row would fail the whole query.
-_POSTGRES = Dialect(
+_POSTGRES = _dialect(
     "PostgreSQL",
     _shared("({})::int::float8")
     | {name: f"CASE WHEN abs({{0}}) <= 1 THEN {name}({{0}}) END" for name in ("asin", "acos")}
@@ -169,7 +160,7 @@ _POSTGRES = Dialect(
         "log1p": "2*asinh({0}/(2*sqrt(nullif(greatest(1 + {0}, 0), 0))))",
         "sign": "sign({0})",
         "mod": "{0} - {1}*floor({0}/nullif({1}, 0))",
-        "where": f"({_WHERE})::float8",
+        "where": "(CASE {0} <> 0 WHEN TRUE THEN {1} WHEN FALSE THEN {2} END)::float8",
         "filled": "coalesce(nullif({0}, 'NaN'::float8), {1})",
         "isna": "(nullif({0}, 'NaN'::float8) IS NULL)::int::float8",
     }
@@ -184,40 +175,31 @@ _POSTGRES = Dialect(
         "sigmoid": "1/(1 + exp(max(-max(x, -700), -700))) - 1/(1 + exp(700))",
         "softplus": "max(x, 0) + log1p(exp(max(-abs(x), -700)) - exp(-700))",
     },
-    longest=_LONGEST,
-    deepest=_DEEPEST,
 )
 
 _DOUBLE = "CAST({} AS DOUBLE PRECISION)"
-_TESTS = {
-    "<": ("<", ">="),
-    "<=": ("<=", ">"),
-    ">": (">", "<="),
-    ">=": (">=", "<"),
-    "==": ("=", "<>"),
-    "!=": ("<>", "="),
-}
+_OPPOSITES = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
 _STAMP = "CAST({0} AS TIMESTAMP)"
 
 
 def _ansi_number(value: float) -> str:
-    """With an exponent, a literal is an approximate number. The standard has no NaN or infinity."""
+    """A literal with an exponent, which makes it approximate. The standard has no NaN or infinity."""
     digits = repr(float(value)).upper()
     return _DOUBLE.format("NULL") if not math.isfinite(value) else digits if "E" in digits else digits + "E0"
 
 
 def _choice(test: str, yes: str, opposite: str, no: str) -> str:
-    """NULL if neither test holds. Some databases take a literal for a decimal, so the result is cast."""
+    """A CASE that is NULL if neither test holds. It is cast, as some databases take a literal for a decimal."""
     return _DOUBLE.format(f"CASE WHEN {test} THEN {yes} WHEN {opposite} THEN {no} END")
 
 
 # SQL:2016, with no extension. The standard makes an error of what is outside a function's domain.
-_ANSI = Dialect(
+_ANSI = _dialect(
     "ANSI SQL",
     {name: f"{name.upper()}({{0}})" for name in ("sin", "cos", "tan", "atan", "sinh", "cosh", "tanh", "abs", "floor")}
     | {name: f"CASE WHEN ABS({{0}}) <= 1 THEN {name.upper()}({{0}}) END" for name in ("asin", "acos")}
     | OPERATORS
-    | {op: _choice(f"{{0}} {yes} {{1}}", "1", f"{{0}} {no} {{1}}", "0") for op, (yes, no) in _TESTS.items()}
+    | {op: _choice(_TESTS[op], "1", _TESTS[opposite], "0") for op, opposite in _OPPOSITES.items()}
     | _calendar(_DOUBLE)
     | {
         "/": "{0}/NULLIF({1}, 0)",
@@ -246,12 +228,8 @@ _ANSI = Dialect(
         "log10": "log(x)/log(10)",
         "log1p": "where(1 + x == 1, x, log(1 + x)*x/((1 + x) - 1))",
         "cbrt": "sign(x)*abs(x)**(1/3)",
-        "expm1": _RECIPES["expm1"],
         "sigmoid": "exp(min(x, 0))/(1 + exp(-abs(x)))",
-        "softplus": _RECIPES["softplus"],
     },
-    longest=_LONGEST,
-    deepest=_DEEPEST,
 )
 
 DATABASES = {

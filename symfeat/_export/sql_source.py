@@ -43,7 +43,7 @@ def sql_source(database: Database, routine: Routine) -> str:
 
 
 def _column(database: Database, routine: Routine, name: str) -> tuple[str, str]:
-    """Its value, and a test that it has one."""
+    """The column's value, and a test that it has one."""
     quoted = quoted_text(name, database.quote)
     if name in routine.kinds:
         return (database.as_text if name in routine.as_text else "{0}").format(quoted), f"{quoted} IS NOT NULL"
@@ -53,7 +53,7 @@ def _column(database: Database, routine: Routine, name: str) -> tuple[str, str]:
 
 
 def _all(tests: Sequence[str], most: int = 100) -> str:
-    """In groups, as each AND is a level of nesting."""
+    """The tests joined by AND, in groups, as each AND is a level of nesting."""
     if len(tests) <= most:
         return " AND ".join(tests)
     return _all([f"({_all(tests[i : i + most])})" for i in range(0, len(tests), most)])

@@ -56,7 +56,7 @@ def wrapped(expression: str, used: int) -> list[str]:
 
 
 def _summands(expression: str) -> list[tuple[int, int, int]]:
-    """For each but the first of a sum: where its operator starts, how many brackets are open, and where it ends."""
+    """The start of the operator, the depth of brackets and the end of each summand but a sum's first."""
     found: list[tuple[int, int, int]] = []
     starts: list[int | None] = [None]
     for token in _TOKEN.finditer(expression + ")"):

@@ -44,7 +44,7 @@ def _softmax(scores: list[Node]) -> list[Node]:
 
 
 def _softmax_with_few_repeats(scores: list[Node]) -> list[Node]:
-    """1/(1 + Σ exp(other - own)), as subtracting the highest score would repeat every score for each class."""
+    """The softmax as 1/(1 + Σ exp(other - own)), since subtracting the highest score would repeat them all."""
 
     def odds(other: Node, own: Node) -> Node:
         return apply("exp", apply("min", other if own is ZERO else apply("-", other, own), _LARGEST_EXPONENT))
@@ -132,7 +132,7 @@ def _column_letters(place: int) -> str:
 
 
 def _checked_cells(cells: object, routine: Routine) -> dict[str, str]:
-    """Other entries are passed over, so that one description of a sheet serves several models."""
+    """The cells of the inputs. Other entries are passed over, so that one dict serves several models."""
     if not isinstance(cells, Mapping):
         raise SymfeatError(f'cells must be a dict from inputs to cells, such as {{"weight": "A2"}}, not {cells!r}.')
     if absent := [repr(name) for name in routine.used if name not in cells]:

@@ -63,7 +63,7 @@ class Formula:
         symbols: Mapping[str, str] | None = None,
         errors: bool = False,
     ) -> str:
-        """For maths mode, with amsmath. `symbols` gives your own LaTeX for a column, as in {"weight": "w"}."""
+        """LaTeX for maths mode, with amsmath. `symbols` gives your own for a column, as in {"weight": "w"}."""
         scores = self._printed(digits, form, errors)
         letters = {slot(i).value: f"s_{{{i + 1}}}" if len(scores) > 1 else "s" for i in range(len(scores))}
         style, rows = Latex({**_checked_symbols(symbols), **letters}), []
@@ -144,7 +144,7 @@ class Formula:
 
     @property
     def _terms(self) -> tuple[Node, ...]:
-        """With any offset."""
+        """The terms, and any offset."""
         scores = [nodes.ZERO] * len(self._scores)
         offsets = (filled(line.value, scores) for line in self._lines[:1])
         return (*self._scores[0].plain.terms, *(offset for offset in offsets if nodes.input_names([offset])))

@@ -16,7 +16,7 @@ from symfeat._language.printing import text
 
 
 def slot(index: int) -> Node:
-    """Stands for a score. No column of a user's has such a name."""
+    """The node that stands for a score. No column of a user's has such a name."""
     return nodes.column(f"\0{index}")
 
 
@@ -58,7 +58,7 @@ def filled(template: Node, scores: Sequence[Node]) -> Node:
 
 
 def offset_lines(lines: tuple[Line, ...], offsets: Sequence[Node]) -> tuple[Line, ...]:
-    """With the offsets added to the score. Under exp, log(t) is shown as the factor t."""
+    """The lines with the offsets added to the score. Under exp, log(t) is shown as the factor t."""
     if not offsets:
         return lines
     (line,), score = lines, nodes.total([slot(0), *offsets])
@@ -69,7 +69,7 @@ def offset_lines(lines: tuple[Line, ...], offsets: Sequence[Node]) -> tuple[Line
 
 
 def evaluated(templates: Sequence[Node], values: Mapping[Node, Any]) -> list[Any]:
-    """With numbers or arrays for their leaves, where there is too little work for an engine."""
+    """The templates' values with numbers or arrays for their leaves, where an engine would have too little to do."""
 
     def visit(node: Node, args: list[Any]) -> Any:
         return OPERATIONS[node.op].compute(*args) if args else np.asarray(values.get(node, node.constant))

@@ -3,7 +3,7 @@
 import contextlib
 import math
 from dataclasses import dataclass
-from decimal import Decimal
+from decimal import ROUND_HALF_EVEN, Context, Decimal, localcontext
 
 import numpy as np
 
@@ -14,43 +14,44 @@ from symfeat._language.nodes import Node
 from symfeat._language.printing import measurement
 from symfeat._solvers.linalg import upper_factor
 
-_PLAIN_POWERS = range(-4, 5)  # of ten, at which a number reads well without one
+_PLAIN_POWERS = range(-4, 5)  # the powers of ten at which a number reads well without one
+_CONTEXT = Context(28, ROUND_HALF_EVEN, traps=[])  # in place of the caller's
 
 
 @dataclass(frozen=True)
 class Errors:
-    """Of the weights of a sum with these terms."""
+    """The standard errors of the weights of a sum with these terms."""
 
     terms: tuple[Node, ...]
     sizes: Floats  # NaN where there is none
-    leeway: Floats | None = None  # L, if any change L @ u in the weights with ‖u‖ ≤ 1 is known to keep the fit
-    fixed: tuple[int, ...] = ()  # the places of those that were given, and so have no error to print
+    tolerance: Floats | None = None  # L, if any change L @ u in the weights with ‖u‖ ≤ 1 is known to keep the fit
+    fixed: tuple[int, ...] = ()  # the places of the weights that were given, and so have no error to print
 
 
 def with_errors(total: Sum, errors: Errors, digits: int | None) -> Node:
-    """Each weight ends where its error does, unless that is short of `digits`, or of what keeps the fit."""
-    digits = digits or _digits_needed(total, errors)
-    pairs = enumerate(zip(total.weights, errors.sizes.tolist(), strict=True))
-    return total.written(
-        [nodes.number(pair[0]) if i in errors.fixed else _measured(*pair, digits) for i, pair in pairs]
-    )
+    """The sum with each weight ending where its error does, or later for `digits` or to keep the fit."""
+    with localcontext(_CONTEXT):
+        digits = digits or _digits_needed(total, errors)
+        pairs = enumerate(zip(total.weights, errors.sizes.tolist(), strict=True))
+        numbers = [nodes.number(pair[0]) if i in errors.fixed else _measured(*pair, digits) for i, pair in pairs]
+    return total.written(numbers)
 
 
 def _digits_needed(total: Sum, errors: Errors) -> int:
     # A count of digits may keep the fit by luck, which is lost once some weights have more. So pass all that fail.
     enough = min(ALL_DIGITS, 1 + max((d for d in range(1, ALL_DIGITS + 1) if not total.keeps_fit(d)), default=0))
     enough = enough if total.keeps_fit(enough) else total.digits
-    if errors.leeway is None or not np.isfinite(errors.sizes[shown := np.flatnonzero(total.weights)]).all():
+    if errors.tolerance is None or not np.isfinite(errors.sizes[shown := np.flatnonzero(total.weights)]).all():
         return enough
     pairs = [(total.weights[i], float(errors.sizes[i])) for i in shown]
     weights = [weight for weight, _ in pairs]
     with contextlib.suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
-        square = upper_factor(errors.leeway[shown].T).T
+        square = upper_factor(errors.tolerance[shown].T).T
         for digits in range(1, enough + 1):
             values = [float(_rounded(weight, error, digits)[0]) for weight, error in pairs]
             if (change := np.linalg.norm(np.linalg.solve(square, np.subtract(values, weights)))) <= 1:
                 return digits
-        # Only even rounding was measured. The leeway is a quarter of the bound, so past that this may lose the fit.
+        # Only even rounding was measured. The tolerance is a quarter of the bound, so past that this may lose the fit.
         if change > 3.9 and values != rounded(weights, enough):
             return min(enough + 1, ALL_DIGITS)
     return enough
@@ -84,6 +85,6 @@ def _measured(value: float, error: float, digits: int) -> Node:
 
 
 def _decimal(number: Decimal, power: int) -> str:
-    """In units of 10**power. One that would be mostly zeros takes a power of its own."""
+    """The number in units of 10**power. One that would be mostly zeros takes a power of its own."""
     scaled = number.scaleb(-power)
     return format(scaled, "e" if scaled and scaled.adjusted() < -9 else "f") if scaled or number.adjusted() else "0"

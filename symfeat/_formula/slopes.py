@@ -16,7 +16,7 @@ def differentiated(score: Score, name: str) -> Score:
 
 @dataclass(frozen=True)
 class _TemplateSlope(Template):
-    """The chain rule scatters numbers through it, which are gathered once they are known."""
+    """The derivative of an equation, whose scattered numbers are gathered once they are known."""
 
     def node(self, digits: int = ALL_DIGITS) -> Node:
         def visit(node: Node, args: list[Node]) -> Node:

@@ -30,29 +30,29 @@ class Sum:
 
     @property
     def digits(self) -> int:
-        """The fewest that keep the fit."""
+        """The fewest digits that keep the fit."""
         enough = (digits for digits, error in enumerate(self.errors, 1) if error <= 1)
         return next(enough, ALL_DIGITS)
 
     def only(self, places: Sequence[int]) -> "Sum":
-        """Some of its terms, with the errors of the whole."""
+        """A sum of some of the terms, with the errors of the whole."""
         return Sum(tuple(self.terms[i] for i in places), tuple(self.weights[i] for i in places), self.errors)
 
     def nested(self) -> Node:
-        """To compute it."""
+        """The sum in the form that is computed."""
         return nested_sum(self.terms, self.weights)
 
     def node(self, digits: int = ALL_DIGITS) -> Node:
-        """To print it."""
+        """The sum in the form that is printed."""
         pairs = [(w, term) for w, term in zip(rounded(self.weights, digits), self.terms, strict=True) if w]
         return _in_order([nodes.weighted(weight, term) for weight, term in pairs], pairs)
 
     def shortened(self) -> Node:
-        """To print it with the fewest digits."""
+        """The printed form with the fewest digits."""
         return self.node(self.digits)
 
     def written(self, numbers: Sequence[Node]) -> Node:
-        """With these in the places of the weights."""
+        """The sum with these nodes in the places of the weights."""
         kept = [place for place, weight in enumerate(self.weights) if weight]
         pairs = [(self.weights[place], self.terms[place]) for place in kept]
         return _in_order([_times(numbers[place], self.terms[place]) for place in kept], pairs)
@@ -65,7 +65,7 @@ def _in_order(summands: list[Node], pairs: Sequence[tuple[float, Node]]) -> Node
 
 
 def _times(number: Node, term: Node) -> Node:
-    """As `nodes.weighted`."""
+    """The product that `nodes.weighted` gives, for a number that is a node."""
     if term.op == "neg":
         number, term = nodes.negate(number), term.args[0]
     (_, first), *rest = nodes.chain(term, ("*", "/"))
@@ -91,7 +91,7 @@ class Score:
         return cls(total, total, total, total, Sum(total.terms, tuple(weight / leading for weight in total.weights)))
 
     def shortest(self, digits: int | None = None) -> Sum:
-        """Plain powers unless another form is clearly shorter, or alone keeps the fit."""
+        """The plain form, unless another is clearly shorter, or alone keeps the fit."""
         forms = [self.plain, self.centred, self.factored]
         faithful = [form for form in forms if form.keeps_fit(digits or form.digits)]
         if not faithful:
@@ -131,7 +131,10 @@ def rounded(weights: Sequence[float], digits: int) -> list[float]:
 def measured(
     terms: Sequence[Node], weights: Floats, effects: Floats, ranking: Sequence[int], tolerance: Tolerance
 ) -> Sum:
-    """A change d in the weights moves the fit by the norm of effects @ d. `ranking` puts lower degrees first."""
+    """The sum with its rounding errors, where a change d in the weights moves the fit by the norm of effects @ d.
+
+    `ranking` puts lower degrees first.
+    """
     with np.errstate(all="ignore"):
         sizes = (np.add if tolerance.order == 1 else np.hypot).reduce(np.abs(effects), axis=0)
         if not np.isfinite(sizes @ weights):
@@ -145,7 +148,7 @@ def measured(
 
 
 def _without_noise(weights: Floats, effects: Floats, ranking: Sequence[int], allowance: float) -> Floats:
-    """Drop what is only rounding. Noise in a high power cancels noise in lower ones, so those make up for it."""
+    """The weights with 0 for what is only rounding. Lower powers make up for the noise that a high one loses."""
     live = [term for term in ranking if weights[term]]
     if not 0 < len(live) <= len(effects):
         return weights

@@ -38,7 +38,7 @@ class Template(Sum):
 
 
 def _tidied(node: Node) -> Node:
-    """Without the factor 1 or the summand 0 that a constant has become."""
+    """The node without the factor 1 or the summand 0 that a constant has become."""
     if node.op == "neg":
         inner = _tidied(node.args[0])
         return ZERO if inner is ZERO else nodes.negate(inner)

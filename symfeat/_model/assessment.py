@@ -18,7 +18,7 @@ from symfeat._solvers.elastic_net import penalty_at, penalty_gradient
 
 
 def assess(fitted: Fitted, sample: Sample) -> Report:
-    """On rows whose target the family has checked."""
+    """The report on rows whose target the family has checked."""
     totals = fitted.family.totals(sample, Predictor(fitted.plan, fitted.body).on_batch)
     if fitted.plan.offsets:  # with which it would take a fit of its own
         totals = dataclasses.replace(totals, null_deviance=None)

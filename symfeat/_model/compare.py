@@ -71,7 +71,7 @@ def _check_alike(small: Fitted, big: Fitted) -> None:
 
 
 def _check_same_rows(small: Fitted, big: Fitted) -> None:
-    """A model keeps no rows, so this goes by their number, their ranges and the target's variation."""
+    """Compares the rows by their number, their ranges and the target's variation, as a model keeps none."""
     if small.report.rows != big.report.rows:
         has_gaps = small.report.dropped or big.report.dropped
         raise SymfeatError(

@@ -19,7 +19,7 @@ from symfeat._model.estimates import Estimates
 from symfeat._model.fitted import Constants, Fitted
 from symfeat._solvers.linalg import upper_factor, upper_inverse
 
-_MOST_WITH_LEEWAY = 2_000  # weights; it may save a digit, at a cost that is cubic
+_MOST_WITH_TOLERANCE = 2_000  # weights; it may save a digit, at a cost that is cubic
 _STEPS = {*CONDITIONS, "floor", "ceil", "sign", "mod", "where", "atan2"}  # at which a curve may jump
 
 
@@ -50,7 +50,7 @@ def _template(fitted: Fitted) -> Template | None:
 
 
 def _own_digits(constants: Constants, share: float, common: int) -> tuple[int, ...]:
-    """Where one constant needs many digits, as the place of a narrow peak does, the others need not have them.
+    """The digits of each constant, where one needs far more than the others, as the place of a narrow peak does.
 
     Each may move by an equal part of the allowed change. That is judged by the slopes, which miss a jump.
     """
@@ -70,21 +70,21 @@ def _own_digits(constants: Constants, share: float, common: int) -> tuple[int, .
 
 
 def _errors(fitted: Fitted, template: Template | None) -> tuple[tuple[Errors, ...], ...]:
-    """For each score, those of each form that has any."""
+    """The errors of each form that has any, for each score."""
     body, share = fitted.linear, _allowed_change(fitted)
     if template is not None and fitted.constants is not None:
         own = Estimates.of(fitted)
-        leeway = share * own.factor(list(range(len(own.names)))) if share else None
+        tolerance = share * own.factor(list(range(len(own.names)))) if share else None
         # An exact fit has no covariance either, but its constants are determined.
         fixed = np.flatnonzero(np.array(fitted.constants.undetermined) & ~fitted.constants.factor.any(axis=1))
-        return ((Errors(template.terms, own.errors, leeway, tuple(fixed.tolist())),),)
+        return ((Errors(template.terms, own.errors, tolerance, tuple(fixed.tolist())),),)
     if body.uncertainty is None:
         return ()
-    # Only least squares has a leeway, and it has one score.
-    leeway = share * body.uncertainty.of_weights if share and body.weights.size <= _MOST_WITH_LEEWAY else None
+    # Only least squares has a tolerance, and it has one score.
+    tolerance = share * body.uncertainty.of_weights if share and body.weights.size <= _MOST_WITH_TOLERANCE else None
     found, errors = [], np.split(body.uncertainty.errors, len(body.scores))
     for score, sizes, printed in zip(body.scores, errors, body.printed_errors, strict=True):
-        plain = Errors(score.plain.terms, sizes, leeway)
+        plain = Errors(score.plain.terms, sizes, tolerance)
         found.append((plain,) if printed is None else (plain, Errors(score.shortest().terms, printed)))
     return tuple(found)
 

@@ -22,7 +22,7 @@ from symfeat._rows.sample import Batch, Sample, Weighting
 
 @dataclass(frozen=True)
 class Intervals:
-    """Columns low and high for some rows. It holds no more of the model than it needs, as it may go to a cluster."""
+    """The ends of intervals for some rows. It holds no more of the model than it needs, as it may go to a cluster."""
 
     scorer: Predictor
     family: Family
@@ -51,7 +51,7 @@ class Intervals:
 
 
 def _weights(weighting: Weighting, block: Block) -> Floats:
-    """NaN where the row lacks a value for it."""
+    """The rows' weights, with NaN where a row lacks a value for its own."""
     known, weights = np.ones(block.rows, bool), np.full(block.rows, np.nan)
     for name in nodes.input_names([weighting.given]):
         known &= ~missing_rows(block.columns[name])
@@ -102,5 +102,5 @@ def new_rows(fitted: Fitted, table: Table, sample_weight: Any, sigma: Any) -> Sa
 
 
 def columns_of(fitted: Fitted, weighting: Weighting | None) -> tuple[str, ...]:
-    """Those that an interval reads."""
+    """The columns that an interval reads."""
     return tuple(dict.fromkeys([*fitted.plan.used, *nodes.input_names([weighting.given] if weighting else [])]))

@@ -33,23 +33,25 @@ def inverted(fitted: Fitted, values: Any, along: Any, at: Any, within: Any, leve
     low, high = _checked_range(within, trained, along)
     result = np.full((len(wanted), 3), np.nan)
     if len(wanted):
-        rows = _Rows(fitted, along, at, wanted, level, sigma)
-        # A hair wider, so that rounding cannot hide a root at an end.
-        hair = 1e-10 * np.minimum(np.abs([low, high]), high - low) + 1e-15 * (high - low) * (np.array([low, high]) == 0)
-        x = np.concatenate(
-            [roots.grid(low, high), roots.grid(*np.clip(trained, low, high)), [low, high] + hair * [-1, 1]]
+        curve = _Calibration(fitted, along, at, wanted, level, sigma)
+        # The range is a little wider, so that rounding cannot hide a root at an end.
+        margin = 1e-10 * np.minimum(np.abs([low, high]), high - low) + 1e-15 * (high - low) * (
+            np.array([low, high]) == 0
         )
-        x, y = roots.traced(rows.means, np.unique(x))
-        places, found = roots.roots(rows.means, x, y, wanted)
+        x = np.concatenate(
+            [roots.grid(low, high), roots.grid(*np.clip(trained, low, high)), [low, high] + margin * [-1, 1]]
+        )
+        x, y = roots.traced(curve.means, np.unique(x))
+        places, found = roots.roots(curve.means, x, y, wanted)
         _check_one_each(wanted, places, found, along)
         _warn_of_unreached(wanted, places, y, f"{along} from {low:.6g} to {high:.6g}")
         result[places, 0] = found = np.clip(found, low, high)
-        result[places, 1:] = rows.interval(places, found, trained[1] - trained[0] or high - low)
+        result[places, 1:] = curve.interval(places, found, trained[1] - trained[0] or high - low)
         _warn_of_far_ends(wanted, result, (min(low, trained[0]), max(high, trained[1])), along)
     return result if np.ndim(values) else result[0]
 
 
-class _Rows:
+class _Calibration:
     """A made-up row for each value, on which one input varies."""
 
     def __init__(
@@ -73,14 +75,14 @@ class _Rows:
         block = self._block.take(places)
         block = dataclasses.replace(block, columns={**block.columns, self._along: inputs})
         pieces = block.pieces(MANY_ROWS - 1) if 0 < block.rows <= _MOST_WITHOUT_KERNEL else [block]
-        with collected_warnings():  # the inputs are ours, so what is doubtful at them is no news to the user
+        with collected_warnings():  # the inputs are ours, so a warning about them is no news to the user
             return np.concatenate([work(piece) for piece in pieces])
 
     def means(self, inputs: Floats) -> Floats:
         return self._family.means(self._computed(self._scorer.on_block, inputs, np.zeros(len(inputs), np.intp))[:, 0])
 
     def interval(self, places: roots.Places, found: Floats, width: float) -> Floats:
-        """Columns low and high around the root of each of these values; NaN where the model has no interval."""
+        """The ends around the root of each of these values, or NaN where the model has no interval."""
         ends, intervals = np.full((len(places), 2), np.nan), self._intervals
         if intervals is None:
             return ends
@@ -128,7 +130,7 @@ def _checked_inputs(fitted: Fitted, along: Any, at: Any) -> tuple[str, Mapping[s
 
 
 def _checked_range(within: Any, trained: Range, along: str) -> Range:
-    """None stands for an end of the training range."""
+    """The range to look in, where None stands for an end of the training range."""
     given = (None, None) if within is None else tuple(within) if np.iterable(within) else ()
     if len(given) == 2 and all(end is None or isinstance(end, numbers.Real) for end in given):
         low, high = (own if end is None else float(end) for end, own in zip(given, trained, strict=True))

@@ -36,7 +36,7 @@ def check_nested(small: Fitted, big: Fitted) -> None:
 
 
 class Probes:
-    """Rows on which both models have a value."""
+    """Random rows on which both models have a value."""
 
     def __init__(self, small: Fitted, big: Fitted) -> None:
         rows, random = 1000 + 20 * len(big.plan.terms), np.random.default_rng(0)

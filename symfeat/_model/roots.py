@@ -62,13 +62,10 @@ def roots(curve: Curve, x: Floats, y: Floats, values: Floats) -> tuple[Places, F
     found = np.column_stack([places, np.where(short < over, below, above)])[is_root]
     found = np.unique(found, axis=0)
     # Rounding can make a curve cross a value several times in one spot.
-    is_new = (np.diff(found[:, 0]) != 0) | (np.diff(found[:, 1]) > _blur(found[1:, 1], x[-1] - x[0]))
+    tolerance = 1e-7 * np.minimum(np.abs(found[1:, 1]), x[-1] - x[0])
+    is_new = (np.diff(found[:, 0]) != 0) | (np.diff(found[:, 1]) > tolerance)
     found = found[np.concatenate([np.ones(len(found[:1]), bool), is_new])]
     return found[:, 0].astype(np.intp), found[:, 1]
-
-
-def _blur(inputs: Floats, width: float) -> Floats:
-    return np.asarray(1e-7 * np.minimum(np.abs(inputs), width))
 
 
 def bisected(holds: Test, inside: Floats, outside: Floats) -> tuple[Floats, Floats]:

@@ -1,3 +1,4 @@
+import decimal
 import re
 
 import numpy as np
@@ -121,3 +122,10 @@ def test_maps_formulas_and_models_show_in_a_notebook():
     assert str(model.formula) in repr(model)
     assert "&lt;0.0001" in model.summary()._repr_html_()
     assert repr(sf.FeatureMap("poly(2)")) == "FeatureMap(['poly(2)'])"
+
+
+def test_errors_print_alike_under_any_decimal_context():
+    x = np.arange(1.0, 9.0)
+    formula = sf.fit("x", {"x": x, "y": 12345.678 + 2 * x + 0.001 * np.array([1, -1, -1, 1] * 2)}, "y").formula
+    with decimal.localcontext(prec=4, rounding=decimal.ROUND_DOWN, traps=[decimal.FloatOperation]):
+        assert formula.text(errors=True) == "y = (12345.67800 ± 0.00090) + (2.00000 ± 0.00018)*x"

@@ -16,6 +16,7 @@ from symfeat._engine.cpu.call import KERNEL, MINIMISER
 from symfeat._engine.cpu.engine import CpuEngine
 from symfeat._engine.interface import Engine
 from symfeat._engine.numpy import LambdifyEngine, NumpyEngine, projection_seconds, seconds_lost
+from symfeat._engine.signature import depends_on_engine
 from symfeat._errors import SymfeatError
 from symfeat._language.nodes import Node
 from symfeat._solvers.levenberg_marquardt import Layout, Starts
@@ -81,4 +82,6 @@ def map_size(terms: Sequence[Node]) -> int:
 
 def computed(terms: tuple[Node, ...], size: int, backend: str | None, block: Block) -> Floats:
     """A column for each term, by the engine that suits the block."""
-    return choose_engine(block.rows, size, backend).evaluator(terms)(block)
+    # A lone term may be a category, whose levels must have the bits that `Signature` gives them on any engine.
+    is_pinned = backend is None and len(terms) == 1 and depends_on_engine(terms[0])
+    return (_NUMPY if is_pinned else choose_engine(block.rows, size, backend)).evaluator(terms)(block)

@@ -11,11 +11,14 @@ from symfeat._data.table import Block, Column, Dates, Floats, Labels
 from symfeat._errors import DataError, unless_refused
 from symfeat._language import nodes
 from symfeat._language.calendar import DAYS_IN_A_YEAR, MICROSECONDS, days_of
-from symfeat._language.functions import DATES
+from symfeat._language.functions import CONDITIONS, DATES
 from symfeat._language.nodes import Node, apply
 from symfeat._language.printing import text
 
 _ORDERINGS = ("<", "<=", ">", ">=")
+_EQUALITIES = ("==", "!=", "in", "not in")
+_STEPS = ("floor", "ceil", "sign", "isna", *CONDITIONS, *DATES)
+_CORRECTLY_ROUNDED = ("+", "-", "*", "/", "neg", "abs", "sqrt", "mod", "min", "max", "where", "coalesce")
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,7 @@ class Signature:
     as_number: frozenset[str]
     as_date: frozenset[str]
     labels: tuple[str, ...]  # engines see a text as its position here
-    date_parts: Mapping[str, Node] = field(default_factory=dict)  # inputs that stand for a function of a date
+    derived: Mapping[str, Node] = field(default_factory=dict)  # inputs that `read` works out, by name
 
     @classmethod
     def of(cls, terms: Sequence[Node]) -> "Signature":
@@ -46,21 +49,32 @@ class Signature:
 
     @classmethod
     def for_engine(cls, terms: Sequence[Node]) -> tuple[Sequence[Node], "Signature"]:
-        """The terms with each function of a date as an input of its own, and the signature that reads them."""
-        if not (signature := cls.of(terms)).as_date:
+        """The terms as engines take them, and the signature that reads their inputs.
+
+        A function of a date becomes an input of its own. So does a value that is tested for equality, as a level of
+        `onehot(log(x))` is, if its last bit would depend on the engine.
+        """
+        signature = cls.of(terms)
+        tested = {arg for node in nodes.postorder(terms) if node.op in _EQUALITIES for arg in node.args if arg.args}
+        unsteady = set(filter(depends_on_engine, tested))
+        if not (signature.as_date or unsteady):
             return terms, signature
         parts: dict[str, Node] = {}
 
         def as_input(node: Node) -> Node:
-            if compares_dates(node):
-                return apply(node.op, *map(as_input, on_the_clock(node).args))
-            if node.op not in (*DATES, "clock"):
-                return node
             parts[name := f"\0{text(node)}"] = node
             return nodes.column(name)
 
-        terms = nodes.rewritten(terms, as_input)
-        return terms, replace(cls.of(terms), date_parts=parts)
+        def visit(node: Node, args: list[Node]) -> Node:
+            if compares_dates(node):
+                clock, days = on_the_clock(node).args
+                return apply(node.op, as_input(clock), days)
+            if node.op in _EQUALITIES:
+                args = [as_input(old) if old in unsteady else new for old, new in zip(node.args, args, strict=True)]
+            return as_input(node) if node.op in DATES else apply(node.op, *args) if args else node
+
+        terms = nodes.fold(terms, visit, lambda node: node.args if node.constant is None else ())
+        return terms, replace(cls.of(terms), derived=parts)
 
     @cached_property
     def codes(self) -> dict[str, float]:
@@ -68,13 +82,11 @@ class Signature:
 
     def is_ready(self, block: Block) -> bool:
         """Whether `read` has nothing to convert or fetch."""
-        return not self.date_parts and all(_is_doubles(block.columns[name]) for name in self.inputs)
+        return not self.derived and all(_is_doubles(block.columns[name]) for name in self.inputs)
 
     def read(self, block: Block) -> list[Floats]:
         return [
-            _date_part(self.date_parts[name], block)
-            if name in self.date_parts
-            else self._doubles(name, block.columns[name])
+            _derived(self.derived[name], block) if name in self.derived else self._doubles(name, block.columns[name])
             for name in self.inputs
         ]
 
@@ -94,6 +106,13 @@ class Signature:
         return column if _is_doubles(column) else column.astype(np.float64)
 
 
+def depends_on_engine(term: Node) -> bool:
+    """Whether a function of the data alone may differ in its last bit between engines. A step hides such a bit."""
+    graph = nodes.postorder([term], lambda node: node.args if node.op in _CORRECTLY_ROUNDED else ())
+    is_rounded = any(n.args and n.constant is None and n.op not in (*_CORRECTLY_ROUNDED, *_STEPS) for n in graph)
+    return is_rounded and all(node.op != "parameter" for node in nodes.postorder([term]))
+
+
 def compares_dates(node: Node) -> bool:
     return node.op in _ORDERINGS and node.args[1].op == "label"
 
@@ -102,6 +121,14 @@ def on_the_clock(comparison: Node) -> Node:
     """A comparison with a date, as one of days. "clock" is a date's days since 1970 on its own clock."""
     column, date = comparison.args
     return apply(comparison.op, apply("clock", column), nodes.number(days_of(date.value)))
+
+
+def _derived(node: Node, block: Block) -> Floats:
+    from symfeat._engine.numpy import NumpyEngine  # which imports this module
+
+    if node.op in (*DATES, "clock"):
+        return _date_part(node, block)
+    return NumpyEngine().evaluator((node,)).on_this_thread(block, {})[:, 0]
 
 
 def _date_part(node: Node, block: Block) -> Floats:

@@ -136,6 +136,20 @@ def test_every_public_name_is_listed_and_found():
     assert not hasattr(sf, "selection")
 
 
+@pytest.mark.parametrize("category", ["log(x)", "x**3 + 1", "exp(x)/3", "log(month(d))"])
+@pytest.mark.parametrize("levels", [40, 80], ids=["few levels", "many levels"])
+@pytest.mark.parametrize("engines", [("numpy", "numba"), ("numba", "numpy")], ids=" then ".join)
+def test_levels_that_one_engine_learns_are_known_to_the_other(use_engine, category, levels, engines):
+    steps = np.repeat(np.arange(1, levels + 1), 30)
+    months = steps % 12
+    y = np.sin(months if "month" in category else steps)
+    data = {"x": 0.037 * steps, "d": (np.datetime64("2020-01") + months).astype("datetime64[D]"), "y": y}
+    use_engine(engines[0])
+    model = sf.fit(f"onehot({category})", data, "y")
+    use_engine(engines[1])
+    np.testing.assert_allclose(model.predict(data), y, atol=1e-12)
+
+
 def test_sums_from_both_engines_can_be_added_as_the_workers_of_a_cluster_might():
     block, a = Block({"a": np.arange(100.0)}, 100), column("a")
     engines = [pickle.loads(pickle.dumps(engine)) for engine in (choice._NUMPY, choice._CPU)]

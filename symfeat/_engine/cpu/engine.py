@@ -32,7 +32,7 @@ class CpuEngine(Engine):
     def fast_path(self, terms: tuple[Node, ...], columns: Sequence[str], limits: Floats | None) -> FastPath | None:
         evaluator = self.evaluator(terms)
         signature = evaluator.signature
-        return None if signature.as_text or signature.date_parts else _MatrixCall(evaluator, columns, limits)
+        return None if signature.as_text or signature.derived else _MatrixCall(evaluator, columns, limits)
 
     def inner_products(self, wanted: InnerProducts, block: Block, parameters: Parameters) -> tuple[Floats, Floats]:
         if len(wanted.terms) > MAX_PAIRED_TERMS:

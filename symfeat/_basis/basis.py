@@ -48,7 +48,8 @@ class Basis:
     def parameters(self) -> dict[str, Floats]:
         """The numbers that the pattern's parameters stand for."""
         points = np.array([shift.point for _, shift in self.factors])
-        return {"point": points, "scale": np.array([2.0**shift.exponent for _, shift in self.factors])}
+        scales = np.array([2.0**shift.exponent for _, shift in self.factors])
+        return {"point": points, "scale": scales, "number": self.span.general[1]}
 
     def on(self, batch: Batch) -> Floats:
         """The design matrix."""

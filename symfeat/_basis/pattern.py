@@ -1,16 +1,21 @@
-"""A basis without its numbers. Those are run-time parameters, so fits of the same terms share their programs."""
+"""A basis without its numbers. Those are run-time parameters, so folds and refits share their programs."""
 
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
+
 from symfeat._caching import cached_property
+from symfeat._data.table import Floats
 from symfeat._engine.horner import horner
 from symfeat._language import nodes
 from symfeat._language.nodes import ONE, ZERO, Node, apply, parameter
 from symfeat._language.polynomials import Monomial
 
 T = TypeVar("T")
+
+_TAKE_LEARNED_NUMBERS = ("+", "-", "/", "clip", "coalesce")
 
 
 class Pivot(NamedTuple):
@@ -82,3 +87,16 @@ class Pattern:
 @functools.lru_cache(maxsize=256)
 def _graph(pattern: Pattern, build: Callable[..., Any], *arguments: object) -> Any:
     return build(pattern, *arguments)
+
+
+def without_numbers(atoms: Sequence[Node]) -> tuple[tuple[Node, ...], Floats]:
+    """The atoms with a parameter "number" wherever a learned one, such as a knot, may stand; and those numbers."""
+    places: dict[Node, int] = {}
+
+    def named(arg: Node) -> Node:
+        return arg if arg.constant is None else parameter("number", places.setdefault(arg, len(places)))
+
+    def rule(node: Node) -> Node:
+        return apply(node.op, *map(named, node.args)) if node.op in _TAKE_LEARNED_NUMBERS else node
+
+    return tuple(nodes.rewritten(atoms, rule)), np.array([node.constant for node in places])

@@ -63,7 +63,10 @@ class Survey:
         batch = Batch(rows, range(rows.rows), None, sample.engine)
         # An input far from 0, such as a time stamp, may well be exact, so its rounding is capped by its range.
         caps = [min(1e300, _ROUNDING_CAP * (high - low)) for low, high in census.ranges.values()]
-        values = batch.evaluate(_with_roundings(span.atoms, tuple(census.ranges)), {"cap": np.array(caps)})
+        atoms, numbers = span.general
+        values = batch.evaluate(
+            _with_roundings(atoms, tuple(census.ranges)), {"cap": np.array(caps), "number": numbers}
+        )
         # A slope may be infinite on a few rows, as that of sqrt(x) is at 0.
         np.copyto(values, 0.0, where=~np.isfinite(values))
         weight = None if sample.weight is None else batch.values(sample.weight)
@@ -108,7 +111,7 @@ class Survey:
     def _peaks(self, batch: Batch) -> list[list[_Peak]]:
         """For each atom, the Leja points of one batch. Those of all the rows are then chosen from among them."""
         span, terms = self.span, self.terms
-        values = batch.evaluate(span.atoms)
+        values = batch.evaluate(span.general[0], {"number": span.general[1]})
         lows, highs = np.minimum.reduce(values).tolist(), np.maximum.reduce(values).tolist()
         if not _surely_finite(span, lows + highs):
             for piece in range(0, len(terms), 64):

@@ -11,14 +11,17 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from symfeat._basis.pattern import Pattern, Pivot
+from symfeat._basis.pattern import Pattern, Pivot, without_numbers
 from symfeat._caching import cached_property
+from symfeat._data.table import Floats
 from symfeat._errors import FeatureError, unless_refused
 from symfeat._language import nodes
 from symfeat._language.categories import Level, cut, indicator
 from symfeat._language.functions import CONDITIONS
 from symfeat._language.nodes import ONE, Node
 from symfeat._language.polynomials import ORTHOGONAL, Monomial, Polynomial, Ring
+
+_pattern = functools.lru_cache(maxsize=32)(Pattern)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +35,12 @@ class Span:
 
     def pattern(self, one_point: bool) -> Pattern:
         if one_point not in self._patterns:
-            self._patterns[one_point] = Pattern(self.atoms, self.pivots, one_point)
+            self._patterns[one_point] = _pattern(self.general[0], self.pivots, one_point)
         return self._patterns[one_point]
+
+    @cached_property
+    def general(self) -> tuple[tuple[Node, ...], Floats]:
+        return without_numbers(self.atoms)
 
     @cached_property
     def ranking(self) -> list[int]:

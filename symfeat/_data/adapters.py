@@ -234,12 +234,12 @@ def _is_plain(column: Any) -> bool:
 
 def _reader(column: Any, what: str) -> tuple[Kind, Callable[[], Column]]:
     """The kind of a series or of a plain array, and a function that loads it. Narwhals reads all that is not plain."""
-    if _is_pandas(column, "Series"):
-        column = column.values if _is_plain(column) else _through_narwhals(column)[1]
-    if not _is_plain(column):
-        return _series_kind(column), lambda: _series_values(column, what)
     if isinstance(column, np.ndarray):
         return "number", lambda: column
+    if _is_pandas(column, "Series"):
+        return _reader(column.values if _is_plain(column) else _through_narwhals(column)[1], what)
+    if not _is_plain(column):
+        return _series_kind(column), lambda: _series_values(column, what)
     is_category = column.dtype.name == "category"
     if np.count_nonzero(column.isna()) == len(column) or (is_category and _is_number(column.categories[0])):
         return "category" if is_category else "number", lambda: _array_values(np.asarray(column), what)

@@ -59,11 +59,10 @@ class Design:
     def doubled_residual_products(self, coefficients: Doubled) -> Floats:
         """`residual_products`, with the columns, the residuals and the sums all in double-double."""
         terms, other = self.basis.pattern.graph(_doubled_residuals, self.sample.weight, self.target)
-        scales = self._parameters["scale"]
         with np.errstate(all="ignore"):
             parameters = {
-                "scale": scales,
-                "offset": -self._parameters["point"] * scales,
+                **self._parameters,
+                "offset": -self._parameters["point"] * self._parameters["scale"],
                 "minus centre": np.array([-self.centre]),
                 "minus coefficient": -np.concatenate(coefficients),
             }

@@ -18,7 +18,6 @@ from symfeat._caching import cached_property
 from symfeat._data.table import Floats, Labels
 from symfeat._errors import DataError
 from symfeat._language.categories import Level
-from symfeat._language.learned import find_knots, spline_on
 from symfeat._language.limits import MAX_LEVELS
 from symfeat._language.nodes import ONE, Node, apply, input_names
 from symfeat._language.printing import text
@@ -39,7 +38,6 @@ class Statistics:
     def __init__(self, sample: Sample, is_partial: bool = False) -> None:
         self._sample = sample
         self.is_partial = is_partial
-        self._known_moments: dict[Node, tuple[float, float]] = {}
 
     def _rows_for(self, term: Node) -> Sample:
         """The same rows with only the columns that the term needs, or `scale(_)` would cost the square of the width."""
@@ -59,9 +57,9 @@ class Statistics:
         return marks.take
 
     def moments(self, term: Node) -> tuple[float, float]:
-        if term not in self._known_moments:
-            self._known_moments[term] = self._moments(term)
-        return self._known_moments[term]
+        rows = self._rows_for(term)
+        centre, unit = _mean(rows, term)
+        return centre, math.sqrt(_moment(rows, term, centre, unit, 2)) * unit
 
     def mean_where_present(self, term: Node) -> float:
         present = dataclasses.replace(self._rows_for(term), where=apply("-", ONE, apply("isna", term)))
@@ -73,44 +71,19 @@ class Statistics:
             if self.is_partial:
                 return 0.0  # the term is constant on these rows, so any number gives it the weight 0
             raise DataError(f"{text(term)} is missing on every row, so it has no mean to impute. Leave it out.")
-        return Statistics(present).moments(term)[0]
-
-    def _values(self, batch: Batch, term: Node) -> Floats:
-        values = batch.values(term) + 0.0  # which makes -0.0 into 0.0
-        batch.check_finite([term], values)
-        return values
-
-    def _moments(self, term: Node) -> tuple[float, float]:
-        def sums(batch: Batch, centre: float, unit: float, power: int) -> NDArray[np.object_]:
-            values = ((self._values(batch, term) - centre) / unit) ** power
-            if batch.weight is None:
-                return np.array([_exact_sum(values), mpq(len(values))])
-            return np.array([sum(map(_exact_sum, two_product(values, batch.weight))), _exact_sum(batch.weight)])
-
-        def mean(centre: float, unit: float, power: int) -> mpq:
-            total, weight = rows.reduce(lambda batch: sums(batch, centre, unit, power), operator.add)
-            return total / weight
-
-        rows = self._rows_for(term)
-        largest = rows.reduce(lambda batch: float(np.abs(self._values(batch, term)).max()), max)
-        unit = math.ldexp(0.5, math.frexp(largest)[1])  # keeps squares from overflowing or vanishing
-        centre = float(mean(0.0, unit, 1) * mpq(unit))
-        return centre, math.sqrt(mean(centre, unit, 2)) * unit
-
-    def spline(self, x: Node, columns: int) -> list[Node]:
-        return spline_on(x, find_knots(x, columns + 1, self))
+        return _mean(present, term)[0]
 
     def quantiles(self, term: Node, shares: Sequence[float]) -> list[float]:
         rows = self._rows_for(term)
         goals = np.array([share * rows.census.weight * _EASED if share < 1 else math.inf for share in shares])
         found = values_reaching(
-            rows.reduce, lambda batch: (self._values(batch, term), batch.weights), goals, rows.census.rows, _MOST_SORTED
+            rows.reduce, lambda batch: (_values(batch, term), batch.weights), goals, rows.census.rows, _MOST_SORTED
         )
         return list(map(float, found))
 
     def distinct(self, term: Node, most: int) -> list[float]:
         least = self._rows_for(term).reduce(
-            lambda batch: np.unique(self._values(batch, term))[:most], lambda a, b: np.union1d(a, b)[:most]
+            lambda batch: np.unique(_values(batch, term))[:most], lambda a, b: np.union1d(a, b)[:most]
         )
         return [float(value) for value in least]
 
@@ -145,7 +118,7 @@ class Statistics:
         """The centres by k-means, on distinct rows that a hash of their values picks, from starts far apart."""
 
         def candidates(batch: Batch) -> Floats:
-            points = np.column_stack([self._values(batch, term) for term in terms])
+            points = np.column_stack([_values(batch, term) for term in terms])
             return _lowest_hashes(points, batch.weights)
 
         def merge(a: Floats, b: Floats) -> Floats:
@@ -155,6 +128,30 @@ class Statistics:
         picked = self._sample.reduce(candidates, merge, len(terms))
         points, weight = picked[:, :-1], picked[:, -1]
         return sorted(_k_means(points, weight, min(count, len(points))).tolist())
+
+
+def _values(batch: Batch, term: Node) -> Floats:
+    values = batch.values(term) + 0.0  # which makes -0.0 into 0.0
+    batch.check_finite([term], values)
+    return values
+
+
+def _mean(rows: Sample, term: Node) -> tuple[float, float]:
+    """The mean, and a power of two in units of which no square overflows or vanishes."""
+    largest = rows.reduce(lambda batch: float(np.abs(_values(batch, term)).max()), max)
+    unit = math.ldexp(0.5, math.frexp(largest)[1])
+    return float(_moment(rows, term, 0.0, unit, 1) * mpq(unit)), unit
+
+
+def _moment(rows: Sample, term: Node, centre: float, unit: float, power: int) -> mpq:
+    def sums(batch: Batch) -> NDArray[np.object_]:
+        values = ((batch.values(term) - centre) / unit) ** power
+        if batch.weight is None:
+            return np.array([_exact_sum(values), mpq(len(values))])
+        return np.array([sum(map(_exact_sum, two_product(values, batch.weight))), _exact_sum(batch.weight)])
+
+    total, weight = rows.reduce(sums, operator.add)
+    return total / weight
 
 
 def _exact_sum(values: Floats) -> mpq:

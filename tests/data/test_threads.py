@@ -107,11 +107,11 @@ import os, signal, threading, numpy as np, symfeat as sf
 from symfeat._rows.sample import Sample
 X, inside, forked, count = np.arange(9.0), threading.Event(), threading.Event(), Sample._count
 
-def waiting(sample, block):
+def waiting(*arguments):
     if threading.current_thread().name == "other":
         inside.set()
         forked.wait()
-    return count(sample, block)
+    return count(*arguments)
 
 Sample._count = waiting
 sf.fit("x1", X, X**2)

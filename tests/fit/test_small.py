@@ -9,6 +9,7 @@ import pytest
 import statsmodels.api as sm
 
 import symfeat as sf
+from symfeat._engine.interface import cached_evaluator
 from symfeat._fit import factorisation
 
 ROWS = 1003
@@ -108,3 +109,14 @@ def test_weights_and_an_offset_agree_with_statsmodels(rows, method, family):
     estimates, deviance = [theirs.params, theirs.bse], theirs.deviance
     np.testing.assert_allclose([model.weights, model.standard_errors], estimates, rtol=1e-6)
     assert model.report.deviance == pytest.approx(deviance, rel=1e-12)
+
+
+def test_terms_that_learn_other_numbers_keep_their_programs(rows):
+    for turn in range(2):
+        random, built = np.random.default_rng(turn), cached_evaluator.cache_info().misses
+        data = {"a": random.gamma(3, size=ROWS), "b": with_value(random.normal(5, size=ROWS), np.nan), "y": rows[1]}
+        model = sf.fit("spline(a, 4), impute(b)", data, "y")
+        built = cached_evaluator.cache_info().misses - built
+        theirs = sm.OLS(rows[1], model.features.transform(data)).fit()
+        np.testing.assert_allclose([model.weights, model.standard_errors], [theirs.params, theirs.bse], rtol=1e-10)
+    assert built == 0

@@ -25,7 +25,7 @@ _MOST_FREED_POWERS = 30
 
 @dataclass
 class Editor:
-    """This holds what the edits of one round share. `effort` adds up their work, in the units of `Fitter.effort`."""
+    """An editor holds what the edits of one round share. `effort` adds up their work, as `Fitter.effort` does."""
 
     fitter: Fitter
     library: Library
@@ -92,7 +92,7 @@ class Editor:
 
 
 class Linearised:
-    """This is a formula with the values and slopes of its parts, as in an `Evaluation`."""
+    """A linearised formula has the tables of its `Evaluation`, and an orthonormal basis of its Jacobian."""
 
     def __init__(self, editor: Editor, tree: Sum) -> None:
         self.editor, self.rng = editor, editor.rng

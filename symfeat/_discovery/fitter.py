@@ -42,7 +42,7 @@ def _aligned(*shape: int) -> Floats:
 
 
 class Evaluation(NamedTuple):
-    """The sum of a formula's losses, and its `TABLES`. Part 0 is the whole, and the rest are in the order of `walk`."""
+    """An evaluation has a formula's loss and `TABLES`. Part 0 is the whole, and the rest are in the order of `walk`."""
 
     loss: float
     sums: Floats

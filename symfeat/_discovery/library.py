@@ -28,7 +28,7 @@ class Argument(NamedTuple):
 
 
 class Library:
-    """It holds products of powers of the inputs, each drawn in proportion to its `chances`, and differences of two."""
+    """A library has products of powers of the inputs, drawn in proportion to `chances`, and differences of two."""
 
     def __init__(
         self, fitter: Fitter, units: Floats, chances: Floats, size: int, steps: Sequence[str], rng: random.Random
@@ -46,10 +46,12 @@ class Library:
             products[powers[:, place] % 2 == 1] *= np.sign(inputs[place])
         pairs = sorted(itertools.combinations(continuous, 2), key=lambda pair: -chances[[*pair]].prod())
         self._pairs = [_pair(inputs, units, *pair, sign) for sign in (-1, 1) for pair in pairs[: size // 20]]
-        differences = [pair.values**power for pair in self._pairs[: len(self._pairs) // 2] for power in (1, 2)]
+        differences = [(pair, power) for pair in self._pairs[: len(self._pairs) // 2] for power in (1.0, 2.0)]
         alone = [Argument((Term(1.0, (Factor(INPUT, place),)),), inputs[place]) for place in continuous]
-        self._steps = [Candidates(name, alone, rng, only_steps=bool(PRIMITIVES[name].steps)) for name in steps if alone]
-        self._exact = np.vstack([products, *differences, *(candidates.raw for candidates in self._steps)])
+        curves = [Candidates(name, alone, rng, only_steps=bool(PRIMITIVES[name].steps)) for name in steps if alone]
+        self._calls = [Factor(BRACKET, pair.tree, power) for pair, power in differences]
+        self._calls += [each.factor(place, 1.0) for each in curves for place in range(len(each.raw))]
+        self._exact = np.vstack([products, *(d.values**power for d, power in differences), *(c.raw for c in curves)])
         self.values = as_float32(self._exact)
         self.squares = self.values**2
         # Simple candidates are the likeliest.
@@ -62,14 +64,7 @@ class Library:
     def factors(self, place: int) -> tuple[Factor, ...]:
         if place < len(self._powers):
             return tuple([Factor(INPUT, i, power) for i, power in enumerate(self._powers[place].tolist()) if power])
-        if (place := place - len(self._powers)) < len(self._pairs):
-            return (Factor(BRACKET, self._pairs[place // 2].tree, 1.0 + place % 2),)
-        place -= len(self._pairs)
-        for candidates in self._steps:
-            if place < len(candidates.raw):
-                break
-            place -= len(candidates.raw)
-        return (candidates.factor(place, 1.0),)
+        return (self._calls[place - len(self._powers)],)
 
     def argument(self, place: int) -> Argument:
         return Argument((Term(1.0, self.factors(place)),), self._exact[place])

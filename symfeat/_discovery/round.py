@@ -25,7 +25,7 @@ _MOST_DEPTH = 2  # Where there is no law, deeper formulas are hard to read and p
 
 
 class SearchSpace(NamedTuple):
-    """This says which formulas may be tried."""
+    """The search space says which formulas may be tried."""
 
     functions: Sequence[str]
     most_size: int
@@ -74,11 +74,11 @@ class Round:
             tree = space.canonical(tree) or (Term(0.0),)
         except (OverflowError, ZeroDivisionError):
             return tree, math.inf
-        cost, is_large = trees.cost(tree), trees.size(tree, space.sizes) > space.most_size
+        is_large = trees.size(tree, space.sizes) > space.most_size
         if is_large and not stage.seeks_law and parsimony < 20 * self.parsimony:
             return self.offer(tree, 3 * parsimony + 1)
         # A few rows can be fitted exactly by a formula that means nothing.
-        if cost > 2 * self.rows + 7 or is_large:
+        if is_large or (cost := trees.cost(tree)) > 2 * self.rows + 7:
             return tree, math.inf
         if not stage.seeks_law and (trees.depth(tree) > _MOST_DEPTH or not space.probes.is_well_behaved(tree)):
             return tree, math.inf
@@ -88,9 +88,9 @@ class Round:
 
     def add_simple_formulas(self) -> None:
         """Fill the simple end of the front, where the search spends little time, with lone inputs and hard prunings."""
-        for leader in self.pool.best(3):
+        for tree in self.pool.best(3):
             for parsimony in (2, 4, 8, 16, 32, 64):
-                self.offer(leader, parsimony * self.parsimony)
+                self.offer(tree, parsimony * self.parsimony)
         for place in range(len(self._fitter.inputs)):
             alone = Term(self._constant.weight, (Factor(INPUT, place),))
             for tree in (alone,), (self._constant, alone._replace(weight=0.0)):
@@ -108,7 +108,8 @@ class Round:
             self._visit(most_cost)
 
     def _visit(self, most_cost: float) -> None:
-        editor, stage, rng, parsimony = self._editor, self._stage, self._editor.rng, self.parsimony
+        editor, stage, rng = self._editor, self._stage, self._editor.rng
+        parsimony = self.parsimony
         if stage.seeks_law:
             # Far from the law, the error is no noise and any part seems to earn its place. So prune hard at times.
             parsimony = max(30 * min(FEWEST_ROWS / self.rows, 1), 1) ** rng.random()

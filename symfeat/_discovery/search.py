@@ -65,7 +65,8 @@ class Search:
             restarts = turn > 0 and most_cost < _COSTS[(turn - 1) % len(_COSTS)] and not is_late
             restarts &= not is_noisy or stalls > 0
             self._start(count, restarts)
-            pool, rows, before = self.round.pool, self.round.rows, self.round.pool.shortest()
+            pool, rows = self.round.pool, self.round.rows
+            before = pool.shortest()
             self.round.improve(_COSTS[-1] if is_late else most_cost, work if turn else work / 3)
             # A long formula may only be a close approximation.
             is_short = is_late or trees.cost(pool.best(1)[0]) <= _MOST_LAW_COST
@@ -87,7 +88,8 @@ class Search:
         for turn in turns:
             growth = max(most / _FIRST_TABLE_ROWS, 1) ** min(1.0, (turn / rounds / 0.85) ** 2)
             self._start(round(_FIRST_TABLE_ROWS * growth), restarts)
-            pool, rows, before = self.round.pool, self.round.rows, self.round.pool.shortest()
+            pool, rows = self.round.pool, self.round.rows
+            before = pool.shortest()
             most_cost = trees.cost(pool.best(1)[0]) * self.round.parsimony
             self.round.improve(most_cost, work * max(1, rows / 1000) ** 0.7)
             restarts = rows == most and turn < rounds - 3 and not restarts and pool.shortest() > before - 1
@@ -97,9 +99,11 @@ class Search:
 
     def _start(self, count: int, restarts: bool, most_kept: int = 30) -> None:
         """Begin a round, with new rows and new candidates."""
-        rows, best = self.rows, self.round.pool.best(most_kept)
+        rows = self.rows
+        best = self.round.pool.best(most_kept)
         picked = self._rng.sample(range(len(rows)), min(count, len(rows))) if self.stage.seeks_law else slice(count)
-        new, kept = Round(rows[picked], self._space, self.stage, best, self._rng), self._set_aside + best
+        new = Round(rows[picked], self._space, self.stage, best, self._rng)
+        kept = self._set_aside + best
         for tree in () if restarts else kept:
             new.offer(tree, new.parsimony)
         # This is one step, so that an interruption loses no good formula.

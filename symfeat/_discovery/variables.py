@@ -98,6 +98,5 @@ def screened(variables: Sequence[Variable], target: Floats, training: Places) ->
 
 def _ranks(rows: Floats) -> Floats:
     """Ranks go from -1/2 to 1/2, and ties share one."""
-    from scipy.stats import rankdata
-
-    return np.asarray((rankdata(rows, axis=1) - 0.5) / rows.shape[1] - 0.5)
+    below = [(np.sort(row).searchsorted(row) + np.sort(row).searchsorted(row, "right")) / 2 for row in rows]
+    return np.asarray(np.array(below) / rows.shape[1] - 0.5)

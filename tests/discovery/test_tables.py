@@ -93,7 +93,7 @@ def test_categories_and_dates_are_inputs():
 
 def test_two_classes_get_a_logistic_formula():
     a, b = A - 3, B - 3
-    best = sf.discover({"a": a, "b": b, "y": np.where(a**2 + b**2 < 2.4, "in", "out")}, "y", effort=0.3).best
+    best = sf.discover({"a": a, "b": b, "y": np.where(a**2 + b**2 < 2.4, "in", "out")}, "y", effort=0.1).best
     fresh = np.random.default_rng(1).uniform(-2, 2, (2, 1000))
     truth = np.where((fresh**2).sum(axis=0) < 2.4, "in", "out")
     with pytest.warns(sf.SymfeatWarning, match="outside"):

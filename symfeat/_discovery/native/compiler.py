@@ -1,4 +1,4 @@
-"""A translator from a small part of Python to LLVM. It compiles the search in a fortieth of numba's time.
+"""A translator from a small part of Python to LLVM. It is here because numba takes over ten seconds on these loops.
 
 The data are `ctypes` structures, arrays and pointers. Numbers are as in C: a variable keeps the type of its first
 value, `//` and `%` truncate, and no index is checked. A `Vector` has the arithmetic of a float, lane by lane.
@@ -30,7 +30,7 @@ _COMPARISONS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: 
 
 
 class Translation:
-    """A function of one structure, with all that it calls, in the form that the cache takes from numba."""
+    """It translates a function of one structure, and offers the code to the cache as a numba cfunc does."""
 
     def __init__(self, function: Callable[..., int]) -> None:
         structure, _ = function.__annotations__.values()

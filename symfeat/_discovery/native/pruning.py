@@ -31,13 +31,14 @@ def _is_only_term(space: Workspace, place: int) -> bool:
 
 
 def _next_to_round(space: Workspace, loss: float) -> int:
-    """Of the free coefficients that it pays to round, return the best determined, or -1. It gets its `rounded`."""
+    """Of the free coefficients that it pays to round, return the best determined, or -1. Its `rounded` is set."""
     chosen, least_variance = -1, math.inf
     for i in range(space.free_count):
         part, variance = space.parts[space.free[i]], space.gram[i][i]
         if part.state == HELD or part.state == PRUNED or part.is_refused or not 0 < variance < least_variance:
             continue
-        best, is_only_term = 0.0, _is_only_term(space, space.free[i])
+        is_only_term = _is_only_term(space, space.free[i])
+        best = 0.0
         for k in range(1 if part.kind == TERM else space.simple_count):
             change = space.origin[i] + space.step[i] - space.simple_powers[k]
             if k and abs(change) > 1:

@@ -75,12 +75,11 @@ def loops_while(case: Case) -> int:
 
 def test_translated_code_does_what_python_does():
     translation = Translation(every_construct)
-    address, _owner = compile_function(translation.inspect_llvm(), translation.native_name)
-    compiled = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.POINTER(Case))(address)
+    compiled = compile_function(translation.inspect_llvm(), translation.native_name, "i")
     for x in (-3.5, 0.0, 2.0, 2.5, math.inf, math.nan):
         for n in (0, 3, 7):
             ours, pythons = Case(x, n), Case(x, n)
-            assert compiled(ours) == every_construct(pythons)
+            assert compiled(ctypes.addressof(ours)) == every_construct(pythons)
             np.testing.assert_array_equal(np.array(ours.table), np.array(pythons.table))
 
 

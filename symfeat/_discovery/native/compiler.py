@@ -18,6 +18,7 @@ import llvmlite.binding as llvm
 from llvmlite import ir
 
 from symfeat._discovery.native.layout import LANES, Vector
+from symfeat._engine.cpu.cache import target_machine
 from symfeat._engine.cpu.lanes import DOUBLE, INTEGER, Lanes
 
 _BOOLEAN, _VECTOR = ir.IntType(1), ir.VectorType(DOUBLE, LANES)
@@ -30,7 +31,7 @@ _COMPARISONS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: 
 
 
 class Translation:
-    """It translates a function of one structure, and offers the code to the cache as a numba cfunc does."""
+    """A translation is the code of a function of one structure, in the form that `MachineCode` takes."""
 
     def __init__(self, function: Callable[..., int]) -> None:
         structure, _ = function.__annotations__.values()
@@ -41,9 +42,7 @@ class Translation:
         module = llvm.parse_assembly(str(self._module))
         passes = llvm.create_new_module_pass_manager()
         passes.add_sroa_pass()  # This puts variables in registers. No other pass makes the code quicker.
-        llvm.initialize_native_target()
-        machine = llvm.Target.from_default_triple().create_target_machine()
-        passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+        passes.run(module, llvm.create_pass_builder(target_machine(), llvm.create_pipeline_tuning_options()))
         return str(module)
 
 

@@ -8,9 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
+from symfeat._engine.cpu.call import KERNEL, MINIMISER
+
 
 def best_times(contenders, *, seconds=2.0, least=3):
     """The best time of one call of each, warm. They take turns, so that a busy moment on the machine hits them all."""
+    KERNEL.function()  # A process that has done much work has loaded its machine code.
+    MINIMISER.function()
     best = dict.fromkeys(contenders, float("inf"))
     spent = dict.fromkeys(contenders, 0.0)
     for turn in range(60):

@@ -8,7 +8,7 @@ from helpers import ROOT, python
 
 AS_NEHALEM = """
 import sys, llvmlite.binding as llvm, pytest
-from symfeat._engine.cpu import cache, lanes
+from symfeat._engine.cpu import cache, call, lanes
 
 triple, intrinsic = cache._host()[0], lanes.Lanes.intrinsic
 cache._host = lambda: (triple, "nehalem", "+sse4.2,-avx,-fma")
@@ -18,6 +18,7 @@ def checked(self, name, *others):
     return intrinsic(self, name, *others)
 
 lanes.Lanes.intrinsic = checked
+call.MINIMISER.function = lambda: None  # These tests fit no equation, so they are spared its compile.
 """
 
 

@@ -1,5 +1,6 @@
 """The search finds the best fit with no starts, in any units, and gives the same answer every time."""
 
+import itertools
 import warnings
 import zlib
 
@@ -122,6 +123,14 @@ def test_time_in_unix_seconds():
     with pytest.raises(sf.DataError, match=r"Shift it: write \(t - 1.7e9\)"):
         sf.fit("y = a*exp(-k*t)", data)
     assert sf.fit("y = a*exp(-k*(t - 1700000000))", data).constants == pytest.approx({"a": 5, "k": 1 / 900}, rel=0.01)
+
+
+def test_a_search_may_change_engine_half_way(monkeypatch):
+    problem, runs = nist_nonlinear.read("Lanczos3"), itertools.count()
+    expected = sf.fit(problem.equation, problem.data).constants
+    monkeypatch.setattr("symfeat._engine.choice._wants_minimiser", lambda *_: next(runs) >= 2)
+    assert sf.fit(problem.equation, problem.data).constants == pytest.approx(expected, rel=1e-10)
+    assert next(runs) > 3
 
 
 def test_the_number_of_threads_changes_no_digit(monkeypatch):

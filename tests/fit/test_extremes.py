@@ -26,11 +26,20 @@ def inverse(matrix):
     return np.array((mp.matrix(matrix.tolist()) ** -1).tolist())
 
 
+def weighted_gram(terms, weight):
+    """mpmath's own inner product is several times as quick as NumPy's loop over its numbers."""
+    scaled, gram = terms.T * weight, np.empty((terms.shape[1],) * 2, object)
+    for i, j in zip(*np.triu_indices(len(gram)), strict=True):
+        gram[i, j] = gram[j, i] = mp.fdot(scaled[i], terms[:, j])
+    return gram
+
+
 def ridge(terms, y, weight, l2):
     """The weights and the effective number of parameters. The first term goes free."""
-    gram = (terms.T * weight) @ terms
+    gram = weighted_gram(terms, weight)
     solver = inverse(gram + np.diag([0] + [l2] * (len(gram) - 1)))
-    return solver @ ((terms.T * weight) @ y), float(np.trace(solver @ gram))
+    scaled = weight * y
+    return solver @ [mp.fdot(column, scaled) for column in terms.T], float(np.trace(solver @ gram))
 
 
 def twelve_decades(rows, degree):
@@ -156,7 +165,7 @@ def assert_is_the_minimum(model, x, y):
     shares, observed = (odds / odds.sum(axis=1)[:, None])[:, -count:], np.eye(max(count, 2))[y * 1][:, -count:]
     gradient = (shares - observed).T @ terms + weights * [0, 1]
     pairs = [[shares[:, a] * (int(a == b) - shares[:, b]) for b in range(count)] for a in range(count)]
-    hessian = np.block([[(terms.T * curvature) @ terms for curvature in row] for row in pairs])
+    hessian = np.block([[weighted_gram(terms, curvature) for curvature in row] for row in pairs])
     step = inverse(hessian + np.diag([1e-60, 1] * count)) @ gradient.ravel()
     assert model.report.converged
     assert (abs(step.reshape(count, 2)) < 1e-8 * abs(weights).max(axis=0)).all()

@@ -42,7 +42,8 @@ def test_weights_are_the_exact_ones_correctly_rounded(rows, shift, unit):
         columns = np.array(
             [[a**0, a, b, a * a, a * b, b * b, a**3] for a, b in (map(mp.mpf, row) for row in X.tolist())]
         )
-        exact = mp.lu_solve(mp.matrix((columns.T @ columns).tolist()), mp.matrix((columns.T @ y).tolist()))
+        gram = mp.matrix([[mp.fdot(first, second) for second in (*columns.T, y)] for first in columns.T])
+        exact = mp.lu_solve(gram[:, :7], gram[:, 7])
     assert model.weights.tolist() == [float(weight) for weight in exact]
 
 

@@ -10,6 +10,7 @@ from symfeat._caching import cached_property
 from symfeat._data.table import Floats
 from symfeat._engine.horner import horner
 from symfeat._language import nodes
+from symfeat._language.functions import CONDITIONS
 from symfeat._language.nodes import ONE, ZERO, Node, apply, parameter
 from symfeat._language.polynomials import Monomial
 
@@ -96,7 +97,11 @@ def without_numbers(atoms: Sequence[Node]) -> tuple[tuple[Node, ...], Floats]:
     def named(arg: Node) -> Node:
         return arg if arg.constant is None else parameter("number", places.setdefault(arg, len(places)))
 
-    def rule(node: Node) -> Node:
-        return apply(node.op, *map(named, node.args)) if node.op in _TAKE_LEARNED_NUMBERS else node
+    def parts(node: Node) -> Sequence[Node]:
+        # A test stays whole, as engines must see it as it is to give its operands the same bits.
+        return () if node.op in CONDITIONS or node.constant is not None else node.args
 
-    return tuple(nodes.rewritten(atoms, rule)), np.array([node.constant for node in places])
+    def visit(node: Node, args: list[Node]) -> Node:
+        return apply(node.op, *(map(named, args) if node.op in _TAKE_LEARNED_NUMBERS else args)) if args else node
+
+    return tuple(nodes.fold(atoms, visit, parts)), np.array([node.constant for node in places])

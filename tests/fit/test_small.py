@@ -121,3 +121,9 @@ def test_terms_that_learn_other_numbers_keep_their_programs(rows):
         theirs = sm.OLS(rows[1], model.features.transform(data)).fit()
         np.testing.assert_allclose([model.weights, model.standard_errors], [theirs.params, theirs.bse], rtol=1e-10)
     assert built == 0
+
+
+def test_a_computed_category_with_a_number_inside_gives_the_means_of_its_levels(rows):
+    x, y = np.arange(ROWS) % 12 * 0.37, rows[1]
+    model = sf.fit("onehot(sin(log(x + 1.5)))", {"x": x}, y)
+    np.testing.assert_allclose(model.predict({"x": x[:12]}), [y[i::12].mean() for i in range(12)], atol=1e-12)

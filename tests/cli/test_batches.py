@@ -94,9 +94,13 @@ def test_kept_columns_of_parquet_keep_their_types():
 
 
 @pytest.mark.parametrize("kind", ["csv", "parquet"])
-def test_kept_ids_stay_with_their_rows_across_files_and_blocks(kind):
-    ids = np.random.default_rng(0).permutation(500_000)
-    for i, part in enumerate(np.split(ids, [70_001, 70_003])):
+def test_kept_ids_stay_with_their_rows_across_files_and_blocks(kind, monkeypatch):
+    monkeypatch.setattr("symfeat._cli.rows._VALUES_AT_ONCE", 5000)
+    monkeypatch.setattr("symfeat._data.files.parquet.VALUES_PER_BLOCK", 12_000)
+    monkeypatch.setattr("symfeat._data.files.LARGE_BYTES", 0)
+    monkeypatch.setattr("symfeat._data.files.delimited.CHUNK_CHARACTERS", 30_000)
+    ids = np.random.default_rng(0).permutation(20_000)
+    for i, part in enumerate(np.split(ids, [7001, 7003])):
         data = pd.DataFrame({"x": part, "id": part.astype(np.int32 if i == 0 else np.int64)})
         getattr(data[["id", "x"] if i else ["x", "id"]], f"to_{kind}")(f"part{i}.{kind}", index=False)
     run("predict", "line.json", f"part*.{kind}", "--keep", "id", "-o", f"out.{kind}")

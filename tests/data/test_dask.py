@@ -158,13 +158,13 @@ SHUFFLES = {
 }
 
 
-@pytest.fixture(params=SHUFFLES.values(), ids=SHUFFLES)
-def shuffled(request, tmp_path):
-    """Parquet in many parts, as Dask joins those according to the columns that are read."""
+@pytest.fixture(scope="module", params=SHUFFLES.values(), ids=SHUFFLES)
+def shuffled(request, tmp_path_factory):
+    """Parquet in several parts, as Dask joins those according to the columns that are read."""
     rows = TABLE.dropna().assign(key=lambda rows: rows.index % 37, w=lambda rows: 1 + rows.index % 3)
-    dd.from_pandas(rows, 8).to_parquet(tmp_path)
-    other = dd.from_pandas(pd.DataFrame({"key": range(37), "z": 1.0}), 3)
-    return rows, request.param(dd.read_parquet(tmp_path), other)
+    dd.from_pandas(rows, 4).to_parquet(folder := tmp_path_factory.mktemp("parts"))
+    other = dd.from_pandas(pd.DataFrame({"key": range(37), "z": 1.0}), 2)
+    return rows, request.param(dd.read_parquet(folder), other)
 
 
 def test_a_shuffled_frame_lines_up_with_its_own_series(client, shuffled, request):

@@ -174,7 +174,11 @@ class Basis:
 
     def term_sizes(self) -> list[float]:
         """The most that each weight can be, if no coefficient passes 1."""
-        return [to_float(sum(map(abs, shares.values()))) for shares in self.shares_of_weights]
+        sizes = [0.0] * len(self)
+        for shares in self._columns_in_terms:
+            for place, share in shares.items():
+                sizes[self.span.ranking[place]] += abs(to_float(share))
+        return sizes
 
     def rows_to_terms(self, matrix: Floats) -> Floats:
         """`to_terms` on each column of a matrix, in doubles."""

@@ -28,7 +28,7 @@ def as_table(data: Any) -> Table:
     if type(data) is np.ndarray:
         return _from_array(data)
     if _is_pandas(data, "DataFrame"):
-        return _from_frame(data.columns.tolist(), _pandas_columns(data), len(data), data.index)
+        return _from_frame(list(data.columns), _pandas_columns(data), len(data), data.index)
     if is_lazy(data):
         from symfeat._data.distributed import Distributed
 

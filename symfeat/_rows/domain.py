@@ -1,7 +1,7 @@
 """What the training rows were like, which is where a model can be trusted."""
 
-import functools
 import math
+import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -12,7 +12,7 @@ from symfeat._data.table import Block, Kind
 from symfeat._engine.choice import computed
 from symfeat._language.calendar import date_text
 from symfeat._language.nodes import Node
-from symfeat._rows.sample import Batch, Sample
+from symfeat._rows.sample import Sample
 
 Range = tuple[float, float]
 
@@ -32,7 +32,7 @@ class Domain:
         census = sample.census
         ranges = {name: census.ranges[name] for name in numbers if name in census.ranges}
         for name, days in trends.items():
-            ends = sample.reduce(functools.partial(_range_in, days), _joined)
+            ends = _range_over(sample, days)
             ranges |= {} if math.isnan(ends[0]) else {name: ends}
         kinds = {
             name: kind for name in sample.names if (kind := sample.table.kinds[name]) not in ("number", "category")
@@ -73,9 +73,6 @@ def range_of(term: Node, block: Block) -> Range:
     return float(np.fmin.reduce(values, None, initial=np.nan)), float(np.fmax.reduce(values, None, initial=np.nan))
 
 
-def _range_in(term: Node, batch: Batch) -> Range:
-    return range_of(term, batch.block)
-
-
-def _joined(first: Range, second: Range) -> Range:
-    return float(np.fmin(first[0], second[0])), float(np.fmax(first[1], second[1]))
+def _range_over(sample: Sample, term: Node) -> Range:
+    ends = sample.reduce(lambda batch: list(range_of(term, batch.block)), operator.add)
+    return float(np.fmin.reduce(ends)), float(np.fmax.reduce(ends))

@@ -7,7 +7,7 @@ and exports take the link from them.
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -77,6 +77,7 @@ class Family:
     # the first divided by that.
     root_curvature: ClassVar[str]
     pearson_residual: ClassVar[str]
+    plain_residual: ClassVar[str | None] = None  # for a table of residuals, if Pearson's does not suit
     curvature_ratio: ClassVar[str] = "1"  # of the second derivative to its expected value
     curvature_at_zero: ClassVar[float | None] = None  # where the score is 0, if that is the same on every row
     misclassified: ClassVar[str] = "1"  # 0 where the score puts a row in its own class, as a regression's never does
@@ -84,6 +85,7 @@ class Family:
     metric: ClassVar[Metric] = Metric("NLL", "mean_nll")
     ratio: ClassVar[str | None] = None  # what exp of a weight is called
     most_classes: ClassVar[int] = 0
+    has_likelihood: ClassVar[bool] = True  # and so a loss that is half a deviance
     has_probabilities: ClassVar[bool] = False
     weights_are_trials: ClassVar[bool] = False  # of which each row's target is a share
     has_dispersion: ClassVar[bool] = False  # whether tests use t and not z, as the solver estimates the noise
@@ -177,6 +179,10 @@ class Family:
         value, root, residual, misclassified = at_scores(parts, scores, batch)
         with np.errstate(all="ignore"):
             return RowLoss(value, -(root * residual)[:, None], lambda *_: root**2, misclassified)
+
+    def influence(self, scores: Sequence[Node], target: Node) -> Node:
+        """A bound on a row's loss and its curvature."""
+        return self.node(f"max({self.loss}, ({self.root_curvature})**2)", scores[0], target)
 
     def row_figures(self, scores: Floats, batch: Batch, target: Node) -> dict[str, NDArray[Any]]:
         """Each row's share of the `Totals`, by name."""

@@ -29,6 +29,9 @@ class Sandwich(NamedTuple):
 class RobustFamily(Family, ABC):
     """Its expressions serve reports and residuals. The fit itself is by the methods here."""
 
+    has_likelihood = False
+    plain_residual = "y - s"  # Its own residual is capped.
+
     @abstractmethod
     def minimised(self, rows: Rows, penalty: Penalty, start: Point) -> Fit: ...
 

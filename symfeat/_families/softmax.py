@@ -67,7 +67,7 @@ class Softmax(Classifier):
         logarithms = _log_softmax(scores)
         return logarithms, -logarithms[np.arange(len(own)), own]
 
-    def odds_against(self, scores: Sequence[Node], target: Node) -> Node:
+    def influence(self, scores: Sequence[Node], target: Node) -> Node:
         """A row's odds of any class but its own. They bound its loss and its curvature."""
         pairs = [(apply("==", target, nodes.literal(label)), s) for label, s in zip(self.classes, scores, strict=True)]
         own = nodes.total([apply("where", is_own, score, ZERO) for is_own, score in pairs])

@@ -17,6 +17,7 @@ from symfeat._rows.sample import Batch
 class Threshold(Classifier):
     metric = Metric("error rate", "error_rate")
     most_classes = 2
+    has_likelihood = False
 
     def of(self, classes: tuple[Label, ...]) -> Family:
         if len(classes) > 2:

@@ -54,7 +54,10 @@ _DOMAINS = {
     "cos": (0, np.pi),
 }
 _GAUSSIAN = Gaussian()
-_KEPT = ("loss", "root_curvature", "pearson_residual", "curvature_ratio", "has_dispersion", "predicts_rows")
+_KEPT = (
+    *("loss", "root_curvature", "pearson_residual", "plain_residual", "curvature_ratio"),
+    *("has_likelihood", "has_dispersion", "predicts_rows"),
+)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import functools
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -19,15 +19,6 @@ from symfeat._language.nodes import ONE, Node
 from symfeat._rows.sample import Batch, Sample
 from symfeat._solvers.hessian import DenseHessian
 from symfeat._solvers.newton import Loss
-
-
-class Sums(NamedTuple):
-    """The fields of a `Loss`, summed over some rows."""
-
-    value: float
-    misclassified: float
-    gradient: Floats
-    gram: Any  # as from `Jacobian.gram`, or 0 if the Hessian was not asked for
 
 
 @np.errstate(all="ignore")
@@ -45,22 +36,23 @@ class Likelihood:
     is_expected: bool = False  # This gives the expected Hessian, and Pearson's χ² in place of the loss.
 
     def __call__(self, coordinates: Floats, with_hessian: bool) -> Loss:
-        value, misclassified, gradient, gram = self.sums(coordinates, with_hessian)
-        return Loss(value, misclassified, gradient, DenseHessian(gram) if with_hessian else None)
+        sums = self.sums(coordinates, with_hessian)
+        return sums._replace(hessian=DenseHessian(sums.hessian) if with_hessian else None)
 
-    def sums(self, coordinates: Floats, with_hessian: bool) -> Sums:
+    def sums(self, coordinates: Floats, with_hessian: bool) -> Loss:
+        """The loss with the bare Gram matrix in the place of its Hessian, or with 0 if that is not wanted."""
         parts = self.parts
 
-        def summarise(batch: Batch) -> Sums:
+        def summarise(batch: Batch) -> Loss:
             with np.errstate(all="ignore"):  # A step that is too long may overflow, and is then halved.
                 scores, jacobian = self.score.on(batch, coordinates)
                 losses, roots, residuals, is_wrong = at_scores(parts, scores[:, None], batch)
                 weights = batch.weights
                 gradient = -jacobian.sums(weights * roots * residuals)
                 gram = jacobian.gram(weights * roots**2) if with_hessian else 0
-                return Sums(float(weights @ losses), float(weights @ is_wrong), gradient, gram)
+                return Loss(float(weights @ losses), float(weights @ is_wrong), gradient, gram)
 
-        return Sums(*self.sample.reduce(summarise, added, self.score.width))
+        return Loss(*self.sample.reduce(summarise, added, self.score.width))
 
     @property
     def parts(self) -> tuple[Node, ...]:
@@ -77,7 +69,7 @@ class CompiledLikelihood(Likelihood):
     score: LinearScore
 
     @np.errstate(all="ignore")
-    def sums(self, coordinates: Floats, with_hessian: bool) -> Sums:
+    def sums(self, coordinates: Floats, with_hessian: bool) -> Loss:
         score, whitening = self.score, self.score.whitening
         known = self._known_curvature(coordinates)
         with_gram = with_hessian and known is None
@@ -88,7 +80,7 @@ class CompiledLikelihood(Likelihood):
             gram = whitening.T @ sums[: count * count].reshape(count, count) @ whitening
         else:
             gram = np.eye(len(coordinates)) * (known or 0)
-        return Sums(float(sums[-2]), float(sums[-1]), -sums[-2 - count : -2] @ whitening, gram)
+        return Loss(float(sums[-2]), float(sums[-1]), -sums[-2 - count : -2] @ whitening, gram)
 
     def _known_curvature(self, coordinates: Floats) -> float | None:
         """The curvature of every row, if all have the same. The Hessian then needs no sums."""

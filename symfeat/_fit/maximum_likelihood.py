@@ -10,7 +10,6 @@ from symfeat._data.table import Floats
 from symfeat._errors import DataError, Option, warn
 from symfeat._families.family import Family, Totals, at_scores, weighted_sums
 from symfeat._families.method import MaximumLikelihood
-from symfeat._families.softmax import Softmax
 from symfeat._fit.inference import warn_redundant
 from symfeat._fit.irls import IrlsResult, irls
 from symfeat._fit.penalty import SHRINKAGE_NOTE
@@ -158,10 +157,6 @@ class _Problem:
 
     def _counting(self, attempt: _Attempt, least: float) -> Node:
         """1 on the rows whose loss or curvature is above `least`, or above that share of a small objective."""
-        family, target = self.family, self.sample.target.node
         scores = [self.plan.score(score.nested()) for score in attempt.fit.body.stable]
-        if isinstance(family, Softmax):
-            share = family.odds_against(scores, target)
-        else:
-            share = family.node(f"max({family.loss}, ({family.root_curvature})**2)", scores[0], target)
+        share = self.family.influence(scores, self.sample.target.node)
         return apply(">", share, number(least * min(attempt.objective, 1.0)))

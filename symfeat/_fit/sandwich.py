@@ -55,7 +55,7 @@ def with_robust_errors(fitted: Fitted, sample: Sample, errors: str | None, score
     if errors is None and sample.cluster is None:
         return fitted
     old, count = fitted.uncertainty, len(fitted.linear.weights)
-    if errors == "HC3" and (count > 1 or not fitted.has_likelihood):
+    if errors == "HC3" and (count > 1 or not fitted.family.has_likelihood):
         cause = "With more than two classes" if count > 1 else f"Under {fitted.method!r}"
         raise SymfeatError(f"{cause} a row has no one leverage, which HC3 needs. Use HC1.")
     noise = fitted.error_scale if fitted.error_scale > 0 else 1.0

@@ -13,8 +13,7 @@ from symfeat._caching import cached_property
 from symfeat._data.table import Block, Floats
 from symfeat._errors import SymfeatError, method_option
 from symfeat._families.family import Family
-from symfeat._families.gaussian import Gaussian
-from symfeat._families.method import MaximumLikelihood, Method
+from symfeat._families.method import Method
 from symfeat._formula.sums import Score, Sum
 from symfeat._language import nodes
 from symfeat._language.nodes import Node
@@ -214,8 +213,7 @@ class Fitted:
 
     @property
     def has_likelihood(self) -> bool:
-        """Whether the loss is a deviance, as it is for least squares and generalised linear models."""
-        return isinstance(self.method.family, Gaussian) or isinstance(self.method, MaximumLikelihood)
+        return self.family.has_likelihood
 
     @property
     def error_scale(self) -> float:
@@ -227,7 +225,7 @@ class Fitted:
         """A function for the leverages of rows whose curvature is 1, if the model has them."""
         if not isinstance(self.body, Linear) or self.body.uncertainty is None:
             return None
-        is_plain = self.has_likelihood and self.error_scale > 0 and not self.body.penalties[:2].any()
+        is_plain = self.family.has_likelihood and self.error_scale > 0 and not self.body.penalties[:2].any()
         return self.body.uncertainty.leverages(self.error_scale if is_plain else None)
 
     @property

@@ -10,8 +10,6 @@ import numpy as np
 from symfeat._data.table import Floats, Table
 from symfeat._errors import Option, SymfeatError, listing
 from symfeat._families.family import Family, at_scores
-from symfeat._families.gaussian import Gaussian
-from symfeat._families.robust import RobustFamily
 from symfeat._language import nodes
 from symfeat._language.nodes import Node
 from symfeat._model.fitted import Fitted
@@ -61,9 +59,9 @@ def residual_table(fitted: Fitted, sample: Sample) -> Results:
         rest = np.where(leverage > FULL_LEVERAGE, np.nan, 1 - leverage)
         studentized = pearson / (fitted.error_scale * np.sqrt(rest)) if fitted.error_scale else rest * np.nan
         cooks = studentized**2 * leverage / (rest * (fitted.report.parameters or 0))
-        if isinstance(fitted.method.family, RobustFamily):
+        if not family.has_likelihood:
             cooks *= np.nan  # the formula is for a loss that is nearly quadratic
-        if isinstance(fitted.method.family, Gaussian) and not fitted.knows_sigma:
+        elif family.has_dispersion and not fitted.knows_sigma:
             df = fitted.report.rows - (fitted.report.parameters or 0)
             studentized *= np.sqrt((df - 1) / np.maximum(df - studentized**2, 0)) if df > 1 else np.nan
     return Results(
@@ -78,12 +76,12 @@ def _rows(
     scores = scorer.on_batch(batch)
     observed = nodes.apply(">", family.response(target), nodes.ZERO) if family.classes else target
     means, leverage = family.means(scores[:, 0]), np.full(batch.block.rows, np.nan)
-    is_robust = isinstance(getattr(family, "base", family), RobustFamily)  # its own residual is capped
-    parts = family.root_curvature, "y - s" if is_robust else family.pearson_residual
+    parts = family.root_curvature, family.plain_residual or family.pearson_residual
     root, pearson = at_scores(tuple(family.node(part, target=target) for part in parts), scores, batch)
     if leverages_on is not None:
         # A loss that is not convex can curve downwards on a row, which then has no leverage.
         curvatures = batch.weights * root**2 * np.maximum(curvature_ratios(family, scores, batch, target), 0)
         leverage = curvatures * leverages_on(batch)
-    figures = [means, batch.values(observed) - means, leverage, pearson * (1 if is_robust else np.sqrt(batch.weights))]
+    scaled = pearson if family.plain_residual else pearson * np.sqrt(batch.weights)
+    figures = [means, batch.values(observed) - means, leverage, scaled]
     return [(batch.numbers, np.array(figures))]

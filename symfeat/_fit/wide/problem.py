@@ -12,7 +12,7 @@ from symfeat._data.table import Floats
 from symfeat._families.gaussian import Gaussian
 from symfeat._families.method import PenalisedMethod
 from symfeat._fit.factorisation import Factorisation
-from symfeat._fit.likelihood import Likelihood, Sums
+from symfeat._fit.likelihood import Likelihood
 from symfeat._fit.penalty import term_penalties
 from symfeat._fit.scores import LinearScore, WideScore
 from symfeat._language import nodes
@@ -67,7 +67,7 @@ class Problem:
         return Likelihood(sample.same_rows(target=target), self.score(), Gaussian())
 
     @cached_property
-    def sums(self) -> Sums:
+    def sums(self) -> Loss:
         """The sums of `squares` where every unknown is 0."""
         return self.squares.sums(np.zeros(len(self.wide.indexed) + self.whitening.shape[1]), True)
 
@@ -91,7 +91,7 @@ class Problem:
             return np.zeros((2, len(self.plan.terms)))
         terms, factor = self.wide.rest.terms, self.factored.qr.factor
         own = term_penalties(method, terms, factor, basis.expansion, basis.span.constant, weight)
-        penalties, shares = np.ones((len(own), len(self.plan.terms))), self.sums.gram.counts / weight
+        penalties, shares = np.ones((len(own), len(self.plan.terms))), self.sums.hessian.counts / weight
         variances = np.where(shares < 1 - 1e-15, shares * (1 - shares), shares) if method.standardize else 1.0
         penalties[:, self.wide.others] = own
         penalties[0, self.wide.indexed.places], penalties[1, self.wide.indexed.places] = 0, method.l2 * variances
@@ -103,7 +103,7 @@ class Problem:
         with np.errstate(all="ignore"):
             root = np.where(roots[self.wide.others, None] > 0, roots[self.wide.others, None] * self.to_weights, 0)
         ridge = Ridge(self.penalties[1, self.wide.indexed.places], root)
-        return Schur(self.sums.gram, ridge, len(self.wide.indexed.categories[0]))
+        return Schur(self.sums.hessian, ridge, len(self.wide.indexed.categories[0]))
 
     @property
     def is_small(self) -> bool:
@@ -119,7 +119,7 @@ class Problem:
         """Whether each term gets a weight of its own, and so is not redundant."""
         estimated = np.ones(len(self.plan.terms), bool)
         if not self.method.penalised:
-            estimated[self.wide.indexed.places] = self.sums.gram.counts > 0
+            estimated[self.wide.indexed.places] = self.sums.hessian.counts > 0
             estimated[self.wide.others] = self.factored.basis.terms_of(self.ols.independent)
         return estimated
 
@@ -134,22 +134,22 @@ class Problem:
             within.append(self.wide.others[pivot.term] if is_step else column)
         return np.lexsort((within, stages))
 
-    def without_redundant(self) -> "Problem | None":
+    def without_redundant(self) -> "Problem":
         """The problem without the columns that are combinations of earlier ones, if the rows confirm that they are."""
         score, count = self.squares.score, len(self.wide.indexed)
         null = self.schur.null_space(1e-2 / _WORST)
         if not null.size:
-            return None
+            return self
         # A random mixture shows any direction that is not quite null.
         mixed = null @ np.random.default_rng(0).uniform(1, 2, null.shape[1])
 
         def squares(batch: Batch) -> float:
             return float(batch.weights @ score.values(batch, mixed)[:, 0] ** 2)
 
-        lengths = np.sqrt(self.sums.gram.diagonal)
+        lengths = np.sqrt(self.sums.hessian.diagonal)
         length = self.factored.sample.reduce(squares, operator.add, score.width) ** 0.5
         if not length < _EXACT * np.linalg.norm(lengths * mixed):
-            return None
+            return self
         lengths = np.append(lengths[:count], np.linalg.norm(self.factored.qr.factor, axis=0))
         shares = (lengths[:, None] * np.vstack([null[:count], self.whitening @ null[count:]]))[self.order]
         return dataclasses.replace(self, redundant=frozenset(self.order[_last_rows(shares)].tolist()))

@@ -44,7 +44,7 @@ Solver = Callable[[Plan, Sample, Family, Method], Solution]
 
 def suits(plan: Plan, method: Method) -> bool:
     """Whether the terms and the method allow a category to be an index."""
-    if (wide := plan.wide) is None or not (isinstance(method, PenalisedMethod) and method.is_smooth):
+    if (wide := plan.wide) is None or not isinstance(method, PenalisedMethod) or not method.is_smooth:
         return False
     # A category with all its levels may stand for the constant, about which the other terms would be standardised.
     is_centred = not (method.standardize and method.penalised) or nodes.ONE in wide.rest.terms
@@ -52,37 +52,45 @@ def suits(plan: Plan, method: Method) -> bool:
 
 
 def solve(dense: Solver, plan: Plan, sample: Sample, family: Family, method: PenalisedMethod) -> Solution:
-    solution, rows = None, sample.census.rows
+    rows = sample.census.rows
     if len(family.classes) <= 2 and rows >= _FEWEST_ROWS and rows * len(plan.terms) > _FEWEST_VALUES:
-        with contextlib.suppress(np.linalg.LinAlgError):  # which a singular complement raises
-            if problem := _problem(plan, sample, family, method):
-                is_irls = isinstance(method, MaximumLikelihood)
-                solution = (_irls if is_irls else _least_squares)(problem, family)
-    return solution or dense(plan, sample, family, method)
+        with contextlib.suppress(np.linalg.LinAlgError):
+            if isinstance(method, MaximumLikelihood):
+                return _irls(_problem(plan, sample, method, family), family, method)
+            return _least_squares(_problem(plan, sample, method), family)
+    return dense(plan, sample, family, method)
 
 
-def _problem(plan: Plan, sample: Sample, family: Family, method: PenalisedMethod) -> Problem | None:
-    assert plan.wide is not None
-    wide, is_irls = plan.wide, isinstance(method, MaximumLikelihood)
+def _require(is_accurate: bool) -> None:
+    """Hand the fit to the dense solver, as a singular complement does, unless the sums are accurate enough."""
+    if not is_accurate:
+        raise np.linalg.LinAlgError("The Schur complement is too ill-conditioned.")
+
+
+def _problem(plan: Plan, sample: Sample, method: PenalisedMethod, for_irls: Family | None = None) -> Problem:
+    """The least-squares problem for the target, or for the start of a family's IRLS."""
+    wide = plan.wide
+    assert wide is not None
     firsts = tuple(plan.terms[category.places[0]] for category in wide.indexed.categories)
     sample.reduce(lambda batch: batch.check_finite(firsts, batch.evaluate(firsts)), lambda *_: None)
     sample = sample.same_rows(size=wide.rest.size)
-    if is_irls:
-        factored = factorise_start(wide.rest, sample, family, plan.offsets)
+    if for_irls:
+        factored = factorise_start(wide.rest, sample, for_irls, plan.offsets)
     else:
         centred = not (method.penalised and method.penalize_constant)
         factored = factorise_target(wide.rest, sample, centred=centred, refined=True)
     problem = Problem(plan, wide, factored, method)
-    if not len(problem.ols.independent):
-        return None
+    _require(len(problem.ols.independent) > 0)
     # A penalty leaves nothing redundant, and IRLS judges its last Hessian.
-    if (method.penalised and is_irls) or problem.is_accurate(problem.schur):
+    if (method.penalised and for_irls) or problem.is_accurate(problem.schur):
         return problem
-    smaller = None if method.penalised else problem.without_redundant()
-    return smaller if smaller and smaller.whitening.size and smaller.is_accurate(smaller.schur) else None
+    _require(not method.penalised)
+    smaller = problem.without_redundant()
+    _require(smaller.whitening.size > 0 and smaller.is_accurate(smaller.schur))
+    return smaller
 
 
-def _least_squares(problem: Problem, family: Family) -> Solution | None:
+def _least_squares(problem: Problem, family: Family) -> Solution:
     """The first step of Newton's method solves it, and the others refine that solution."""
     factored, schur, sample = problem.factored, problem.schur, problem.factored.sample
     census, penalised = sample.census, problem.method.penalised
@@ -91,8 +99,7 @@ def _least_squares(problem: Problem, family: Family) -> Solution | None:
     minimum = newton(objective, Point(-schur.solve(problem.sums.gradient)))
     point = minimum.point.coordinates
     rss = max(2 * (minimum.history[-1] - schur.ridge.value(point)), 0.0)
-    if (weights := _weights(problem, point)) is None or (problem.is_small and rss < 1e-12 * factored.qr.target_squares):
-        return None
+    _require(not (problem.is_small and rss < 1e-12 * factored.qr.target_squares))
 
     centre = least_squares.uncentred(factored, np.zeros(len(factored.basis)))
     score = FittedScore(sample, problem.score(origin=centre), point, schur)
@@ -104,7 +111,7 @@ def _least_squares(problem: Problem, family: Family) -> Solution | None:
         factored.plan.terms,
         factored.basis,
         factored.column_bounds,
-        factored.uncentred(weights),
+        factored.uncentred(_weights(problem, point)),
         factored.qr.factor / math.sqrt(census.weight),
         least_squares.tolerance_of(factored, problem.whitening @ point[len(problem.wide.indexed) :], rss, variation),
         None if totals.misclassified is None else 0.1,
@@ -119,7 +126,7 @@ def _least_squares(problem: Problem, family: Family) -> Solution | None:
 
 def _spans_constant(problem: Problem) -> bool:
     """Whether the terms fit a column of ones, as all the levels of a category do."""
-    gram, likelihood = problem.sums.gram, problem.squares
+    gram, likelihood = problem.sums.hessian, problem.squares
     ones = likelihood.sample.same_rows(target=dataclasses.replace(likelihood.sample.target, node=nodes.ONE))
     sums = dataclasses.replace(likelihood, sample=ones).sums(0 * problem.sums.gradient, False)
     # A faint ridge makes up for any redundant terms.
@@ -128,9 +135,8 @@ def _spans_constant(problem: Problem) -> bool:
     return bool(explained > 2 * sums.value * (1 - 1e-9))
 
 
-def _irls(problem: Problem, family: Family) -> Solution | None:
-    plan, factored, method, first = problem.plan, problem.factored, problem.method, problem.schur
-    assert isinstance(method, MaximumLikelihood)
+def _irls(problem: Problem, family: Family, method: MaximumLikelihood) -> Solution:
+    plan, factored, first = problem.plan, problem.factored, problem.schur
     sample, census = factored.sample, factored.sample.census
     likelihood = Likelihood(sample, problem.score(plan.offsets) if plan.offsets else problem.squares.score, family)
     loss, unit = functools.partial(problem.loss, likelihood), census.weight / census.rows
@@ -140,17 +146,15 @@ def _irls(problem: Problem, family: Family) -> Solution | None:
     point, hessian, rank = minimum.point.coordinates, minimum.hessian, len(problem.ols.independent)
     curvatures = np.linalg.eigvalsh(hessian.gram.dense[:rank, :rank])
     is_sound = problem.is_accurate(hessian) if minimum.outcome == "converged" else minimum.outcome == "partly separated"
+    _require(is_sound and curvatures[0] >= maximum_likelihood.FLAT * curvatures[-1])
     weights = _weights(problem, point)
-    if not is_sound or weights is None or curvatures[0] < maximum_likelihood.FLAT * curvatures[-1]:
-        return None
 
     covariance, dispersion = hessian, 1.0
     if family.estimates_dispersion:
         expected = dataclasses.replace(likelihood, is_expected=True).sums(point, True)
-        covariance = dataclasses.replace(first, gram=expected.gram)
+        covariance = dataclasses.replace(first, gram=expected.hessian)
         dispersion = residual_variance(expected.value, census.rows, covariance.parameters)
-    if covariance.is_singular:
-        return None
+    _require(not covariance.is_singular)
     live = first.gram.diagonal > 0
     curvature = float(np.mean(hessian.gram.diagonal[live] / first.gram.diagonal[live]))
     printing = printing_tolerance(family, minimum, census.weight, curvature)
@@ -163,12 +167,13 @@ def _irls(problem: Problem, family: Family) -> Solution | None:
     return maximum_likelihood.solution_of(plan, sample, family, method, fit, totals)
 
 
-def _weights(problem: Problem, point: Floats) -> list[Exact] | None:
-    """The weights of the other terms, or None if a column that was kept has a redundant term inside it."""
+def _weights(problem: Problem, point: Floats) -> list[Exact]:
+    """The weights of the other terms. No column that was kept may have a redundant term inside it."""
     coefficients = problem.whitening @ point[len(problem.wide.indexed) :]
     weights = problem.factored.basis.to_terms([exact(value) for value in coefficients.tolist()])
     is_kept = problem.estimated[problem.wide.others]
-    return None if any(weight for weight, kept in zip(weights, is_kept, strict=True) if not kept) else weights
+    _require(not any(weight for weight, kept in zip(weights, is_kept, strict=True) if not kept))
+    return weights
 
 
 def _body(
@@ -179,5 +184,7 @@ def _body(
     unknowns = Unknowns(plan.terms, wide.indexed, factored.basis.columns, problem.whitening, to_weights)
     uncertainty = WideUncertainty(unknowns, covariance, noise, hessian)
     rank = len(problem.ols.independent)
-    rows = RowSums(problem.sums.gram, factored.qr.factor @ problem.whitening[:, :rank], factored.sample.census.weight)
+    rows = RowSums(
+        problem.sums.hessian, factored.qr.factor @ problem.whitening[:, :rank], factored.sample.census.weight
+    )
     return WideForms(point[: len(wide.indexed)], forms, uncertainty, problem.order, rows).body(problem.penalties)

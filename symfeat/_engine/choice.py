@@ -21,8 +21,6 @@ from symfeat._errors import SymfeatError
 from symfeat._language.nodes import Node
 from symfeat._solvers.levenberg_marquardt import Layout, Starts
 
-MANY_ROWS = 1000
-
 _LOAD_SECONDS = 0.04  # to load machine code from the cache
 # NumPy loses about this on one term of one row: half of it in least squares, and three times as much in IRLS.
 _SECONDS_PER_VALUE = 3e-8
@@ -39,10 +37,6 @@ def choose_engine(rows: int, size: int, backend: str | None = None) -> Engine:
     if not isinstance(backend, str) or backend not in _BACKENDS:
         raise SymfeatError(f'backend must be "numpy", "numba" or None, not {backend!r}.')
     return _BACKENDS[backend]
-
-
-def search_engine(rows: int, inner: int) -> Engine:
-    return choose_engine(rows, inner)
 
 
 def choose_minimiser(layout: Layout, starts: Starts, iterations: int) -> Engine:

@@ -6,7 +6,6 @@ from typing import Any
 
 from symfeat._data.adapters import as_table
 from symfeat._data.threads import serial_blas
-from symfeat._engine.choice import MANY_ROWS
 from symfeat._families import as_method
 from symfeat._families.gaussian import LeastSquares
 from symfeat._families.method import Method
@@ -26,6 +25,7 @@ from symfeat._rows.sample import SIGMA, Sample
 from symfeat._solvers.linalg import MOST_WITHOUT_SCIPY
 
 _MOST_SERIAL_TERMS = 600
+_FEW_VALUES = 32_000  # rows times terms
 
 
 def fit(
@@ -106,7 +106,7 @@ def fit_sample(
 def blas_threads(plan: Plan, sample: Sample, method: Method) -> contextlib.AbstractContextManager[None]:
     """On small matrices BLAS's threads gain nothing, and they spin on the cores that our passes need."""
     terms = len(plan.terms)
-    is_quick = terms <= MOST_WITHOUT_SCIPY and sample.table.rows * terms < MANY_ROWS * MOST_WITHOUT_SCIPY
+    is_quick = terms <= MOST_WITHOUT_SCIPY and sample.table.rows * terms < _FEW_VALUES
     if is_quick or terms > _MOST_SERIAL_TERMS or method.has_large_matrices:
         return contextlib.nullcontext()
     return serial_blas(with_scipy=terms > MOST_WITHOUT_SCIPY or method.penalised)

@@ -44,7 +44,7 @@ def compare(small: Model, big: Model) -> Row:
         raise SymfeatError(
             "The test takes the big model's errors, and only the small one's are robust. Fit both alike."
         )
-    if second.robust or not second.has_likelihood:
+    if second.robust or not second.family.has_likelihood:
         chi2, residual_df = _wald(first, second, df), second.residual_df
     else:
         chi2, residual_df = _likelihood_ratio(first, second)

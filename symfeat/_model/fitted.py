@@ -212,10 +212,6 @@ class Fitted:
         return math.sqrt(self.family.dispersion) if self.report.sigma is None else self.report.sigma
 
     @property
-    def has_likelihood(self) -> bool:
-        return self.family.has_likelihood
-
-    @property
     def error_scale(self) -> float:
         """The noise that ordinary standard errors take."""
         return 1.0 if self.knows_sigma else self.noise

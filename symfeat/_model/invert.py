@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from symfeat._data.adapters import as_table
 from symfeat._data.table import Block, Floats, Table
-from symfeat._engine.choice import MANY_ROWS
 from symfeat._errors import Option, SymfeatError, collected_warnings, listing, method_option, warn
 from symfeat._language.nodes import input_names
 from symfeat._model import roots
@@ -19,8 +18,6 @@ from symfeat._model.fitted import Fitted, Linear
 from symfeat._model.intervals import Intervals, columns_of, new_rows
 from symfeat._model.predictor import Predictor
 from symfeat._rows.domain import Range
-
-_MOST_WITHOUT_KERNEL = 50_000  # rows, which NumPy finishes before the kernel would have loaded
 
 
 def inverted(fitted: Fitted, values: Any, along: Any, at: Any, within: Any, level: float, sigma: Any) -> Floats:
@@ -74,9 +71,8 @@ class _Calibration:
     def _computed(self, work: Callable[[Block], Floats], inputs: Floats, places: roots.Places) -> Floats:
         block = self._block.take(places)
         block = dataclasses.replace(block, columns={**block.columns, self._along: inputs})
-        pieces = block.pieces(MANY_ROWS - 1) if 0 < block.rows <= _MOST_WITHOUT_KERNEL else [block]
         with collected_warnings():  # the inputs are ours, so a warning about them is no news to the user
-            return np.concatenate([work(piece) for piece in pieces])
+            return work(block)
 
     def means(self, inputs: Floats) -> Floats:
         return self._family.means(self._computed(self._scorer.on_block, inputs, np.zeros(len(inputs), np.intp))[:, 0])

@@ -115,14 +115,12 @@ class Model:
     @cached_property
     def _scorer(self) -> Predictor:
         fitted = self._fitted
-        return Predictor(
-            fitted.plan, fitted.body, dataclasses.replace(fitted.domain, target_range=None), fitted.report.rows
-        )
+        return Predictor(fitted.plan, fitted.body, dataclasses.replace(fitted.domain, target_range=None))
 
     @cached_property
     def _predictor(self) -> Predictor:
         fitted = self._fitted
-        return Predictor(fitted.plan, fitted.body, fitted.domain, fitted.report.rows, fitted.family.output)
+        return Predictor(fitted.plan, fitted.body, fitted.domain, fitted.family.output)
 
     def _on_rows(self, data: Any, unknown: str, work: Callable[[Block], Any]) -> Any:
         check_choice("unknown", unknown, "error", "nan")

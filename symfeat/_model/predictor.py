@@ -40,7 +40,7 @@ class _Lookup(NamedTuple):
 class Predictor:
     """A column for each score, or for a function of each that `output` builds.
 
-    `domain` and `rows` are those of training. It holds no more of the model than it needs, as it may go to a cluster.
+    `domain` is that of training. It holds no more of the model than it needs, as it may go to a cluster.
     """
 
     def __init__(
@@ -48,14 +48,13 @@ class Predictor:
         plan: Plan,
         body: Linear | Kernel,
         domain: Domain = Domain(),  # noqa: B008 - it is frozen
-        rows: int = 0,
         output: Callable[[Node], Node] = lambda score: score,
     ) -> None:
         self._terms = plan.parts
         self._inputs = plan.inputs
         self._size = plan.size
         self._required = requirements(plan.outline)
-        self._domain, self._rows = domain, rows
+        self._domain = domain
         self._levels = plan.inputs.levels_within(plan.used)
         self._dual = body.dual if isinstance(body, Kernel) else None
         self._lookups: list[_Lookup] = []
@@ -72,7 +71,7 @@ class Predictor:
         self._input_limits = {name: domain.limits(name, plan.degrees.get(name, 1)) for name in self._ranged}
         watched = [self._input_limits.get(name, _ANY) for name in Signature.for_engine(self._outputs)[1].inputs]
         self._limits = np.array([*watched, _FINITE if self._dual else np.clip(domain.target_limits, *_FINITE)])
-        self._fast_paths: dict[int, FastPath | None] = {}
+        self._fast_paths: dict[tuple[int, Engine], FastPath | None] = {}
 
     def _nested(self, total: Sum, plan: Plan) -> Node:
         """The sum, in which the weights of a wide category come from a table, as a column of their own."""
@@ -96,16 +95,14 @@ class Predictor:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_fast_paths": {}}  # they hold addresses in this process
 
-    def _engine(self, rows: int) -> Engine:
-        # A model that was trained with the kernel keeps to it: there is no compile left to spare.
-        return choose_engine(max(rows, self._rows), self._size)
-
     def _finished(self, outputs: Floats) -> Floats:
         return outputs if self._dual is None else self._dual(outputs)[:, None]
 
     def on_block(self, block: Block, unknown: str = "error") -> Floats:
         """The results for a block. Their pass also watches for trouble, so slow checks run only if there is some."""
-        outputs, found = self._engine(block.rows).evaluator(self._outputs).watched(self._looked_up(block), self._limits)
+        outputs, found = (
+            choose_engine(block.rows, self._size).evaluator(self._outputs).watched(self._looked_up(block), self._limits)
+        )
         results, blank = self._finished(outputs), []
         if strangers := unknown_rows(self._levels if found & ODD_RESULT else self._unguarded, block):
             if unknown == "error":  # but not in a row that gets no prediction anyway
@@ -122,14 +119,12 @@ class Predictor:
 
     def on_matrix(self, matrix: Floats) -> Floats | None:
         """The results for a small matrix of doubles, or None if it needs the checks of `on_block`."""
-        width = matrix.shape[1]
-        if width not in self._fast_paths:
-            self._fast_paths[width] = (
-                None
-                if self._dual or self._lookups
-                else self._inputs.fast_path(self._engine(0), self._outputs, width, self._limits)
-            )
-        fast_path = self._fast_paths[width]
+        if self._dual or self._lookups:
+            return None
+        key = width, engine = matrix.shape[1], choose_engine(len(matrix), self._size)
+        if key not in self._fast_paths:
+            self._fast_paths[key] = self._inputs.fast_path(engine, self._outputs, width, self._limits)
+        fast_path = self._fast_paths[key]
         return None if fast_path is None else fast_path(matrix)
 
     def on_batch(self, batch: Batch) -> Floats:
@@ -142,7 +137,7 @@ class Predictor:
 
     def standard_errors(self, block: Block, uncertainty: Uncertainty) -> Floats:
         """The standard error of the first score, on each row."""
-        basis = self._engine(block.rows).evaluator(uncertainty.basis)
+        basis = choose_engine(block.rows, self._size).evaluator(uncertainty.basis)
         pieces = block.pieces(max(256, _VALUES_AT_ONCE // len(uncertainty.basis)))
         with np.errstate(all="ignore"):
             return np.concatenate([[], *(uncertainty.of_scores(piece, basis(piece)) for piece in pieces)])
@@ -181,7 +176,7 @@ class Predictor:
             return
         rows = np.setdiff1d(np.flatnonzero(~(np.isfinite(scores).all(axis=1) | self._incomplete(block))), blank)
         if len(rows):
-            values = self._engine(block.rows).evaluator(self._terms)(block.take(rows[:1]))[0]
+            values = choose_engine(block.rows, self._size).evaluator(self._terms)(block.take(rows[:1]))[0]
             culprits = [text(term) for term, value in zip(self._terms, values, strict=True) if not np.isfinite(value)]
             first = block.start + rows[0] if numbers is None else numbers[rows[0]]
             warn(

@@ -205,7 +205,7 @@ def has_warning(objective: Objective, estimates: Estimates) -> Mask:
     return np.asarray(of_constants.any(axis=1) | estimates.is_unsettled | (estimates.iterations >= MOST_ITERATIONS))
 
 
-def doubts(
+def warnings_of(
     objective: Objective, estimates: Estimates, group: int, names: Sequence[str]
 ) -> Iterator[tuple[str | Option, ...]]:
     """The parts of each warning."""

@@ -53,7 +53,7 @@ class GroupFits:
         warned = np.flatnonzero(diagnosis.has_warning(objective, self.estimates)[self.places])
         if not len(warned):
             return {}
-        first = next(diagnosis.doubts(objective, self.estimates, self.places[warned[0]], self.names))
+        first = next(diagnosis.warnings_of(objective, self.estimates, self.places[warned[0]], self.names))
         return dict.fromkeys(self.groups[warned].tolist(), first)
 
     def solution(self, group: int, plan: Plan, sample: Sample, *_: object) -> Solution:

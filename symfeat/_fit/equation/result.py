@@ -13,7 +13,7 @@ from symfeat._families.method import Method
 from symfeat._families.robust import RobustMethod
 from symfeat._fit import least_squares, robust
 from symfeat._fit.equation.blocks import InBlocks
-from symfeat._fit.equation.diagnosis import MOST_ITERATIONS, Estimates, doubts
+from symfeat._fit.equation.diagnosis import MOST_ITERATIONS, Estimates, warnings_of
 from symfeat._fit.equation.problem import InMemory, Objective, Problem
 from symfeat._fit.equation.separable import Separable, constant, with_nodes, with_numbers
 from symfeat._fit.scores import EquationScore, FittedScore
@@ -54,7 +54,9 @@ def solution_of(
         int(estimates.ranks[group]),
         converged=converged,
         iterations=iterations,
-        notes=tuple("".join(map(str, parts)) for parts in doubts(whole.objective, estimates, group, constants.names)),
+        notes=tuple(
+            "".join(map(str, parts)) for parts in warnings_of(whole.objective, estimates, group, constants.names)
+        ),
         constants=constants,
         score=FittedScore.at_origin(sample, score) if converged and not any(constants.undetermined) else None,
     )

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from symfeat._data.table import Floats
-from symfeat._engine.choice import search_engine
 from symfeat._errors import DataError, Option, counted, warn
 from symfeat._families.family import Family
 from symfeat._families.method import Method
@@ -63,8 +62,7 @@ def polish(plan: Plan, sample: Sample, family: Family, method: Method) -> Soluti
     objective, rows = Objective.of(plan.equation, sample), sample.census.rows  # type: ignore[arg-type]
     batch = gathered(sample, _HELD_ROWS)
     with np.errstate(all="ignore"):
-        # A few steps are not worth the compiling of a search's loop.
-        held = InMemory(objective, dataclasses.replace(batch, engine=search_engine(rows, 0)), rows=rows)
+        held = InMemory(objective, batch, rows=rows)
         whole = held if batch.block.rows == rows else InBlocks(objective, sample)
         estimates = diagnosis.estimated(whole, objective.start[None], bool(sample.sigma))
         return _solution(plan, sample, _Searched(whole, held, held, estimates))
@@ -75,7 +73,6 @@ def _searched(plan: Plan, sample: Sample, known: Floats | None = None) -> _Searc
     assert plan.equation is not None
     objective, rows = Objective.of(plan.equation, sample), sample.census.rows
     batch = gathered(sample, _HELD_ROWS)
-    batch = dataclasses.replace(batch, engine=search_engine(rows, objective.separable.inner))
     held = few = InMemory(objective, batch, rows=rows)
     if known is not None:
         found = search(held, known[None, None], is_settled=True)
@@ -94,7 +91,7 @@ def _solution(plan: Plan, sample: Sample, searched: _Searched) -> Solution:
     assert plan.equation is not None
     whole, held, few, estimates = searched
     _check_finite(plan, sample, held, estimates)
-    for parts in diagnosis.doubts(whole.objective, estimates, 0, plan.equation.names):
+    for parts in diagnosis.warnings_of(whole.objective, estimates, 0, plan.equation.names):
         warn(*parts)
     return solution_of(plan, sample, whole, estimates, 0, few)
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from symfeat._data.table import Floats
+from symfeat._engine.cpu.bytecode import DOUBLED_LANES
 from symfeat._engine.evaluator import Parameters
 from symfeat._language import nodes
 from symfeat._language.nodes import Node
@@ -36,8 +37,9 @@ class DoubledDots:
         numbers = np.array([parameters[name][index] for name, index in (node.value for node in self._parameters)])
         size = max(256, _VALUES_AT_ONCE // self._size)
         pieces = (self._on_piece(leaves[start : start + size], numbers) for start in range(0, len(leaves), size))
-        high, low = functools.reduce(doubled.add, pieces)
-        return high[:, None], low[:, None]
+        parts = np.zeros((2, len(self._terms), DOUBLED_LANES))
+        parts[:, :, 0] = functools.reduce(doubled.add, pieces)
+        return parts[0], parts[1]
 
     def _on_piece(self, leaves: Floats, numbers: Floats) -> Doubled:
         high, low = np.zeros((2, self._size, len(leaves)))

@@ -42,7 +42,7 @@ class Engine(ABC):
     def doubled_products(self, terms: tuple[Node, ...], other: Node, block: Block, parameters: Parameters) -> Doubled:
         """The inner product of each term with `other`, with every dot and sum in double-double.
 
-        Its high and low parts are each a matrix of one column, so that sums from any engines can be added.
+        Each comes as a row of parts, which `doubled.rounded` adds up. Every engine gives as many, so they can be mixed.
         """
 
     def evaluator(self, terms: tuple[Node, ...]) -> Evaluator:
@@ -75,7 +75,7 @@ class Engine(ABC):
 
 
 def _ranges(columns: Iterable[Any]) -> Floats:
-    ends = [(column.min(), column.max()) if len(column) else (np.inf, -np.inf) for column in columns]
+    ends = [(np.minimum.reduce(x), np.maximum.reduce(x)) if len(x) else (np.inf, -np.inf) for x in columns]
     return np.array(ends, np.float64).reshape(-1, 2)
 
 

@@ -50,4 +50,4 @@ def uncertainty(
     """Each score has a factor of its coefficients' covariance, and says which of its weights were estimated."""
     of_weights = np.vstack([basis.rows_to_terms(factor) for factor in factors])
     of_weights[~np.ravel(estimated)] = np.nan
-    return Uncertainty(basis.columns, np.vstack(list(factors)), of_weights, of_hessian)
+    return Uncertainty(basis, np.vstack(list(factors)), of_weights, of_hessian)

@@ -33,11 +33,15 @@ class Uncertainty:
     With several scores, the rows of one score follow those of another.
     """
 
-    columns: tuple[Node, ...]  # the solver's basis
+    source: Basis | tuple[Node, ...]  # the solver's basis, or only its columns
     of_columns: Floats
     of_weights: Floats  # NaN in the row of a weight that was not estimated
     # For leverage: a factor of the inverse Hessian in the columns, where that is not `of_columns` at unit noise.
     of_hessian: Floats | None = None
+
+    @property
+    def columns(self) -> tuple[Node, ...]:
+        return self.source.columns if isinstance(self.source, Basis) else self.source
 
     @property
     def errors(self) -> Floats:

@@ -19,9 +19,10 @@ from symfeat._engine.interface import Engine, FastPath, InnerProducts, Minimiser
 from symfeat._engine.program import lower
 from symfeat._engine.signature import Signature
 from symfeat._language.nodes import Node, column
-from symfeat._solvers import doubled
 from symfeat._solvers.doubled import Doubled
 from symfeat._solvers.levenberg_marquardt import Layout, Starts
+
+_FEWEST_RANGED = 4000  # On fewer rows, NumPy has the ranges before the kernel is called.
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,7 @@ class CpuEngine(Engine):
 
     def doubled_products(self, terms: tuple[Node, ...], other: Node, block: Block, parameters: Parameters) -> Doubled:
         parts, _ = _summarised(_summing_doubled(terms, other), block, parameters, (len(terms), 2, DOUBLED_LANES), 0)
-        high, low = doubled.total((parts[:, 0].T, parts[:, 1].T))
-        return high[:, None], low[:, None]
+        return parts[:, 0], parts[:, 1]
 
     def minimiser(self, columns: tuple[Node, ...], layout: Layout, block: Block) -> Minimiser:
         evaluator = self.evaluator(columns)
@@ -66,6 +66,8 @@ class CpuEngine(Engine):
         return minimise
 
     def ranges(self, block: Block, names: tuple[str, ...]) -> Floats:
+        if block.rows < _FEWEST_RANGED:
+            return super().ranges(block, names)
         ends = _summarised(_ranging(names), block, {}, (0, SUM_LANES), len(names))[1]
         # The kernel gives NaN for an infinite value too.
         return super().ranges(block, names) if np.isnan(ends).any() else ends

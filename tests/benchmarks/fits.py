@@ -41,9 +41,7 @@ def race_least_squares(title, case, data, transformers):
         )
 
 
-def race_logistic(
-    title, case, transform, *, rtol, solvers=("lbfgs", "newton-cholesky", "newton-cg"), read=lambda model: model.weights
-):
+def race_logistic(title, case, transform, *, rtol, solvers=("lbfgs", "newton-cholesky", "newton-cg")):
     y = (case.signal / 5 > np.random.default_rng(1).logistic(size=len(case.X))) * 1
     Z = transform()
 
@@ -58,7 +56,7 @@ def race_logistic(
     with warnings.catch_warnings(action="ignore"):
         race_to_minimum(
             title,
-            lambda: read(sf.fit(case.phi, case.X, y, method=sf.Logistic())),
+            lambda: sf.fit(case.phi, case.X, y, method=sf.Logistic()).weights,
             peers,
             lambda weights: np.logaddexp(0, (1 - 2 * y) * (Z @ weights)).sum(),
             rtol=rtol,

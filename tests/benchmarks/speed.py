@@ -26,6 +26,7 @@ from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures
 from small import small_fits
+from splines import spline_choice
 from threadpoolctl import threadpool_limits
 from timing import best_times, fill_on_all_cores, machine, race, show
 from wide import wide_categories
@@ -159,7 +160,7 @@ def machine_limits():
 
 GROUPS = (
     *(machine_limits, main_maps, least_squares, logistic, families, robust, selection, new_maps, whole_process),
-    *(other_shapes, other_sizes, small_fits, threads),
+    *(other_shapes, other_sizes, small_fits, spline_choice, threads),
     *(memory_bound, many_columns, many_classes, wide_categories),
 )
 

@@ -20,7 +20,7 @@ from symfeat.plots._rows import PlottedRows, check_model, shown, spanning
 from symfeat.plots._titles import entitle
 
 _STEPS, _KERNEL_STEPS = 300, 120
-_MOST_COORDINATES = 200  # of Z-space, for finding the direction in which the rows spread
+_MOST_COORDINATES = 200  # So many axes of Z-space serve to find the direction in which the rows spread.
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,8 @@ def boundary(
         )
     rows = PlottedRows.of(model, sample_for(model, data, target))
     classes = rows.classes or (-1, 1)
-    indices, spaces = class_indices(classes, rows.batch, rows.target), "xz" if space == "both" else space
+    indices = class_indices(classes, rows.batch, rows.target)
+    spaces = "xz" if space == "both" else space
     planes = [_x_plane(rows, along) if each == "x" else _z_plane(rows) for each in spaces]
     axes = panels(ax, len(planes))
     for each, plane, panel in zip(spaces, planes, axes, strict=True):

@@ -1,4 +1,4 @@
-"""`errors`: the candidates of a `select`, in sample and held out."""
+"""`errors` and `front`: the candidates of a `select` or a `discover`, in sample and held out."""
 
 import dataclasses
 import re
@@ -7,11 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from symfeat._data.table import Floats
+from symfeat._discovery.result import Discovery, metric_of
 from symfeat._errors import SymfeatError, counted
-from symfeat.plots._canvas import LITERAL, Axes, Entry, colour, explain, name_axes, panels, width
+from symfeat.plots import _canvas as canvas
+from symfeat.plots._canvas import LITERAL, Axes, Entry, colour, explain, name_axes, panels
 
 _DEGREE = re.compile(r"\b(?:poly|powers|interactions|legendre|chebyshev|polykernel)\((?:[^()]*,)?\s*(\d+)\s*\)")
 _MOST_TICKS = 15
+_MOST_LINES = 3
+_LEAST_SHARE = 1e-16  # An exact law has no error to draw on a logarithmic axis, so it gets this share of the greatest.
 _LOGARITHMIC_FROM = 20  # the ratio of the greatest value to the least
 
 
@@ -42,7 +47,7 @@ def errors(choice: Any, *, ax: Axes | None = None) -> Axes:
     (ax,) = panels(ax, 1)
     (inside,) = ax.plot(x, train, color=colour(0), marker="s", ms=4, ls="--" if is_numeric else "none")
     outside = ax.errorbar(x, held_out, spread, color=colour(1), fmt="o-" if is_numeric else "o", ms=4, capsize=3)
-    (ring,) = ax.plot(x[winner], held_out[winner], "o", ms=13, markerfacecolor="none", markeredgecolor="black")
+    ring = _ring(ax, x[winner], held_out[winner])
     if _spans_decades(both := np.concatenate([train, held_out])):
         ax.set_yscale("log")
         ax.set_ylim(both.min() / 1.5, (held_out + spread).max(initial=both.max()) * 1.5)
@@ -52,11 +57,37 @@ def errors(choice: Any, *, ax: Axes | None = None) -> Axes:
     else:
         labels = [place if len(place) <= 30 else place[:29] + "…" for place in places]
         ax.set_xticks(x, labels, rotation=30, ha="right", rotation_mode="anchor", fontsize=9, **LITERAL)
-        drop = max(width(label, 9) for label in labels) / 2
+        drop = max(canvas.width(label, 9) for label in labels) / 2
     name_axes(ax, name, f"mean {table.metric}" if table.metric in ("NLL", "deviance") else table.metric)
     entries: list[Entry] = [(inside, "in sample"), (outside, "held out ± s.e."), (ring, "chosen")]
     explain(ax, entries, notes, drop=drop)
     return ax
+
+
+def front(found: Any, *, ax: Axes | None = None) -> Axes:
+    """The training and validation error of each formula that `discover` gave, against its size, and the best."""
+    if not isinstance(found, Discovery):
+        raise SymfeatError(f"front needs what discover returns, not a {type(found).__name__}.")
+    sizes, *both = np.array([(row.size, row.train_error, row.validation_error) for row in found.table]).T
+    train, validation = np.maximum(both, _LEAST_SHARE * np.max(both))
+    is_best = [row.model is found.best for row in found.table]
+
+    (ax,) = panels(ax, 1)
+    (inside,) = ax.plot(sizes, train, color=colour(0), marker="s", ms=4, ls="--", drawstyle="steps-post")
+    (outside,) = ax.plot(sizes, validation, color=colour(1), marker="o", ms=4, drawstyle="steps-post")
+    ring = _ring(ax, sizes[is_best], validation[is_best])
+    if validation.max() > _LOGARITHMIC_FROM * validation.min():
+        canvas.make_logarithmic(ax, "y", np.r_[train, validation])
+    ax.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+    lines = canvas.wrapped(str(found.best.formula), 10, canvas.room(ax))
+    ax.set_title("\n".join(lines[:_MOST_LINES]) + " …" * (len(lines) > _MOST_LINES), fontsize=10, **LITERAL)
+    name_axes(ax, "size", metric_of(found))
+    explain(ax, [(inside, "training"), (outside, "validation"), (ring, "best")], [])
+    return ax
+
+
+def _ring(ax: Axes, x: Floats, y: Floats) -> Any:
+    return ax.plot(x, y, "o", ms=13, markerfacecolor="none", markeredgecolor="black")[0]
 
 
 def _map_name(row: Any) -> str:
@@ -80,11 +111,11 @@ def _axis(rows: Sequence[Any]) -> tuple[str, list[Any]]:
     return ("terms", sizes) if len(set(sizes)) == len(rows) else ("features", names)
 
 
-def _spans_decades(values: Any) -> bool:
+def _spans_decades(values: Floats) -> bool:
     return bool(np.isfinite(values).all() and 0 < values.min() * _LOGARITHMIC_FROM < values.max())
 
 
-def _mark_numbers(ax: Axes, x: Any) -> None:
+def _mark_numbers(ax: Axes, x: Floats) -> None:
     positive = x[x > 0]
     if len(positive) and _spans_decades(positive) and np.median(positive) < positive.max() / 4:
         if len(positive) == len(x):

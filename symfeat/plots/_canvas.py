@@ -31,7 +31,7 @@ _DASHES = ("-", "--", "-.", ":")
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 _LEGEND_SIZE = 9.0
 
-Entry = tuple[Any, str]  # of a legend: an artist or a tuple of them, and its label
+Entry = tuple[Any, str]  # A legend's entry is an artist or a tuple of them, and its label.
 
 
 def panels(ax: Any, count: int) -> list[Axes]:

@@ -18,8 +18,6 @@ from symfeat.plots._residuals import fitted_values
 from symfeat.plots._rows import PlottedRows, Sweep, shown
 from symfeat.plots._titles import entitle, entitle_each
 
-_STEPS = 900
-
 
 def curve(
     model: Model | Fits,
@@ -48,16 +46,18 @@ def curve(
     check_choice("residuals", residuals, True, False)
     check_level(level)
     groups = Groups.of(model, data, target, sigma)
-    rows, log = groups.rows, log or ""
+    rows = groups.rows
+    log = log or ""
     along = _checked_axes(rows, along, log)
-    y, fitted = rows.observed(), fitted_values(groups) if residuals else None
+    y = rows.observed()
+    fitted = fitted_values(groups) if residuals else None
     axes = canvas.stacked(ax) if residuals else canvas.panels(ax, 1)
     top, bottom = axes[0], axes[-1]
     for each in axes if "x" in log else ():
         canvas.make_logarithmic(each, "x", rows.values(along))
     if "y" in log:
         canvas.make_logarithmic(top, "y", y)
-    sweep = rows.sweep(along, _STEPS, top.xaxis.get_transform())
+    sweep = rows.sweep(along, top.xaxis.get_transform())
     # Grids are ours, so a warning about them is no news to the user.
     with collected_warnings():
         if len(rows.classes) > 2:
@@ -95,7 +95,7 @@ def _curves(
     rows, lines, shading = groups.rows, {}, None
     settings, notes = groups.held(along)
     for group, held in zip(groups.members, settings, strict=True):
-        own = sweep if group.rows is rows else group.rows.sweep(along, _STEPS, ax.xaxis.get_transform())
+        own = sweep if group.rows is rows else group.rows.sweep(along, ax.xaxis.get_transform())
         table, index = group.rows.grid({along: own.values}, held), group.index
         style = {"lw": 0.8, "alpha": 0.7} if index is None else {"ls": dashes(index), "lw": 2, "zorder": 3}
         (lines[index],) = ax.plot(own.steps, group.rows.means(table), color=colour(index), **style)
@@ -175,16 +175,15 @@ def _keep_data_in_view(ax: Axes, rows: PlottedRows, y: Floats) -> None:
 def _class_probabilities(
     ax: Axes, rows: PlottedRows, along: str, sweep: Sweep, indices: Floats
 ) -> tuple[list[Entry], list[str]]:
-    x, steps = sweep.places, sweep.steps
     held, classes = rows.typical([along]), rows.classes
     probabilities = rows.model.predict_proba(rows.grid({along: sweep.values}, held), unknown="nan")
     name = name_of(rows.fitted.target)
     entries: list[Entry] = []
     for index, label in enumerate(classes):
-        (line,) = ax.plot(steps, probabilities[:, index], color=colour(index), ls=dashes(index), lw=2)
-        own = x[indices == index]
+        (line,) = ax.plot(sweep.steps, probabilities[:, index], color=colour(index), ls=dashes(index), lw=2)
+        own = sweep.places[indices == index]
         strip = np.full(len(own), -(index + 1) * min(0.04, 0.3 / len(classes)))
-        entries.append(((points(ax, own, strip, among=len(x), group=index), line), f"{name} = {shown(label)}"))
+        entries.append(((points(ax, own, strip, among=len(rows), group=index), line), f"{name} = {shown(label)}"))
     ax.set_yticks(np.linspace(0, 1, 6))
     canvas.name_axes(ax, sweep.label, "probability")
     return entries, rows.held_note(held)

@@ -1,6 +1,5 @@
 """The groups that get a curve each: the levels of a model's first category, or those of `fit_each`."""
 
-import dataclasses
 import operator
 from collections import Counter
 from dataclasses import dataclass
@@ -25,15 +24,15 @@ _MOST_MARKED, _MOST_CURVES = 6, 100
 @dataclass(frozen=True)
 class Group:
     level: Any
-    index: int | None  # of its colour; None for grey
+    index: int | None  # the number of its colour, or None for grey
     own: NDArray[np.bool_]  # which of all the rows it has
-    rows: PlottedRows  # with the model that draws its curve, and over whose range
-    setting: dict[str, Any]  # of the category, if one model serves all levels
+    rows: PlottedRows  # the rows whose model and range give its curve
+    setting: dict[str, Any]  # the category's value, if one model serves all levels
 
 
 @dataclass(frozen=True)
 class Groups:
-    rows: PlottedRows  # all of them
+    rows: PlottedRows  # the rows of all the groups
     by: str | None
     members: list[Group]
 
@@ -50,7 +49,7 @@ class Groups:
         values, marked, levels = rows.values(by), rows.commonest(by, _MOST_MARKED), rows.commonest(by, _MOST_CURVES)
         indices = {level: index for index, level in enumerate(marked)}
         if len(levels) < (count := len(np.unique(rows.present(by)))):
-            rows = _noted(rows, f"The {len(levels)} commonest of {count:,} levels have a curve.")
+            rows = rows.noting(f"The {len(levels)} commonest of {count:,} levels have a curve.")
         return cls(rows, by, [Group(each, indices.get(each), values == each, rows, {by: each}) for each in levels])
 
     @property
@@ -88,10 +87,6 @@ def _sigma(model: Model, table: Any, given: Any) -> Any:
     return found_in(table, fitted.sigma) if given is None else given
 
 
-def _noted(rows: PlottedRows, *notes: str) -> PlottedRows:
-    return dataclasses.replace(rows, notes=(*rows.notes, *notes))
-
-
 def _of_fits(fits: Fits, table: Any, target: Any, sigma: Any) -> Groups:
     by, first = fits.by, next(iter(fits.values()))
     if first.classes is not None and len(first.classes) > 2:
@@ -114,9 +109,9 @@ def _of_fits(fits: Fits, table: Any, target: Any, sigma: Any) -> Groups:
         fits[fitted[0]], sample, total, lambda batch: batch.take(np.flatnonzero(places_in(batch) >= 0))
     )
     if len(places) < len(fitted):
-        rows = _noted(rows, f"The first {len(places)} of {len(fitted):,} groups.")
+        rows = rows.noting(f"The first {len(places)} of {len(fitted):,} groups.")
     if unfitted := counts.total() - sum(counts[level] for level in fitted):
-        rows = _noted(rows, f"Not shown: {counted(unfitted, 'row')} whose {by} has no fit.")
+        rows = rows.noting(f"Not shown: {counted(unfitted, 'row')} whose {by} has no fit.")
     found = places_in(rows.batch)
     drawn = [(level, own) for level, place in places.items() if (own := found == place).any()]
     members = [

@@ -5,6 +5,7 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from statistics import median_low
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from symfeat._data.table import Block, Column, Dates, Floats, Label, Labels, Tab
 from symfeat._errors import DataError, SymfeatError, collected_warnings, listing
 from symfeat._families.classifier import class_indices
 from symfeat._families.transformed import BackTransformed
+from symfeat._fit.equation.problem import joined
 from symfeat._language import nodes
 from symfeat._language.calendar import date_text
 from symfeat._language.nodes import Node
@@ -28,6 +30,7 @@ from symfeat._rows.sample import Batch, Sample
 from symfeat.plots._canvas import mark_dates
 
 MOST_POINTS = 10_000
+_STEPS = 900  # A curve is drawn through so many points.
 _CYCLES = ("month", "day", "weekday", "dayofyear", "hour")
 
 
@@ -35,9 +38,9 @@ class Sweep(NamedTuple):
     """The horizontal axis of a curve."""
 
     label: str
-    places: Floats  # of the rows
-    steps: Floats  # at which the curve is drawn
-    values: Floats  # of the input at each step
+    places: Floats  # where the rows stand on it
+    steps: Floats  # where the curve is drawn
+    values: Floats  # the input's value at each step
 
 
 def shown(value: Label) -> str:
@@ -52,7 +55,7 @@ class PlottedRows:
     batch: Batch
     target: Node
     sigma: Node | None
-    notes: tuple[str, ...]  # on the rows that are left out
+    notes: tuple[str, ...]  # sentences on the rows that are left out
 
     @classmethod
     def of(cls, model: Model, sample: Sample) -> "PlottedRows":
@@ -70,15 +73,16 @@ class PlottedRows:
             # At random, as every nth row could fall in step with a period in the data.
             return [batch.take(np.flatnonzero(shuffled_places(batch.numbers, rows, 0) < MOST_POINTS * rows // total))]
 
-        batches = sample.reduce(kept, operator.add)
-        numbers = np.concatenate([batch.numbers for batch in batches])
-        batch = Batch(Block.joined([batch.block for batch in batches]), numbers, None, sample.engine)
-        notes = (f"A random {len(numbers):,} of {total:,} rows.",) if len(numbers) < total else ()
+        batch = joined(sample.reduce(kept, operator.add))
+        notes = (f"A random {batch.block.rows:,} of {total:,} rows.",) if batch.block.rows < total else ()
         return cls(model, batch, sample.target.node, sample.sigma, notes)
 
     def checked(self) -> "PlottedRows":
         check_levels(self.plan.levels, self.batch.block, self.batch.numbers)
         return self
+
+    def noting(self, note: str) -> "PlottedRows":
+        return dataclasses.replace(self, notes=(*self.notes, note))
 
     def under(self, model: Model, own: NDArray[np.bool_]) -> "PlottedRows":
         """Some of the rows, with a model of their own."""
@@ -139,7 +143,7 @@ class PlottedRows:
         values = self.values(name)[~missing_rows(self.column(name))]
         return values if len(values) else np.full(1, np.nan)
 
-    def sweep(self, name: str, count: int, scale: Any = None) -> "Sweep":
+    def sweep(self, name: str, scale: Any) -> Sweep:
         """The axis along an input, with steps that are even under the Matplotlib transform `scale`.
 
         A date that the terms read by one part alone, such as its weekday, is drawn along that part.
@@ -147,9 +151,9 @@ class PlottedRows:
         values, column = self.axis(name), nodes.column(name)
         uses = {node for node in nodes.postorder(self.plan.terms) if column in node.args}
         if len(uses) > 1 or not uses or (part := uses.pop()).op not in _CYCLES:
-            steps = spanning(values, count)
-            if scale is not None and np.isfinite(ends := scale.transform(steps[[0, -1]])).all():
-                steps[1:-1] = scale.inverted().transform(np.linspace(ends[0], ends[1], count))[1:-1]
+            steps = spanning(values, _STEPS)
+            if np.isfinite(ends := scale.transform(steps[[0, -1]])).all():
+                steps[1:-1] = scale.inverted().transform(np.linspace(ends[0], ends[1], _STEPS))[1:-1]
             return Sweep(name, values, steps, steps)
         places = self.batch.values(part)
         steps, first = np.unique(places, return_index=True)
@@ -179,12 +183,11 @@ class PlottedRows:
 
     def typical(self, apart_from: Sequence[str]) -> dict[str, Any]:
         """Each other input's median or commonest level. Both are values that occur, so the terms are defined there."""
-        categories, others = self.categories, [name for name in self.plan.used if name not in apart_from]
+        categories = self.categories
         return {
-            name: self.commonest(name, 1)[0]
-            if name in categories
-            else np.quantile(self.present(name), 0.5, method="lower")
-            for name in others
+            name: self.commonest(name, 1)[0] if name in categories else median_low(self.present(name))
+            for name in self.plan.used
+            if name not in apart_from
         }
 
     def held_note(self, held: Mapping[str, Any]) -> list[str]:
@@ -193,9 +196,8 @@ class PlottedRows:
                 return f"{name} = {shown(value)}"
             return f"{name} = {timedelta(seconds=round(86400 * value)) if column.is_duration else date_text(value)}"
 
-        return (
-            [f"Model drawn at typical values: {listing(list(map(setting, held, held.values())), 5)}."] if held else []
-        )
+        settings = [setting(name, value) for name, value in held.items()]
+        return [f"Model drawn at typical values: {listing(settings, 5)}."] if held else []
 
     def grid(self, varied: Mapping[str, Floats], held: Mapping[str, Any]) -> Table:
         rows, columns = len(next(iter(varied.values()))), dict[str, Column]()
@@ -223,7 +225,7 @@ class PlottedRows:
         return np.asarray(self.batch.engine.evaluator(self.plan.offsets)(block).sum(axis=1))
 
     def bars(self) -> Floats | None:
-        """Columns low and high, one sigma from `observed`. Sigma is on the scale of the fit."""
+        """The low and high ends of the error bars, one sigma from `observed` on the scale of the fit."""
         if self.sigma is None:
             return None
         family = self.fitted.family

@@ -1,6 +1,8 @@
 """A formula as a title: typeset if it can be, else as text, else just described."""
 
+import itertools
 import re
+from collections.abc import Iterator
 
 from symfeat._errors import counted
 from symfeat._formula.formula import Equation, Formula
@@ -52,26 +54,33 @@ def _set(ax: Axes, description: str, latex: str = "", plain: str = "") -> None:
 
 
 def _typeset(latex: str, space: float) -> list[str]:
-    """Lines of mathtext that fit the space, or none if there are no such."""
+    """Lines of mathtext that fit the space, or none if there are no such. It stops at one line too many."""
     if not latex.isascii() or r"\begin{cases}" in latex:
         return []
     # Mathtext has no environments, overdoes negative spaces, and knows only the long names of some relations.
     latex = re.sub(r"\\(begin|end)\{aligned\}|(?<!\\)&|\\!", "", latex)
     latex = re.sub(r"\\(le|ge|ne)(?![a-z])", r"\\\1q", latex)
-    latex = _with_large_fractions(latex)
-    lines: list[str] = []
+    equations = re.sub(r" \\\\\n\\quad", "", _with_large_fractions(latex)).split(" \\\\\n")
+    lines = (f"${line}$" for equation in equations for line in _broken(equation.strip(), space))
     try:
-        for equation in re.sub(r" \\\\\n\\quad", "", latex).split(" \\\\\n"):
-            line, *rest = _summands(equation.strip())
-            for summand in rest:
-                if width(f"${line}{summand}$", _SIZE, maths=True) > space:
-                    lines.append(f"${line}$")
-                    line = "{}"
-                line += summand
-            lines.append(f"${line}$")
-        return lines if all(width(line, _SIZE, maths=True) <= space for line in lines) else []
+        return list(itertools.islice(lines, _MOST_LINES + 1))
     except ValueError:
         return []
+
+
+def _broken(equation: str, space: float) -> Iterator[str]:
+    """The equation in lines. Mathtext is slow, so each summand is measured once, and the widths are added."""
+    line, used = "", 0.0
+    for summand in _summands(equation):
+        # A sign is spaced as an operator only after something, if only {}.
+        if (own := width(f"${{}}{summand}$", _SIZE, maths=True)) > space:
+            raise ValueError("A summand is wider than a line.")
+        if used + own > space:
+            yield line
+            line, used = "{}", 0.0
+        line += summand
+        used += own
+    yield line
 
 
 def _with_large_fractions(latex: str) -> str:

@@ -103,7 +103,7 @@ def discover(
 
 
 def _refitted(front: list[Entry], dataset: Dataset, folds: Folds, method: Method) -> Discovery:
-    """A formula that cannot be fitted on all the rows leaves the front. The constant always can be."""
+    """Fit the front on all the rows. A formula that cannot be fitted leaves it, but the constant always can be."""
     done: dict[int, Refit] = {}  # No two formulas of the front have one size.
     while True:
         places, refits = thinned(front, best := chosen(front)), {}

@@ -49,7 +49,7 @@ class Editor:
         return candidates
 
     def with_free_powers(self, tree: Sum, level: int) -> Sum:
-        """At level 1 the powers are fitted, and at level 2 so are powers of the inputs that a term lacks."""
+        """Free the powers for fitting: at level 0 none, at 1 those there are, and at 2 those of absent inputs too."""
         if not level:
             return tree
         rng = self.rng
@@ -145,6 +145,6 @@ class Linearised:
         return self.scores(slope, self.editor.library.values, self.editor.library.squares)
 
     def best_candidates(self, slope: Floats, candidates: Candidates, count: int, as_power: bool = False) -> list[int]:
-        """`as_power` tries each as a factor with a fitted power, and not as a term."""
+        """Return the places of the best. `as_power` tries each as a factor with a fitted power, and not as a term."""
         values = np.log(np.abs(candidates.raw)) if as_power else candidates.raw
         return [place for _, place in candidates.best(self.scores(slope, as_float32(values)), count)]

@@ -8,15 +8,14 @@ import numpy as np
 
 from symfeat._data.table import Floats
 from symfeat._discovery import trees
-from symfeat._discovery.functions import BRACKET, EXP, PRIMITIVES
-from symfeat._discovery.losses import LOSSES, Loss
+from symfeat._discovery.functions import BRACKET, EXP, LOSSES, PRIMITIVES, Loss
 from symfeat._discovery.native import layout
 from symfeat._discovery.native.layout import ADDED, HELD, INPUT_FACTOR, MOST_PARTS, MULTIPLIED, TABLES
 from symfeat._discovery.trees import INPUT, SIMPLE, Sum
 from symfeat._engine.cpu.cache import MachineCode
 
 _SOURCES = (
-    *("_discovery/native/*.py", "_discovery/functions.py", "_discovery/losses.py", "_families/binomial.py"),
+    *("_discovery/native/*.py", "_discovery/functions.py", "_families/binomial.py"),
     *("_engine/cpu/*.py", "_engine/program.py", "_language/*.py", "_solvers/doubled.py"),
 )
 _KINDS = {name: kind for kind, name in enumerate(PRIMITIVES)}
@@ -53,7 +52,10 @@ class Evaluation(NamedTuple):
 
 
 class Fitter:
-    """`inputs` has a row for each input. `effort` adds up the work done, in parts of a formula evaluated on a row."""
+    """A fitter of any formula to these rows, where `inputs` has a row for each input.
+
+    `effort` adds up the work done, in parts of a formula evaluated on a row.
+    """
 
     def __init__(self, inputs: Floats, target: Floats, weights: Floats, loss: Loss, threshold: float) -> None:
         self.inputs, self.rows = inputs, len(target)
@@ -110,7 +112,7 @@ class Fitter:
         return trees.with_values(tree, iter(values.tolist())), loss
 
     def evaluate(self, tree: Sum) -> Evaluation:
-        """The arrays hold until the next call."""
+        """Evaluate and differentiate the formula. The arrays hold until the next call."""
         loss = self._run(tree, iterations=0)
         sums, outputs, signs, adjoints = self._tables[:4, : self._space.part_count]
         return Evaluation(loss, sums, outputs, signs, adjoints, self._tables[-1, : self._space.free_count])
@@ -127,7 +129,7 @@ class Fitter:
         return {part - 1: error for part, error in zip(self._space.free, errors.tolist(), strict=False)}
 
     def _run(self, tree: Sum, iterations: int) -> float:
-        """A formula with an empty sum, or with too many parts, has an infinite loss."""
+        """Run the machine code, and return the loss. That is infinite if a sum is empty or the parts are too many."""
         parts: list[Any] = [None]
 
         def add(terms: Sum, parent: int, has_scale: bool) -> bool:

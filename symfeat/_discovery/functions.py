@@ -1,4 +1,4 @@
-"""The functions that the search may use, and the scales at which it tries each."""
+"""What the search computes: the functions that it may use, with the scales at which it tries each, and its losses."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,6 +7,7 @@ import numpy as np
 
 from symfeat._data.table import Floats
 from symfeat._errors import Option, SymfeatError, listing
+from symfeat._families.binomial import Binomial
 from symfeat._language.functions import SPELLINGS
 
 BRACKET, EXP = "", "exp"  # A bracket is a sum that is raised to a power.
@@ -39,6 +40,23 @@ PRIMITIVES = {
     "relu": Primitive(3.0, (0.5, 5), _at(), (1, -1)),
 }
 _POWERS = ("sqrt", "abs", "cbrt")
+
+
+class Loss(NamedTuple):
+    """A loss is given by expressions in the prediction `s`, the target `y` and the threshold `t` of a transform."""
+
+    root: str  # Its square is a row's loss.
+    residual: str
+    slope: str  # This is the derivative of minus the residual.
+    floor: float = 1e-22  # A mean loss this small is as good as none.
+
+
+_LOG_RESIDUAL = "y - sign(s)*log1p(abs(s)/t)"
+
+SQUARES = Loss("y - s", "y - s", "1")
+LOG_SQUARES = Loss(_LOG_RESIDUAL, _LOG_RESIDUAL, "1/(t + abs(s))")
+DEVIANCE = Loss(f"sqrt(2*{Binomial.loss})", Binomial.pearson_residual, Binomial.root_curvature, floor=0.3)
+LOSSES = (SQUARES, LOG_SQUARES, DEVIANCE)
 
 
 def allowed_primitives(functions: str | Sequence[str] | None) -> list[str]:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from symfeat._data.table import Floats
 from symfeat._discovery.fitter import Fitter
-from symfeat._discovery.losses import DEVIANCE, LOG_SQUARES, SQUARES
+from symfeat._discovery.functions import DEVIANCE, LOG_SQUARES, SQUARES
 
 _THRESHOLD_COST = 4.0  # nats
 
@@ -45,14 +45,14 @@ class Observations:
         return Fitter(self.inputs, self.transformed(self.target), self.weights, loss, self.threshold)
 
     def with_first_threshold(self) -> "Observations":
-        """Products of powers are easiest to find on a logarithmic scale."""
+        """Start with a low threshold, as products of powers are easiest to find on a logarithmic scale."""
         if self.has_classes or not self.target.any():
             return self
         is_one_sided = (self.target >= 0).all() or (self.target <= 0).all()
         return replace(self, threshold=self._size(0.5) / (8 if is_one_sided else 1))
 
     def likeliest_threshold(self, fitted: Floats) -> float:
-        """Choose it by maximum likelihood, as for a Box-Cox transform of both sides."""
+        """Choose the threshold by maximum likelihood, as for a Box-Cox transform of both sides."""
 
         def nll(threshold: float) -> float:
             error = replace(self, threshold=threshold).rmse(fitted)

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from symfeat._data.table import Floats
 from symfeat._discovery import trees
 from symfeat._discovery.trees import Sum
 
@@ -15,22 +14,15 @@ class Pool:
     def __init__(self) -> None:
         self.trees: list[Sum] = []
         self._places: dict[int, int] = {}
-        self._figures = np.zeros((3, 64))
-
-    @property
-    def figures(self) -> Floats:
-        """The rows are the losses, the costs and the counts of visits."""
-        return self._figures[:, : len(self.trees)]
+        self.figures = np.zeros((3, 0))  # The rows are the losses, the costs and the counts of visits.
 
     def add(self, tree: Sum, loss: float, cost: float) -> None:
         place = self._places.setdefault(trees.structure_hash(tree), len(self.trees))
         if place == len(self.trees):
-            if place == self._figures.shape[1]:
-                self._figures = np.hstack([self._figures, np.zeros_like(self._figures)])
-            self._figures[:, place] = loss, cost, 0
+            self.figures = np.column_stack([self.figures, (loss, cost, 0)])
             self.trees.append(tree)
-        elif loss < self._figures[0, place]:
-            self.trees[place], self._figures[0, place] = tree, loss
+        elif loss < self.figures[0, place]:
+            self.trees[place], self.figures[0, place] = tree, loss
 
     def shortest(self, most_cost: float = np.inf) -> float:
         losses, costs, _ = self.figures

@@ -61,6 +61,6 @@ class Probes:
 
 
 def _diverges(tree: Sum) -> bool:
-    """A tiny power mimics a logarithm, and a huge one a step. The best constants are then at infinity."""
+    """Tell whether the best constants are at infinity: a tiny power mimics a logarithm, and a huge one a step."""
     terms = (part for _, part in trees.walk(tree) if isinstance(part, Term) and part.factors)
     return not all(_LEAST_POWER <= max(abs(f.power) for f in term.factors) <= _MOST_POWER for term in terms)

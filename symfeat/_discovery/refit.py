@@ -60,7 +60,7 @@ def refitted(entry: Entry, dataset: Dataset, folds: Folds, method: Method) -> Re
 
 
 def _sigma(formula: Written, least: float, share: float) -> Node:
-    """Plain least squares would leave the small values of a law that spans decades to chance."""
+    """Return least + share*|formula|. Equal weights would leave the small values of a wide-ranging law to chance."""
     numbers = {nodes.column(name): number(value) for name, value in formula.values.items()}
     size = apply("abs", nodes.substituted(formula.right, numbers))
     return apply("+", number(least), apply("*", number(share), size))

@@ -72,7 +72,7 @@ def _grouped(at: Linearised, place: int) -> Iterator[Sum]:
 
 
 def _shifted(at: Linearised, place: int) -> Iterator[Sum]:
-    """An input becomes the input plus a constant, or plus another input."""
+    """Add a constant, or another input, to an input."""
     path, factor = at.parts[place]
     other = at.rng.choice([(), (Factor(INPUT, at.rng.randrange(len(at.editor.fitter.inputs))),)])
     inner = Term(1.0, (factor._replace(power=1.0),)), Term(0.0, other)
@@ -81,7 +81,7 @@ def _shifted(at: Linearised, place: int) -> Iterator[Sum]:
 
 
 def _changed_call(at: Linearised, place: int) -> Iterator[Sum]:
-    """A function gets another power, becomes another function, or has a constant added."""
+    """Give a function another power, make it another function, or add a constant to it."""
     path, (function, argument, power) = at.parts[place]
     rng = at.rng
     if (draw := rng.random()) < 0.4 and function != EXP:

@@ -35,7 +35,7 @@ class Search:
 
     @property
     def fills_gaps(self) -> bool:
-        """A filled gap would spoil a law, so its rows are left out while enough remain."""
+        """Whether rows with gaps are used. A filled gap would spoil a law, so they are left out if enough remain."""
         return not self.stage.seeks_law or bool(self._all.is_complete.sum() < min(20, len(self._all)))
 
     @property
@@ -43,7 +43,7 @@ class Search:
         return self._all if self.fills_gaps else self._all[self._all.is_complete]
 
     def run(self, effort: float) -> None:
-        """The effort goes half into more rounds, and half into longer ones."""
+        """Run the search. The effort goes half into more rounds, and half into longer ones."""
         rounds = max(round(_ROUNDS * effort**0.5), 1)
         work = _WORK * effort * _ROUNDS / rounds
         turns = progress(range(rounds), "Searching")

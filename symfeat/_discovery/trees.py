@@ -85,7 +85,7 @@ def cost(tree: Sum) -> float:
 
 
 def structure_hash(tree: Sum) -> int:
-    """Formulas that differ only in order and in their fitted coefficients have the same hash."""
+    """Return a hash that formulas share if they differ only in order and in their fitted coefficients."""
     terms = [
         sorted((f, a if f is INPUT else structure_hash(a), 2 * p if p in SIMPLE else 0.0) for f, a, p in term.factors)
         for term in tree

@@ -29,7 +29,7 @@ class Variable(NamedTuple):
 
 
 def variables_of(terms: Sequence[Node], kinds: dict[str, Kind], batch: Batch, training: Places) -> list[Variable]:
-    """`training` marks the rows that may shape them."""
+    """Return the variables that the terms give and that vary. Only the `training` rows may shape them."""
     found: list[Variable] = []
     for term in terms:
         kind = kinds.get(term.value, "number") if term.op == "input" else "number"
@@ -97,6 +97,6 @@ def screened(variables: Sequence[Variable], target: Floats, training: Places) ->
 
 
 def _ranks(rows: Floats) -> Floats:
-    """Ranks go from -1/2 to 1/2, and ties share one."""
+    """Rank the values of each row from -1/2 to 1/2. Ties share a rank."""
     below = [(np.sort(row).searchsorted(row) + np.sort(row).searchsorted(row, "right")) / 2 for row in rows]
     return np.asarray(np.array(below) / rows.shape[1] - 0.5)

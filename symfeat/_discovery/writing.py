@@ -19,7 +19,7 @@ _EXTREME = 1e130
 
 
 class Written(NamedTuple):
-    """Each constant is a column here, so that it prints by its name."""
+    """A formula in the user's columns and units. Each constant is a column here, so that it prints by its name."""
 
     right: Node
     size: int
@@ -29,7 +29,7 @@ class Written(NamedTuple):
 
 
 def written(inputs: Sequence[Node], units: Units, taken: Sequence[str], tree: Sum, fitter: Fitter) -> Written | None:
-    """Return None if a constant is near the limits of floating point. No constant looks like a name in `taken`."""
+    """Write the formula, unless a constant nears the limits of floating point. Their names avoid those `taken`."""
     signs = fitter.evaluate(tree).signs
     negative = {
         part[:2]
@@ -45,7 +45,7 @@ def written(inputs: Sequence[Node], units: Units, taken: Sequence[str], tree: Su
     if is_snapped := not writer.values.keys() & nodes.postorder([right]):
         # An equation needs a constant to refit.
         right = nodes.total(_with_constant(writer, op, term) for op, term in nodes.chain(right, ("+", "-")))
-    terms = [writer.product([], [], term.factors) for term in sorted(tree, key=_simplest_first)]
+    terms = [writer.product([], [], term.factors) for term in sorted(tree, key=_cost)]
     numbered = {name.casefold().rstrip("0123456789") for name in taken if name[-1:].isdigit()}
     stems = itertools.chain("ckabp", ("c" + "_" * count for count in itertools.count(1)))
     stem = next(each for each in stems if each not in numbered)
@@ -67,13 +67,13 @@ class _Writer:
         self.values: dict[Node, float] = {}
 
     def constant(self, value: float, is_shared: bool = True) -> Node:
-        """Equal values are one constant, as where an argument stands twice."""
+        """Return the leaf for a value. Equal values are one constant, as where an argument stands twice."""
         leaf = nodes.column(f"\0{value!r} {0 if is_shared else len(self.values)}")
         self.values[leaf] = value
         return leaf
 
     def sum(self, tree: Sum, is_outermost: bool = False) -> Node:
-        ordered = sorted(tree, key=lambda term: (term.weight < 0, _simplest_first(term)))
+        ordered = sorted(tree, key=lambda term: (term.weight < 0, _cost(term)))
         return nodes.total(self._term(term, is_outermost) for term in ordered)
 
     def _term(self, term: Term, is_outermost: bool) -> Node:
@@ -111,12 +111,12 @@ class _Writer:
         return base if power == 1 else apply("**", base, exponent)
 
 
-def _simplest_first(term: Term) -> float:
+def _cost(term: Term) -> float:
     return trees.cost((term,))
 
 
 def _with_constant(writer: _Writer, sign: str, term: Node) -> Node:
-    """A constant takes the place of the number in front, or else it is a 1 that does not print."""
+    """Put a constant in the place of the term's number, or else in front of it as a 1 that does not print."""
     if term.op == "neg":
         return nodes.negate(_with_constant(writer, sign, term.args[0]))
     (_, first), *rest = nodes.chain(term, ("*", "/"))
@@ -134,7 +134,7 @@ def _quotient(above: Sequence[Node], below: Sequence[Node]) -> Node:
 
 
 def _shortest(right: Node, inputs: Sequence[Node]) -> Node:
-    """It stays as it is, unless SymPy can collect or factor it into less."""
+    """Return the right side as it is, unless SymPy can collect or factor it into less."""
     if right.size > _MOST_FACTORED or not any(node.op in "+-" for node in nodes.postorder([right])):
         return right
     import sympy
@@ -144,8 +144,7 @@ def _shortest(right: Node, inputs: Sequence[Node]) -> Node:
     # SymPy has no notion of a level or a gap, and would spell them its own way.
     opaque = [node for node in nodes.postorder([right]) if node.op == "relu" or (node in inputs and node.args)]
     hidden = {node: nodes.column(f"\0part {i}") for i, node in enumerate(opaque)}
-    plain = nodes.fold([right], lambda node, args: hidden.get(node) or (apply(node.op, *args) if args else node))[0]
-    expression = to_sympy(plain)
+    expression = to_sympy(nodes.substituted(right, hidden))
 
     def factored(part: sympy.Expr) -> sympy.Expr:
         others = [sympy.factor_terms(part), *([sympy.factor(part)] if part.is_rational_function() else [])]
@@ -157,7 +156,7 @@ def _shortest(right: Node, inputs: Sequence[Node]) -> Node:
 
 
 def _length(form: Node) -> tuple[int, int]:
-    """Of two with one size, the one with fewer divisions reads better: x/(K + x), not 1/(1 + K/x)."""
+    """Rank forms by size, and then by divisions, as fewer read better: x/(K + x), not 1/(1 + K/x)."""
     return form.size, sum(node.op == "/" for node in nodes.postorder([form]))
 
 

@@ -16,8 +16,7 @@ from scipy.optimize import least_squares
 import symfeat as sf
 from symfeat._discovery import trees
 from symfeat._discovery.fitter import Fitter
-from symfeat._discovery.functions import BRACKET, PRIMITIVES
-from symfeat._discovery.losses import DEVIANCE, LOG_SQUARES, SQUARES
+from symfeat._discovery.functions import BRACKET, DEVIANCE, LOG_SQUARES, PRIMITIVES, SQUARES
 from symfeat._discovery.native.compiler import Translation
 from symfeat._discovery.trees import INPUT, Factor, Term
 from symfeat._engine.cpu.cache import compile_function

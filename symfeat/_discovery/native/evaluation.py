@@ -108,18 +108,6 @@ def linearise(space: Workspace) -> None:
     """After `forward`, find the gradient and the lower triangle of the Jacobian's Gram matrix."""
     backward(space)
     for i in range(space.free_count):
-        row, gram = space.jacobian[i], space.gram[i]
-        # Four products at a time share each value that is loaded.
-        for j in range(0, i + 1, 4):
-            k, m, n = min(j + 1, i), min(j + 2, i), min(j + 3, i)
-            first, second, third, fourth = space.jacobian[j], space.jacobian[k], space.jacobian[m], space.jacobian[n]
-            a, b, c, d = row[0] * first[0], row[0] * second[0], row[0] * third[0], row[0] * fourth[0]
-            for v in range(1, space.vectors):
-                a, b, c, d = (
-                    a + row[v] * first[v],
-                    b + row[v] * second[v],
-                    c + row[v] * third[v],
-                    d + row[v] * fourth[v],
-                )
-            gram[j], gram[k], gram[m], gram[n] = total(a), total(b), total(c), total(d)
-        space.gradient[i] = dot(space, row, space.outputs[0])
+        for j in range(i + 1):
+            space.gram[i][j] = dot(space, space.jacobian[i], space.jacobian[j])
+        space.gradient[i] = dot(space, space.jacobian[i], space.outputs[0])

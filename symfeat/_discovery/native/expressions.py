@@ -4,8 +4,7 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from symfeat._discovery.functions import PRIMITIVES
-from symfeat._discovery.losses import LOSSES
+from symfeat._discovery.functions import LOSSES, PRIMITIVES
 from symfeat._engine.cpu.lanes import INTEGER, Lanes
 from symfeat._engine.cpu.vectormath import computed
 from symfeat._engine.program import lower

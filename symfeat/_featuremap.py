@@ -27,7 +27,7 @@ from symfeat._language.resolve import Item, read_back
 from symfeat._plan.plan import Plan
 from symfeat._plan.recovery import recovered_blocks
 from symfeat._plan.saved import decode_blocks, encode_blocks
-from symfeat._plan.written import Written
+from symfeat._plan.written import Written, declared_inputs
 from symfeat._rows.inputs import Inputs, is_plain_matrix
 from symfeat._rows.sample import Sample
 
@@ -87,9 +87,8 @@ class FeatureMap:
             return matrix
         table = as_table(data)
         plan = self._written.against(table).settled()
-        return plan.inputs.map_rows(
-            table, plan.used, functools.partial(plan.inputs.computed, plan.terms, plan.size, backend)
-        )
+        compute = functools.partial(plan.inputs.computed, plan.terms, plan.size, backend)
+        return plan.inputs.map_rows(table, plan.used, compute)
 
     def _on_matrix(self, matrix: Floats) -> Floats | None:
         key = width, engine = matrix.shape[1], choose_engine(len(matrix), 0)
@@ -117,9 +116,9 @@ class FeatureMap:
         """The map with its inputs fixed, and with what it learns from the data's complete rows written into it."""
         table = as_table(data)
         plan = self._written.against(table)
-        return map_of(
-            plan.learned(Sample(plan.inputs.view(table), plan.columns, plan.required)) if plan.needs else plan
-        )
+        if plan.needs:
+            plan = plan.learned(Sample(plan.inputs.view(table), plan.columns, plan.required))
+        return map_of(plan)
 
     def expand(self) -> "FeatureMap":
         """The same map with each term multiplied out."""
@@ -216,7 +215,8 @@ def written(features: Any, inputs: Any = None) -> Written:
     """Whatever may stand for features: text, a list, SymPy expressions or a map."""
     if isinstance(features, FeatureMap):
         features = features._written
-    return (features if isinstance(features, Written) else Written.of(features)).declaring(inputs)
+    terms = features if isinstance(features, Written) else Written.of(features)
+    return terms if inputs is None else Written(terms.items, declared_inputs(inputs))
 
 
 def map_of(plan: Plan) -> FeatureMap:

@@ -1,22 +1,21 @@
 """The solver for `KernelRidge`: on the kernel's own feature map where that is readable, and else in the dual."""
 
 import math
-import operator
 
 import numpy as np
 
-from symfeat._data.table import Floats
 from symfeat._errors import DataError, FeatureError
 from symfeat._families.family import Family, Totals
 from symfeat._families.gaussian import KernelRidge, LeastSquares
 from symfeat._fit import least_squares
+from symfeat._fit.equation.problem import gathered
 from symfeat._fit.solution import Solution
 from symfeat._language.generators import polykernel
 from symfeat._language.learned import scale
 from symfeat._language.nodes import ONE, Node
 from symfeat._model.fitted import Kernel
 from symfeat._plan.plan import Plan
-from symfeat._rows.sample import Batch, Sample
+from symfeat._rows.sample import Sample
 from symfeat._rows.statistics import Statistics
 from symfeat._solvers.kernel_ridge import default_gamma, solve_dual
 
@@ -48,13 +47,10 @@ def solve(plan: Plan, sample: Sample, family: Family, method: KernelRidge) -> So
 def _in_the_dual(
     plan: Plan, sample: Sample, method: KernelRidge, terms: tuple[Node, ...], degree: int | None
 ) -> Solution:
-    def rows(batch: Batch) -> list[Floats]:
-        values = batch.evaluate(terms)
-        batch.check_finite(terms, values)
-        return [np.column_stack([values, batch.values(sample.target.node), batch.weights])]
-
-    table = np.vstack(sample.reduce(rows, operator.add, len(terms)))
-    points, target, weight = np.ascontiguousarray(table[:, :-2]), table[:, -2], table[:, -1]
+    batch = gathered(sample)
+    points = np.ascontiguousarray(batch.evaluate(terms))
+    batch.check_finite(terms, points)
+    target, weight = batch.values(sample.target.node), batch.weights
     gamma = method.gamma or default_gamma(points, weight, degree)
     has_constant = degree or ONE in plan.terms
     constant = "absent" if not has_constant else "penalised" if method.penalize_constant else "free"

@@ -8,7 +8,7 @@ from symfeat._errors import FeatureError, Option, SymfeatError, warn
 from symfeat._featuremap import FeatureMap, written
 from symfeat._language import nodes
 from symfeat._language.equations import sides
-from symfeat._language.pitfalls import warn_of_dropped_gaps, warn_of_pitfalls
+from symfeat._language.pitfalls import slips, warn_of_dropped_gaps, warn_of_pitfalls
 from symfeat._language.printing import text
 from symfeat._language.resolve import formula_in
 from symfeat._language.wilkinson import in_our_words
@@ -40,31 +40,30 @@ def left_side(features: Any, table: Table) -> str | None:
 def plan_for(features: Any, dataset: Dataset, intercept: bool, hints: Hints = Hints()) -> Plan:  # noqa: B008 - frozen
     """The terms or the equation, read with the data's columns in view."""
     check_choice("intercept", intercept, True, False)
-    left, target = left_side(features, dataset.table), dataset.target
+    table, target = dataset.table, dataset.target
+    left = left_side(features, table)
     if left is not None and dataset.target_for(left).node is not target.node:
         raise FeatureError(f"The left side, {left}, is not the target, {text(target.shown)}. Make them the same.")
-    if both := equation_sides(features, dataset.table):
-        return _equation_plan(both[1], dataset, hints)
+    if both := equation_sides(features, table):
+        plan = equation_plan(both[1], table, hints)
+        assert plan.equation is not None
+        on_the_left = nodes.input_names([target.shown])
+        for message in slips(plan.equation.right, plan.equation.constants, table.names, on_the_left):
+            warn(message)
+        return plan
     if hints:
         option = Option("start" if hints.start else "bounds")
         raise SymfeatError(option, ' applies only to an equation, whose constants have names, as in "y = a*exp(-k*t)".')
-    plan = written(features).against(dataset.table, reserved=dataset.reserved, intercept=intercept)
-    if not (_formula(features, dataset.table) or written(features).is_bound):  # a bound map has no text to put right
+    plan = written(features).against(table, reserved=dataset.reserved, intercept=intercept)
+    if not (_formula(features, table) or written(features).is_bound):  # a bound map has no text to put right
         warn_of_pitfalls(plan.blocks, intercept)
     for message in plan.warnings:
         warn(message)
     if plan.has_gaps:
         warn_of_dropped_gaps(plan.terms, plan.required)
-    took_columns = plan.takes_all and len(plan.columns) > 1 and not dataset.table.positional
+    took_columns = plan.takes_all and len(plan.columns) > 1 and not table.positional
     copies = dataset.copies_of_target(plan.columns if took_columns else ())
-    if copies or dataset.target.node in plan.terms:
-        name = copies[0] if copies else text(dataset.target.node)
+    if copies or target.node in plan.terms:
+        name = copies[0] if copies else text(target.node)
         warn(f"The term {name} is the target itself, so the fit is empty. Give the target by name, and leave it out.")
-    return plan
-
-
-def _equation_plan(right: str, dataset: Dataset, hints: Hints) -> Plan:
-    plan = equation_plan(right, dataset.table, hints)
-    assert plan.equation is not None
-    plan.equation.warn_of_slips(dataset.table.names, nodes.input_names([dataset.target.shown]))
     return plan

@@ -8,8 +8,8 @@ import numpy as np
 from symfeat._errors import FeatureError
 
 _EPOCH, _DAY = datetime.datetime(1970, 1, 1), datetime.timedelta(days=1)
-MICROSECONDS = 86_400e6  # in a day
-DAYS_IN_A_YEAR = 365.25  # for durations, which belong to no year
+MICROSECONDS = 86_400e6  # A day has so many.
+DAYS_IN_A_YEAR = 365.25  # This serves durations, which belong to no year.
 
 
 def days_of(text: str) -> float:

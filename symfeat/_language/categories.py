@@ -1,14 +1,13 @@
 """Categories as terms: an indicator for each level, and which of them is the baseline."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from symfeat._errors import DataError, FeatureError, listing, nearest
+from symfeat._errors import FeatureError
 from symfeat._language import nodes
 from symfeat._language.calendar import days_of
 from symfeat._language.nodes import Node, apply
-from symfeat._language.printing import text
 
 Level = str | float
 
@@ -48,33 +47,12 @@ def among(category: Node, levels: Sequence[Level], op: str = "in") -> Node:
     return apply(op, category, *map(nodes.literal, levels))
 
 
-def grouping(
-    category: Node, counts: Mapping[Level, float], ref: Level | None, min_count: int, is_open: bool
-) -> Grouping:
-    """Choose the levels with a term. If it `is_open`, unseen ones go with the rare, or else with the commonest."""
-    kept = [level for level, count in counts.items() if count >= min_count]
-    if not kept:
-        raise DataError(f"No level of {text(category)} has {min_count:g} rows. Lower min_count, or leave it out.")
-    if ref is not None and ref not in kept:
-        guess = nearest(ref, [level for level in kept if isinstance(level, str)]) if isinstance(ref, str) else None
-        cause = f"has fewer than {min_count:g} rows at" if ref in counts else "has no level"
-        remedy = f"Did you mean {guess!r}?" if guess else f"For ref, take one of {listing(list(map(_shown, kept)))}."
-        raise DataError(f"{text(category)} {cause} {_shown(ref)}. {remedy}")
-    has_rest = is_open and len(kept) < len(counts)
-    host = max(kept, key=counts.__getitem__) if is_open and not has_rest else None
-    return Grouping(tuple(kept), kept[0] if ref is None else ref, has_rest, host)
-
-
 def onehot(category: Node, levels: Grouping) -> Indicators:
     terms = {level: indicator(category, level) for level in levels.kept}
     if levels.host is not None and len(terms) > 1:
         terms[levels.host] = among(category, [level for level in terms if level != levels.host], "not in")
     rest = [among(category, levels.kept, "not in")] if levels.has_rest else []
     return Indicators([*terms.values(), *rest], terms[levels.baseline])
-
-
-def _shown(level: Level) -> str:
-    return text(nodes.literal(level))
 
 
 def cut(x: Node, edges: Sequence[Node]) -> Indicators:

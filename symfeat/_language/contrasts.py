@@ -28,7 +28,7 @@ class Factor:
         return [term for term in self.terms if in_full or term is not self.baseline]
 
 
-_Subset = frozenset[int]  # of categories, by their numbers
+_Subset = frozenset[int]  # It holds the numbers of some categories.
 
 
 @dataclass

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from symfeat._errors import DataError, FeatureError
 from symfeat._language import categories, generators, learned, nodes
 from symfeat._language.blocks import Generated
-from symfeat._language.categories import Grouping, Indicators, Level
-from symfeat._language.learned import Learner, Questions
+from symfeat._language.categories import Indicators, Level
+from symfeat._language.learned import Questions
 from symfeat._language.limits import MAX_DEGREE, MAX_TERMS, check_term_count
 from symfeat._language.nodes import ONE, ZERO, Node
 from symfeat._language.printing import text
@@ -49,7 +49,7 @@ class GeneratorCalls:
     needs: str = ""
     levels: dict[Node, tuple[Level, ...]] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
-    # The last three are of the term being read.
+    # The last three describe the term that is being read.
     generated: list[Generated] = field(default_factory=list)
     baselines: set[tuple[Node, int]] = field(default_factory=set)
     last_indicators: Indicators | None = None
@@ -145,7 +145,7 @@ class GeneratorCalls:
         first = None if ref is None else categories.level_of(level(ref, "ref"))
         if (rows := self._rows("onehot")) is None:
             return [nodes.apply("isna", term.args[0]) if nodes.is_text(term) else term]
-        levels = rows.ask(_grouping, term, first, least)
+        levels = rows.ask(learned.grouping, term, first, least)
         if known := levels.known:
             self.levels[term] = known
         return self._indicators("onehot", term, categories.onehot(term, levels))
@@ -166,7 +166,7 @@ class GeneratorCalls:
         """Each level's name and indicator, or none until there is data."""
         if (rows := self._rows("A constant for each level")) is None:
             return ()
-        levels = rows.ask(_grouping, column, None, 0).kept
+        levels = rows.ask(learned.grouping, column, None, 0).kept
         names = (level if isinstance(level, str) else text(nodes.number(level)) for level in levels)
         return tuple(zip(names, self._onehot(column), strict=True))
 
@@ -174,14 +174,6 @@ class GeneratorCalls:
         self.baselines.add((found.baseline, 1))
         self.last_indicators = found
         return self._record(generator, [value], found.terms)
-
-
-def _grouping(term: Node, ref: Level | None, min_count: int, learner: Learner) -> Grouping:
-    counts, is_open = learner.levels(term), learner.is_partial or min_count > 0
-    if learner.is_partial:  # the other rows must get a prediction, whatever their levels
-        min_count = min(min_count, int(max(counts.values())))
-        ref = ref if ref is not None and counts.get(ref, -1) >= min_count else None
-    return categories.grouping(term, counts, ref, min_count, is_open)
 
 
 def _knots(option: Option) -> list[float]:
@@ -194,6 +186,6 @@ def _knots(option: Option) -> list[float]:
     gaps = [high - low for low, high in itertools.pairwise(knots)]
     if not all(gap > 0 for gap in gaps):
         raise FeatureError("The knots must rise from left to right, as in spline(x, knots=(1, 5, 20)).")
-    if not all(1e-100 < gap < 1e100 for gap in gaps):  # whose cubes are doubles
+    if not all(1e-100 < gap < 1e100 for gap in gaps):  # Their cubes must be doubles.
         raise FeatureError("The gaps between knots must be from 1e-100 to 1e100. Use other units.")
     return knots

@@ -175,7 +175,7 @@ class Latex(Style):
     def abbreviated(self, left: str, right: Node) -> list[tuple[str, str]]:
         """The rows of `equation`, in which a sum that makes a line too long gets a letter and lines of its own."""
         rows, pending = [], [(left, right)]
-        for name, node in pending:  # which grows
+        for name, node in pending:  # The list grows as sums are named.
             self._widest_left = max(self._widest_left, _width(name))
             letters: dict[Node, Node] = {}
             while (inner := self._sum_to_name(node)) is not None:

@@ -7,11 +7,11 @@ from typing import Any, Protocol, TypeVar
 
 from gmpy2 import mpq
 
-from symfeat._errors import DataError, unless_refused
+from symfeat._errors import DataError, listing, nearest, unless_refused
 from symfeat._language import nodes
-from symfeat._language.categories import Level
+from symfeat._language.categories import Grouping, Level
 from symfeat._language.nodes import Node, apply, number
-from symfeat._language.printing import text
+from symfeat._language.printing import text, texts
 
 T = TypeVar("T")
 
@@ -76,6 +76,27 @@ def scale(term: Node, learner: Learner) -> Node:
 
 def impute(term: Node, learner: Learner) -> Node:
     return apply("coalesce", term, number(learner.mean_where_present(term)))
+
+
+def grouping(category: Node, ref: Level | None, min_count: int, learner: Learner) -> Grouping:
+    """Choose the levels with a term. With `min_count` or in a fold, unseen ones go with the rare or the commonest."""
+    counts = learner.levels(category)
+    is_open = learner.is_partial or min_count > 0
+    if learner.is_partial:  # The other rows must get a prediction, whatever their levels.
+        min_count = min(min_count, int(max(counts.values())))
+        ref = ref if ref is not None and counts.get(ref, -1) >= min_count else None
+    kept = [level for level, count in counts.items() if count >= min_count]
+    if not kept:
+        raise DataError(f"No level of {text(category)} has {min_count:g} rows. Lower min_count, or leave it out.")
+    if ref is not None and ref not in kept:
+        guess = nearest(ref, [level for level in kept if isinstance(level, str)]) if isinstance(ref, str) else None
+        asked, *known = texts([nodes.literal(level) for level in (ref, *kept)])
+        cause = f"has fewer than {min_count:g} rows at" if ref in counts else "has no level"
+        remedy = f"Did you mean {guess!r}?" if guess else f"For ref, take one of {listing(known)}."
+        raise DataError(f"{text(category)} {cause} {asked}. {remedy}")
+    has_rest = is_open and len(kept) < len(counts)
+    host = max(kept, key=counts.__getitem__) if is_open and not has_rest else None
+    return Grouping(tuple(kept), kept[0] if ref is None else ref, has_rest, host)
 
 
 def _rounded(value: float, step: float) -> float:

@@ -6,6 +6,7 @@ Invariants:
 - A long sum is a deep chain, so no code walks a node by recursion. Use `postorder` or `fold`.
 """
 
+import functools
 import os
 import threading
 import weakref
@@ -45,6 +46,7 @@ class Node:
 CONSTANT = "constant"  # the name of the parameters that stand for the constants of an equation
 
 TermKey = frozenset[tuple[Node, int]]
+Children = Callable[[Node], Sequence[Node]]  # A walk may follow these in place of a node's arguments.
 
 _interned: "weakref.WeakValueDictionary[tuple[Any, ...], Node]" = weakref.WeakValueDictionary()
 _lock = threading.RLock()
@@ -145,18 +147,11 @@ def shifted(node: Node, centre: float) -> Node:
 
 
 def product(factors: Iterable[Node]) -> Node:
-    result = ONE
-    for factor in factors:
-        if factor is not ONE:
-            result = factor if result is ONE else apply("*", result, factor)
-    return result
+    return functools.reduce(functools.partial(apply, "*"), [factor for factor in factors if factor is not ONE] or [ONE])
 
 
 def total(parts: Iterable[Node]) -> Node:
-    result = None
-    for part in parts:
-        result = part if result is None else apply("+", result, part)
-    return ZERO if result is None else result
+    return functools.reduce(functools.partial(apply, "+"), list(parts) or [ZERO])
 
 
 def weighted(weight: float, term: Node) -> Node:
@@ -213,18 +208,14 @@ def term_key(term: Node) -> TermKey:
     return frozenset(factor_powers(term).items())
 
 
-def arguments(node: Node) -> Sequence[Node]:
-    return node.args
-
-
-def _walk(roots: Iterable[Node], children: Callable[[Node], Sequence[Node]]) -> dict[Node, Sequence[Node]]:
+def _walk(roots: Iterable[Node], children: Children | None) -> dict[Node, Sequence[Node]]:
     """Each node with its children, which come before it."""
     done: dict[Any, Sequence[Node]] = {}
     stack: list[tuple[Node | None, Sequence[Node], Iterator[Node]]] = [(None, (), iter(roots))]
     while stack:
         for node in stack[-1][2]:
             if node not in done:
-                if below := node.args if children is arguments else children(node):
+                if below := children(node) if children else node.args:
                     stack.append((node, below, iter(below)))
                     break
                 done[node] = below
@@ -235,14 +226,12 @@ def _walk(roots: Iterable[Node], children: Callable[[Node], Sequence[Node]]) -> 
     return done
 
 
-def postorder(roots: Iterable[Node], children: Callable[[Node], Sequence[Node]] = arguments) -> Iterator[Node]:
+def postorder(roots: Iterable[Node], children: Children | None = None) -> Iterator[Node]:
     """Each distinct node once, after its children."""
     return iter(_walk(roots, children))
 
 
-def fold(
-    roots: Sequence[Node], visit: Callable[[Node, list[T]], T], children: Callable[[Node], Sequence[Node]] = arguments
-) -> list[T]:
+def fold(roots: Sequence[Node], visit: Callable[[Node, list[T]], T], children: Children | None = None) -> list[T]:
     """`visit(node, results of its children)` for each root, working out each distinct node once."""
     results: dict[Node, T] = {}
     for node, below in _walk(roots, children).items():

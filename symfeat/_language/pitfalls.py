@@ -1,11 +1,14 @@
-"""Terms that are valid, but are seldom what their writer meant."""
+"""Terms and equations that are valid, but are seldom what their writer meant."""
 
+import difflib
+import functools
 import re
 from collections.abc import Collection, Sequence
 
 from symfeat._errors import Option, listing, warn
 from symfeat._language import nodes
 from symfeat._language.blocks import TermBlock
+from symfeat._language.equations import Constant
 from symfeat._language.nodes import ONE, Node
 from symfeat._language.printing import text, texts
 from symfeat._language.tokens import TermText
@@ -62,3 +65,35 @@ def _summands(written: str) -> list[tuple[str, str]]:
     ends = [start for _, start, _ in cuts[1:]] + [len(written)]
     parts = ((sign, written[start:end].strip()) for (sign, _, start), end in zip(cuts, ends, strict=True))
     return [(sign, part) for sign, part in parts if part]
+
+
+@functools.lru_cache(maxsize=32)
+def slips(right: Node, constants: tuple[Constant, ...], columns: tuple[str, ...], left: tuple[str, ...]) -> list[str]:
+    """Warnings of slips of the pen, which would otherwise pass for constants, as any name is valid in an equation."""
+    used, messages = nodes.input_names([right]), []
+    for constant in constants:
+        if near := [name for name in columns if _is_slip(constant.name, name, name in used + left)]:
+            messages.append(
+                f"{constant.name} was fitted as a constant, as no column has that name, but it is close to the column "
+                f"{near[0]!r}. If you meant the column, spell it so; if not, give the constant another name."
+            )
+    if len(left) == 1 and left[0] in (*used, *(constant.name for constant in constants)):
+        messages.append(f"{left[0]} is on both sides of the equation, so the fit may mean nothing. Solve for it first.")
+    euler = nodes.constant("e")
+    if any(euler in node.args[node.op == "**" :] for node in nodes.postorder([right])):
+        messages.append(
+            "e is the number 2.718 here, and was not fitted. To fit it, give it another name or a start. "
+            "To keep it without this warning, write exp(1)."
+        )
+    return messages
+
+
+def _is_slip(name: str, column: str, is_used: bool) -> bool:
+    """Whether the name looks like the column misspelt, and not named after it, as T is after t or dose50 after dose."""
+    first, second = name.casefold(), column.casefold()
+    if first == second:
+        return not is_used or len(name) > 2
+    if min(len(first), len(second)) < 3 or abs(len(first) - len(second)) > 1:
+        return False
+    is_numbered = re.sub(r"[\d_]", "", first) == re.sub(r"[\d_]", "", second)
+    return not is_numbered and first[0] == second[0] and difflib.SequenceMatcher(None, first, second).ratio() >= 0.75

@@ -10,10 +10,9 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from symfeat._errors import DataError, FeatureError, SymfeatError, listing, nearest, spelling_in
-from symfeat._language import generators, nodes
+from symfeat._language import nodes, values
 from symfeat._language.blocks import Generated, TermBlock, regrouped
 from symfeat._language.categories import Level
-from symfeat._language.conditions import comparison, membership
 from symfeat._language.contrasts import Coding, Factor
 from symfeat._language.equations import Constant, split_index
 from symfeat._language.functions import COMPARISONS, CONSTANTS, DATES, MEMBERSHIPS, SPELLINGS
@@ -43,7 +42,6 @@ class Scope:
     numeric: Sequence[str] | None = None  # what `_` and a generator with no inputs take
     positional: bool = False
     dates: Collection[str] = ()  # the columns that are known to hold dates
-    questions: Questions | None = None  # for the terms that learn from the rows
     indexed: bool = False  # whether a name may have a level after it, as in Vm[treated]
     # In an equation, where a name that is no column is a constant to fit: those of e and pi that are such names.
     constants: Collection[str] | None = None
@@ -60,8 +58,8 @@ class Reading:
     inputs: tuple[str, ...]  # in order of first appearance
     takes_all: bool = False  # whether `_` or a generator took every numeric input
     needs: str = ""  # why the terms are stand-ins until there is data, or "" if they are final
-    levels: Mapping[Node, tuple[Level, ...]] = field(default_factory=dict)  # of what stands under onehot
-    constants: tuple[Constant, ...] = ()  # of an equation
+    levels: Mapping[Node, tuple[Level, ...]] = field(default_factory=dict)  # the known ones, for each category
+    constants: tuple[Constant, ...] = ()  # the ones that an equation names
     offsets: tuple[Node, ...] = ()  # parts of the score whose weight is 1
     warnings: tuple[str, ...] = ()
 
@@ -78,9 +76,11 @@ def formula_in(items: Sequence[Any], columns: Collection[str]) -> tuple[str, str
     return found[0] if found else None
 
 
-def read_terms(items: Sequence[Item], scope: Scope, *, intercept: bool | None = None) -> Reading:
+def read_terms(
+    items: Sequence[Item], scope: Scope, questions: Questions | None = None, *, intercept: bool | None = None
+) -> Reading:
     """The terms that the items stand for, each once. With `intercept`, 1 is among them, as by default it is after ~."""
-    resolver = _Resolver(scope)
+    resolver = _Resolver(scope, questions)
     calls = resolver.generators
     awkward = [name for name in scope.columns or () if name.strip() not in ("", "1") and not is_plain_name(name)]
     if formula := formula_in(items, awkward):
@@ -143,14 +143,14 @@ read_template = functools.cache(read_back)
 
 
 class _Resolver:
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: Scope, questions: Questions | None = None) -> None:
         self.scope, self._columns = scope, scope.columns or ()
         self.inputs: dict[str, None] = {}
         self.constants: dict[str, Constant] = {}
         self.offsets: list[Node] = []
         self.spellings: dict[str, str] = {}  # how the terms spell each column
         self.pi = nodes.constant("π" if "pi" in self._columns else "pi")
-        self.generators = GeneratorCalls(scope.numeric, scope.questions, self.pi, self.inputs)
+        self.generators = GeneratorCalls(scope.numeric, questions, self.pi, self.inputs)
 
     def blocks(self, item: Item, awkward: Sequence[str]) -> Iterator[TermBlock]:
         """The blocks of an item in our own notation."""
@@ -243,7 +243,7 @@ class _Resolver:
             case "keyword":
                 return Option(step.text, args[0] if is_label(args[0]) else single(args[0], step.text))
             case "call" if step.text in MEMBERSHIPS and args:
-                return membership(step.text, args, self.scope.dates)
+                return values.membership(step.text, args, self.scope.dates)
             case "call":
                 return self.generators.call(step.text, args) if step.text in GENERATORS else self._call(step.text, args)
             case "chained":
@@ -251,10 +251,10 @@ class _Resolver:
                 last = earlier if earlier.op in COMPARISONS else earlier.args[1]
                 # With a date's text on the left, the comparison was turned round.
                 middle = last.args[0] if last.args[1].op == "label" else last.args[1]
-                return apply("*", earlier, comparison(step.text, middle, args[1], self.scope.dates))
+                return apply("*", earlier, values.comparison(step.text, middle, args[1], self.scope.dates))
         if step.text in COMPARISONS:
-            return comparison(step.text, args[0], args[1], self.scope.dates)
-        return _arithmetic(step.text, args)
+            return values.comparison(step.text, args[0], args[1], self.scope.dates)
+        return values.arithmetic(step.text, args)
 
     def _name(self, name: str, quoted: bool) -> Node:
         columns = self.scope.columns
@@ -313,12 +313,12 @@ class _Resolver:
             raise FeatureError(f"Wrong number of arguments: write {name}({function.parameters}){other}.")
         if name == "coalesce" and len(args) == 2 and is_label(filler := args[1]) and is_column(column := args[0]):
             return apply(name, column, filler)
-        values = [single(arg, name) for arg in args]
+        given = [single(arg, name) for arg in args]
         if name in DATES:
-            return self._of_date(name, values[0])
+            return self._of_date(name, given[0])
         if function.name in ORTHOGONAL:
-            values[0] = nodes.number(whole_number(values[0], "The degree", 0, MAX_DEGREE))
-        return apply(function.name, *values)
+            given[0] = nodes.number(whole_number(given[0], "The degree", 0, MAX_DEGREE))
+        return apply(function.name, *given)
 
     def _of_date(self, name: str, date: Node) -> Node:
         if date.op == "input" or (name in ("days", "years") and date.op == "-" and all(map(is_column, date.args))):
@@ -338,14 +338,3 @@ def _number(text: str) -> Node:
     if math.isinf(value):
         raise FeatureError("This number passes the limit of floating point, 1.8e308. Use smaller units.")
     return nodes.number(value)
-
-
-def _arithmetic(op: str, args: list[Value]) -> Value:
-    if op == "neg" and isinstance(args[0], list):
-        return [nodes.negate(term) for term in args[0]]
-    if op in ("*", "/") and any(isinstance(arg, list) for arg in args):
-        return generators.distribute(op, flattened(args[:1]), flattened(args[1:]))
-    result = apply(op, *(single(arg, op) for arg in args))
-    if op == "**" and result.constant is not None and math.isinf(result.constant) and result.args[0].constant:
-        raise FeatureError("This power passes the limit of floating point, 1.8e308. Use a smaller exponent.")
-    return result

@@ -1,16 +1,21 @@
-"""What a part of a term may stand for, and checks that it suits its place."""
+"""What a part of a term may stand for, checks that it suits its place, and the operators on it."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Collection, Sequence
 from typing import NamedTuple, TypeGuard
 
 from symfeat._errors import FeatureError
-from symfeat._language.nodes import Node, is_text
+from symfeat._language import generators, nodes
+from symfeat._language.calendar import day_after, days_of
+from symfeat._language.nodes import ONE, Node, apply, is_text
+
+_TURNED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 
 
 class Option(NamedTuple):
     name: str
     value: Node
-    rest: tuple[Node, ...] = ()  # of a list, as in knots=(1, 5, 20)
+    rest: tuple[Node, ...] = ()  # the further items of a list, as in knots=(1, 5, 20)
 
 
 Value = Node | list[Node] | Option  # a generator gives a list
@@ -64,3 +69,42 @@ def is_label(value: Value) -> TypeGuard[Node]:
 
 def is_column(value: Value) -> TypeGuard[Node]:
     return isinstance(value, Node) and value.op == "input"
+
+
+def arithmetic(op: str, args: list[Value]) -> Value:
+    if op == "neg" and isinstance(args[0], list):
+        return [nodes.negate(term) for term in args[0]]
+    if op in ("*", "/") and any(isinstance(arg, list) for arg in args):
+        return generators.distribute(op, flattened(args[:1]), flattened(args[1:]))
+    result = apply(op, *(single(arg, op) for arg in args))
+    if op == "**" and result.constant is not None and math.isinf(result.constant) and result.args[0].constant:
+        raise FeatureError("This power passes the limit of floating point, 1.8e308. Use a smaller exponent.")
+    return result
+
+
+def comparison(op: str, left: Value, right: Value, dates: Collection[str]) -> Node:
+    """A comparison of numbers, text or dates, where `dates` names the columns that are known to hold dates."""
+    if is_label(left):
+        op, left, right = _TURNED.get(op, op), right, left
+    if not (is_label(right) and isinstance(left, Node) and (left.op == "input" or is_text(left))):
+        return apply(op, single(left, op), single(right, op))
+    if op in _TURNED:
+        days_of(right.value)
+        return apply(op, single(left, op), right)
+    if left.value not in dates:
+        return apply(op, left, right)
+    # == with text compares text, so a date is caught between two orderings. With no time, it is the whole day.
+    later = day_after(right.value)
+    end = apply("<=", left, right) if later is None else apply("<", left, nodes.label(later))
+    same = apply("*", apply(">=", left, right), end)
+    return same if op == "==" else apply("-", ONE, same)
+
+
+def membership(op: str, args: list[Value], dates: Collection[str]) -> Node:
+    value, levels = category(args[0], op), list(dict.fromkeys(level(arg, op) for arg in args[1:]))
+    if len({each.op == "label" for each in levels}) != 1:
+        raise FeatureError(f'{op} takes numbers alone or text alone, as in g {op} ("a", "b").')
+    tests = [comparison("==", value, each, dates) for each in levels]
+    if tests[0].op == "==":
+        return apply(op, value, *levels)
+    return nodes.total(tests) if op == "in" else apply("-", ONE, nodes.total(tests))

@@ -120,7 +120,7 @@ class _Expansion:
         return Design(sorted(stack[0].terms.values(), key=len), stack[0].intercept, takes_all, self.warnings)
 
     def _outline(self) -> Iterator[tuple[int, bool]]:
-        """From last to first, the steps that are the notation's operators, and those that end their operands."""
+        """The steps that are the notation's operators, and those that end their operands, from last to first."""
         place = len(self.steps) - 1
         while place >= 0:
             step = self.steps[place]
@@ -128,7 +128,7 @@ class _Expansion:
             yield place, is_operator
             if not is_operator:
                 place = self.first[place]
-            elif step.text == "**":  # whose exponent is no term
+            elif step.text == "**":  # Its exponent is no term.
                 place = self.first[place - 1]
             place -= 1
 
@@ -228,7 +228,7 @@ def _check_no_number(*parts: _Part) -> None:
 
 
 def _respelt(steps: list[Step]) -> list[Step]:
-    """R's and formulaic's calls as ours. A call comes after its arguments, so these are the last of `ours`."""
+    """Turn R's and formulaic's calls into ours. A call comes after its arguments, so these are the last of `ours`."""
     ours: list[Step] = []
     for step in steps:
         name = IN_R_NOTATION.get(step.text) if step.kind == "call" else None

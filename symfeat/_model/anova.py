@@ -20,11 +20,11 @@ from symfeat._plan.plan import Plan
 from symfeat._solvers.linalg import upper_factor
 from symfeat._solvers.problem import Exact, quotient, to_float, to_floats
 
-SINGULAR = 1e-10  # of a standard error: what is left of it, given the others, if the covariance has no inverse
+SINGULAR = 1e-10  # A covariance has no inverse if the other values leave one only this share of its error.
 
 
 def tests_of(chi2: Floats, df: Floats, residual_df: float) -> dict[str, Floats]:
-    """The columns statistic and p: F, or with infinite `residual_df` χ² itself."""
+    """The columns statistic and p of an F test, or of a χ² test if `residual_df` is infinite."""
     from scipy.special import chdtrc, fdtrc
 
     if residual_df == math.inf:
@@ -172,10 +172,8 @@ class _Hypotheses:
         factor = [to_floats(row.values()) @ score[list(row)] for row in reduced for score in self._of_columns]
         for own, place in ((second, len(values)), (first, len(parts[0]))):
             if levels := [i for i in own if i not in self._in_basis]:
-                values[place:place], factor[place:place] = (
-                    self._weights[0, levels],
-                    self._uncertainty.for_weights(levels),
-                )
+                values[place:place] = self._weights[0, levels]
+                factor[place:place] = self._uncertainty.for_weights(levels)
         return to_floats(values), np.array(factor)
 
     def _reduced(self, terms: Iterable[int]) -> list[dict[int, Exact]]:

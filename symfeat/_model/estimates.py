@@ -20,7 +20,7 @@ from symfeat._model.fitted import Fitted, Uncertainty
 from symfeat._model.labels import labels_of
 from symfeat._model.tables import Results, Row, unknown_name
 
-_LARGEST_SOUND_SHARE = 0.25  # of its value: a larger error shows that the undetermined part did not cancel
+_LARGEST_SOUND_SHARE = 0.25  # A larger relative error shows that the undetermined part did not cancel.
 
 
 def wald_table(
@@ -61,9 +61,8 @@ class Estimates:
             names, labels = ([f"{n}[{c}]" for c in fitted.family.classes for n in each] for each in (names, labels))
         unknown = np.full((len(names), 1), np.nan)
         known, values = body.uncertainty or Uncertainty((), unknown, unknown), body.weights.ravel()
-        return cls(
-            "term", names, values, known.errors, known.for_weights, [False] * len(names), fitted.residual_df, labels
-        )
+        undetermined = [False] * len(names)
+        return cls("term", names, values, known.errors, known.for_weights, undetermined, fitted.residual_df, labels)
 
     def table(self, level: float = 0.95) -> Results:
         return wald_table(self.names, self.values, self.errors, self.df, level, self.labels)

@@ -1,11 +1,8 @@
 """An equation, read with the data's columns in view, with its user's starts and bounds."""
 
 import dataclasses
-import difflib
-import functools
 import math
 import numbers
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -13,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from symfeat._data.table import Floats
-from symfeat._errors import FeatureError, Option, SymfeatError, listing, nearest, warn
-from symfeat._language import nodes
+from symfeat._errors import FeatureError, Option, SymfeatError, listing, nearest
 from symfeat._language.equations import Constant
 from symfeat._language.limits import MAX_CONSTANTS, MAX_LEVEL_CONSTANTS
 from symfeat._language.nodes import Node
@@ -122,44 +118,8 @@ class Equation:
 
     @property
     def bounds(self) -> Floats:
-        """The lows, and the highs."""
+        """The lower bounds of the values in one row, and the upper bounds in another."""
         return self._for_each_name(dict(self.hints.bounds), (-math.inf, math.inf)).T
 
     def without_levels(self) -> "Equation":
         return dataclasses.replace(self, constants=tuple(Constant(constant.name) for constant in self.constants))
-
-    def warn_of_slips(self, columns: tuple[str, ...], on_the_left: tuple[str, ...]) -> None:
-        for message in _slips(self.right, self.constants, columns, on_the_left):
-            warn(message)
-
-
-@functools.lru_cache(maxsize=32)
-def _slips(right: Node, constants: tuple[Constant, ...], columns: tuple[str, ...], left: tuple[str, ...]) -> list[str]:
-    """Warnings of slips of the pen, which would otherwise pass for constants, as any name is valid in an equation."""
-    used, messages = nodes.input_names([right]), []
-    for constant in constants:
-        if near := [name for name in columns if _is_slip(constant.name, name, name in used + left)]:
-            messages.append(
-                f"{constant.name} was fitted as a constant, as no column has that name, but it is close to the column "
-                f"{near[0]!r}. If you meant the column, spell it so; if not, give the constant another name."
-            )
-    if len(left) == 1 and left[0] in (*used, *(constant.name for constant in constants)):
-        messages.append(f"{left[0]} is on both sides of the equation, so the fit may mean nothing. Solve for it first.")
-    euler = nodes.constant("e")
-    if any(euler in node.args[node.op == "**" :] for node in nodes.postorder([right])):
-        messages.append(
-            "e is the number 2.718 here, and was not fitted. To fit it, give it another name or a start. "
-            "To keep it without this warning, write exp(1)."
-        )
-    return messages
-
-
-def _is_slip(name: str, column: str, is_used: bool) -> bool:
-    """Whether the name looks like the column misspelt, and not named after it, as T is after t or dose50 after dose."""
-    first, second = name.casefold(), column.casefold()
-    if first == second:
-        return not is_used or len(name) > 2
-    if min(len(first), len(second)) < 3 or abs(len(first) - len(second)) > 1:
-        return False
-    is_numbered = re.sub(r"[\d_]", "", first) == re.sub(r"[\d_]", "", second)
-    return not is_numbered and first[0] == second[0] and difflib.SequenceMatcher(None, first, second).ratio() >= 0.75

@@ -51,14 +51,14 @@ class Plan:
 
     blocks: tuple[TermBlock, ...]
     inputs: Inputs
-    columns: tuple[str, ...]  # that the user's text names
+    columns: tuple[str, ...]  # the columns that the user's text names
     takes_all: bool = False  # whether `_` or a generator took every numeric column
     needs: str = ""  # why the terms are stand-ins until there is data, or "" if they are settled
-    reread: Callable[[Questions], Reading] | None = None  # settles them
-    notes: tuple[str, ...] = ()  # for the summary
-    equation: Equation | None = None  # if the one term is an equation's right side
+    reread: Callable[[Questions], Reading] | None = None  # reads the text again, with the rows at hand
+    notes: tuple[str, ...] = ()  # sentences for the summary
+    equation: Equation | None = None  # present if the one term is an equation's right side
     offsets: tuple[Node, ...] = ()  # parts of the score whose weight is 1
-    warnings: tuple[str, ...] = ()  # about the text, for each fit to give
+    warnings: tuple[str, ...] = ()  # warnings about the text, which each fit gives
 
     @staticmethod
     @functools.lru_cache(maxsize=32)

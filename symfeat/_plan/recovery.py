@@ -28,7 +28,7 @@ def recovered_blocks(terms: Sequence[Node], texts: Sequence[str | None]) -> tupl
 
 
 def _wide_categories(terms: Sequence[Node]) -> dict[Node, Generated]:
-    """By its first term, each category with many such as `g == "a"`, and perhaps one `g not in (...)`."""
+    """Each category with many terms like `g == "a"` and perhaps one `g not in (...)`, under its first term."""
     equal = defaultdict(list)
     for term in terms:
         if term.op == "==" and term.args[0].constant is None and (level := level_of(term.args[1])) is not None:

@@ -12,7 +12,6 @@ from symfeat._data.table import Table, position_names
 from symfeat._errors import DataError, FeatureError, collected_warnings, listing, nearest
 from symfeat._language.blocks import TermBlock
 from symfeat._language.functions import CONSTANTS
-from symfeat._language.learned import Questions
 from symfeat._language.limits import MAX_EQUATION_CHARACTERS, MAX_EQUATION_OPERATIONS, MAX_TERMS
 from symfeat._language.resolve import Item, Reading, Scope, as_item, formula_in, read_terms
 from symfeat._plan.equation import Equation, Hints
@@ -26,16 +25,12 @@ class Written:
     """The terms of a map or a fit, before they meet any data."""
 
     items: tuple[Item, ...]
-    declared: Inputs | None = None  # by `inputs=`, or by a fit
+    declared: Inputs | None = None  # the inputs, if `inputs=` or a fit has fixed them
 
     @classmethod
     def of(cls, terms: Any) -> "Written":
         many = isinstance(terms, Iterable) and not isinstance(terms, str | bytes | Mapping | set | frozenset)
         return cls(tuple(map(as_item, terms if many or getattr(terms, "is_Matrix", False) else [terms])))
-
-    def declaring(self, inputs: Any) -> "Written":
-        """The same terms with the user's `inputs=`, if that is given."""
-        return self if inputs is None else Written(self.items, _declared(inputs))
 
     @property
     def is_bound(self) -> bool:
@@ -53,21 +48,20 @@ class Written:
     def _for_formula(self, scope: Scope, kinds: Mapping[str, str], reserved: Collection[str]) -> Scope:
         if not self.formula(columns := scope.columns or ()):
             return scope
-        categories = dict.fromkeys(name for name in columns if kinds.get(name) in ("category", "text"))
+        categories = frozenset(name for name in columns if kinds.get(name) in ("category", "text"))
         usable = (name for name in columns if name in categories or kinds.get(name, "number") == "number")
         others = tuple(name for name in usable if name not in reserved)
-        return dataclasses.replace(scope, categories=frozenset(categories), others=others)
+        return dataclasses.replace(scope, categories=categories, others=others)
 
     def against(self, table: Table, *, reserved: Collection[str] = (), intercept: bool | None = None) -> Plan:
         """The terms read with the table's columns in view. Generators leave the `reserved` columns alone."""
         if self.declared:
             with collected_warnings():  # reading the rows gives them
                 kinds = self.declared.view(table).kinds
-            numeric = [name for name in self.declared.names if kinds.get(name, "number") == "number"]
-            dates = tuple(name for name in self.declared.names if kinds.get(name) == "date")
-            scope = Scope(
-                self.declared.names, tuple(numeric) if self.alone().needs else self.declared.names, dates=dates
-            )
+            names = self.declared.names
+            numeric = [name for name in names if kinds.get(name, "number") == "number"]
+            dates = tuple(name for name in names if kinds.get(name) == "date")
+            scope = Scope(names, tuple(numeric) if self.alone().needs else names, dates=dates)
             return _plan(self, self._for_formula(scope, kinds, reserved), intercept)
         if table.positional and not all(map(is_position, (named := self.alone().inputs).names)):
             _check_unambiguous(named.names)
@@ -84,10 +78,8 @@ class Written:
 def _plan(
     written: Written, scope: Scope, intercept: bool | None, width: int | None = None, reserved: tuple[str, ...] = ()
 ) -> Plan:
-    def read(questions: Questions | None) -> Reading:
-        return read_terms(written.items, dataclasses.replace(scope, questions=questions), intercept=intercept)
-
-    first = read(None)
+    read = functools.partial(read_terms, written.items, scope, intercept=intercept)
+    first = read()
     plan = Plan.read(first, written.declared or _inputs(first, scope, width), read)
     if not (first.takes_all and scope.numeric) or written.declared or scope.positional:
         return plan
@@ -117,10 +109,8 @@ def equation_plan(right: str, table: Table, hints: Hints) -> Plan:
 
 @functools.lru_cache(maxsize=32)
 def _equation_plan(right: str, scope: Scope) -> tuple[Plan, Reading]:
-    def read(questions: Questions | None) -> Reading:
-        return read_terms([right], dataclasses.replace(scope, questions=questions))
-
-    first, columns = read(None), list(scope.columns or ())
+    read = functools.partial(read_terms, [right], scope)
+    first, columns = read(), list(scope.columns or ())
     if len(first.terms) != 1 or first.takes_all:
         raise FeatureError(
             "The right side of an equation is one expression, with no comma, _ or generator. Write its terms out, "
@@ -154,7 +144,7 @@ def _inputs(reading: Reading, scope: Scope, width: int | None) -> Inputs:
     return Inputs(names, width if reading.takes_all else None, other_order=() if likely == names else likely)
 
 
-def _declared(inputs: Any) -> Inputs:
+def declared_inputs(inputs: Any) -> Inputs:
     if isinstance(inputs, numbers.Integral) and not isinstance(inputs, bool) and 0 < int(inputs) <= MAX_TERMS:
         return Inputs(position_names(int(inputs)), int(inputs))
     given = list(inputs) if isinstance(inputs, Iterable) and not isinstance(inputs, str | set) else []

@@ -13,7 +13,7 @@ from symfeat._language.categories import Level, level_of
 from symfeat._language.nodes import Node
 from symfeat._rows.levels import category_values
 
-WIDE = 50  # terms of one category; the engine is as quick on fewer
+WIDE = 50  # On a category with fewer indicators, the engine is as quick as an index.
 
 _MOST_TABULATED = 1 << 20  # the range of whole numbers that index a table; others are searched for
 
@@ -25,9 +25,9 @@ class Category:
     """Indicators of one column or expression, of which at most one is 1 on any row."""
 
     node: Node
-    places: Places  # of its terms among all the terms
-    slots: Mapping[Level, int]  # which of them each listed level has, or -1 for none
-    other: int  # and which any other level has
+    places: Places  # where its indicators stand among all the terms
+    slots: Mapping[Level, int]  # the indicator of each listed level, or -1 if it has none
+    other: int  # the indicator of any other level
 
     @classmethod
     def of(cls, terms: Sequence[Node], places: Sequence[int]) -> "Category":
@@ -48,7 +48,7 @@ class Category:
         return Category(self.node, self.places, {**dict.fromkeys(levels, self.other), **self.slots}, self.other)
 
     def table(self, of_terms: Floats, otherwise: float, unlisted: float | None = None) -> Floats:
-        """What `positions` indexes: the number of each level's term, `otherwise` if it has none, and NaN for a gap."""
+        """The table that `positions` indexes: the number of each level's term, or `otherwise`, or NaN for a gap."""
         table = np.append(np.append(of_terms, otherwise)[[*self.slots.values(), self.other]], np.nan)
         table[-2] = table[-2] if unlisted is None else unlisted
         return table

@@ -4,7 +4,8 @@ import pytest
 import symfeat as sf
 from symfeat._engine.cpu import call
 from symfeat._featuremap import plan_of
-from symfeat._plan import plan, written
+from symfeat._language import resolve
+from symfeat._plan import plan
 
 
 def table(seed, rows=1500):
@@ -27,7 +28,7 @@ def test_a_refit_on_other_rows_analyses_and_assembles_nothing(method, spy):
 def test_terms_are_read_again_only_if_the_rows_answer_otherwise(spy):
     terms, rows = "1, p, onehot(g), spline(q, 3)", table(1)
     sf.fit(terms, rows, "y")
-    readings = spy(written, "read_terms")
+    readings = spy(resolve, "Reading")
     sf.fit(terms, rows | {"p": -rows["p"], "g": rows["g"][::-1]}, "y")
     assert not readings
     for other in (rows | {"g": np.char.upper(rows["g"])}, rows | {"q": 2 * rows["q"]}, rows):

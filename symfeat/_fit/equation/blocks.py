@@ -20,7 +20,8 @@ _WORST_GRAM = 100  # a condition number up to which it is as accurate as a QR, n
 
 
 class InBlocks(Problem):
-    def __init__(self, objective: Objective, sample: Sample) -> None:
+    def __init__(self, objective: Objective) -> None:
+        sample = objective.sample
         centre, weight = sample.target_centre, sample.census.weight
 
         def figures(batch: Batch) -> dict[str, Floats]:
@@ -31,10 +32,10 @@ class InBlocks(Problem):
         variation = max(squares - total**2 / weight, 0.0)
         sums = np.array([[variation], [variation + weight * (centre + total / weight) ** 2]])
         super().__init__(objective, np.array([sample.census.rows]), *sums)
-        self._sample = sample
 
     def _run(self, starts: Starts, iterations: int, tolerance: float, with_slopes: bool) -> None:
-        (columns, layout), sample = self.objective.columns(with_slopes), self._sample
+        columns, layout = self.objective.columns(with_slopes)
+        sample = self.objective.sample
         typical = Block.joined(list(sample.census.typical))
         last: Floats | None = None
 
@@ -57,11 +58,8 @@ def _factor(columns: tuple[Node, ...], constants: Floats, batch: Batch) -> Float
 def _by_gram(sample: Sample, columns: tuple[Node, ...], constants: Floats, near: Floats) -> Floats | None:
     """Cholesky QR, which is ten times as quick as Householder's. A factor that is `near` whitens the columns for it."""
     size = len(columns)
-    if (
-        size > _MOST_WHITENED
-        or len(near) < size
-        or not (np.abs(near.diagonal()) > 1e-9 * np.abs(near).max(axis=0)).all()
-    ):
+    is_invertible = len(near) == size and (np.abs(near.diagonal()) > 1e-9 * np.abs(near).max(axis=0)).all()
+    if size > _MOST_WHITENED or not is_invertible:
         return None
     whitening = upper_inverse(near).ravel()
     sums = sample.inner_products(_whitened(columns), {CONSTANT: constants, "whitening": whitening})

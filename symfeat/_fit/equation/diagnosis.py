@@ -1,6 +1,6 @@
 """How well the rows determine the constants: their covariance, and each way in which it may mislead."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,27 +8,30 @@ from numpy.typing import NDArray
 
 from symfeat._data.table import Floats
 from symfeat._errors import Option, listing
-from symfeat._fit.equation.problem import Objective, Places, Problem
+from symfeat._fit.equation.problem import InMemory, Objective, Places, Problem
 from symfeat._fit.equation.search import Found
+from symfeat._fit.equation.symmetry import canonical
 from symfeat._solvers.levenberg_marquardt import Starts
 
 Mask = NDArray[np.bool_]
 
 MOST_ITERATIONS = 500
 _TOLERANCE = 1e-11
-_TOLERANCE_IF_MANY = 1e-8  # with so many rows each step is dear, and this is a minute share of a standard error
+_TOLERANCE_IF_MANY = 1e-8  # With so many rows each step is dear, and this is a minute share of a standard error.
 _MANY_ROWS = 100_000
 OPEN = 1e-8  # stands in for the length of a column of the Jacobian that the earlier ones span, as a share of its own
 _FAR = 1000.0
 _AS_WELL = 2.0  # A smaller rise in chi-squared is no sign of a worse fit.
 _NOT_RULED_OUT = 10.83  # A greater rise has a chance of 0.1%.
 _MOST_RIVALS = 6
+_EXTREME = 1e130  # The square of a longer term is about to overflow.
 
 
 @dataclass
 class Estimates:
     """The fitted constants and what is known of them, with a row for each group and a column for each constant."""
 
+    problem: Problem
     constants: Floats
     rss: Floats
     iterations: Places
@@ -55,18 +58,50 @@ class Estimates:
     def errors(self) -> Floats:
         return np.where(self.undetermined, np.nan, self.spreads)
 
+    @property
+    def on_bounds(self) -> Mask:
+        return np.asarray((self.constants[:, None] == self.problem.objective.bounds).any(axis=1) & ~self.is_fixed)
 
-def estimated(problem: Problem, constants: Floats, knows_sigma: bool) -> Estimates:
+    @property
+    def has_warning(self) -> Mask:
+        of_constants = self.is_open | self.runs_away | self.on_bounds | ~np.isnan(self.rivals)
+        return np.asarray(of_constants.any(axis=1) | self.is_unsettled | (self.iterations >= MOST_ITERATIONS))
+
+    @property
+    def is_extreme(self) -> Mask:
+        """Whether each group's fit has no finite value, or has run into the limits of floating point."""
+        lengths = self.lengths[:, : self.problem.objective.separable.weights]
+        is_at_limit = (lengths > _EXTREME) | ((lengths > 0) & (lengths < 1 / _EXTREME))
+        return np.asarray(np.isinf(self.rss) | is_at_limit.any(axis=1))
+
+
+def concluded(held: InMemory, whole: Problem, found: Found) -> Estimates:
+    """Finish and diagnose the best fit that the search found on the rows that are `held`."""
+    rough = canonical(held, found)
+    estimates = estimated(whole, rough)
+    is_redundant = np.zeros(len(rough), bool)
+    if estimates.is_open.any():
+        constants, is_redundant = _simplified(estimates)
+        estimates = estimated(whole, constants) if is_redundant.any() else estimates
+    estimates.runs_away = _running_away(estimates, _suspected(estimates) & ~is_redundant[:, None])
+    estimates.rivals = _rivals(estimates, found, rough)
+    # With one inner constant and no wave, the search hardly ever misses.
+    if held.objective.separable.inner > 1 or held.objective.scales.waves:
+        estimates.is_unsettled = (found.correlation > 0.8) & (found.rss > 0.01 * held.variations) & (held.sizes > 10)
+    return estimates
+
+
+def estimated(problem: Problem, constants: Floats) -> Estimates:
     """The estimates at the minima near these constants."""
     tolerance = _TOLERANCE_IF_MANY if problem.ends[-1] > _MANY_ROWS else _TOLERANCE
     fit = problem.minimised(problem.groups, constants, MOST_ITERATIONS, tolerance, with_factors=True)
     is_fixed = np.equal(*problem.objective.bounds)
     factors, lengths, is_open, ranks = _inverted(fit, is_fixed)
     spare = problem.sizes - ranks
-    variance = np.ones(len(spare)) if knows_sigma else np.where(spare > 0, fit.rss / spare, np.nan)
+    variance = np.ones(len(spare)) if problem.objective.sample.sigma else np.where(spare > 0, fit.rss / spare, np.nan)
     blank = (np.zeros_like(is_open), np.full_like(constants, np.nan), np.zeros(len(spare), bool))
     return Estimates(
-        fit.constants, fit.rss, fit.iterations, ranks, variance, factors, lengths, is_open, is_fixed, *blank
+        problem, fit.constants, fit.rss, fit.iterations, ranks, variance, factors, lengths, is_open, is_fixed, *blank
     )
 
 
@@ -86,13 +121,15 @@ def _inverted(fit: Starts, is_fixed: Mask) -> tuple[Floats, Floats, Mask, Places
     return (inverse / scales[:, None]).transpose(2, 0, 1), lengths.T, is_open.T, (~is_null).sum(axis=0)
 
 
-def simplified(problem: Problem, estimates: Estimates) -> tuple[Floats, Mask]:
+def _simplified(estimates: Estimates) -> tuple[Floats, Mask]:
     """Where the rows leave constants open, as in a*b*x, some become their start, or 0 or 1, if that fits as well.
 
     Returns the constants, and which groups changed.
     """
-    objective, constants = problem.objective, estimates.constants.copy()
-    bounds, (low, high) = np.tile(objective.bounds, (len(constants), 1, 1)), objective.bounds
+    problem, objective = estimates.problem, estimates.problem.objective
+    constants = estimates.constants.copy()
+    bounds = np.tile(objective.bounds, (len(constants), 1, 1))
+    low, high = objective.bounds
     inner = range(len(low) - 1, objective.separable.weights - 1, -1)
     for place, value in [*enumerate(objective.start), *((place, value) for place in inner for value in (0.0, 1.0))]:
         groups = np.flatnonzero(estimates.is_open[:, place] & (bounds[:, 0, place] < bounds[:, 1, place]))
@@ -105,15 +142,16 @@ def simplified(problem: Problem, estimates: Estimates) -> tuple[Floats, Mask]:
     return constants, (bounds != objective.bounds).any(axis=(1, 2))
 
 
-def running_away(problem: Problem, estimates: Estimates, suspects: Mask) -> Mask:
+def _running_away(estimates: Estimates, suspects: Mask) -> Mask:
     """Whether the rows fail to rule out a far larger value, with the other constants fitted again."""
-    objective, (groups, places) = problem.objective, np.nonzero(suspects)
+    problem = estimates.problem
+    groups, places = np.nonzero(suspects)
     if not len(groups):
         return suspects
     near, each = estimates.constants[groups], np.arange(len(groups))
     size = np.fmax(np.abs(near[each, places]), estimates.errors[groups, places])
     far = np.copysign(_FAR * size, near[each, places])
-    bounds = np.tile(objective.bounds, (len(groups), 1, 1))
+    bounds = np.tile(problem.objective.bounds, (len(groups), 1, 1))
     is_allowed = (bounds[each, 0, places] <= far) & (far <= bounds[each, 1, places])
     bounds[each, :, places] = far[:, None]
     # Other constants may have to grow or shrink in step with it.
@@ -128,21 +166,22 @@ def running_away(problem: Problem, estimates: Estimates, suspects: Mask) -> Mask
     return np.asarray(verdicts | is_lost & (is_lost.sum(axis=1, keepdims=True) > 1))
 
 
-def suspected(objective: Objective, estimates: Estimates) -> Mask:
+def _suspected(estimates: Estimates) -> Mask:
     """The constants that may run away. A weight can do so only along with an inner constant."""
+    objective = estimates.problem.objective
     suspects = ((estimates.spreads > 0.2 * np.abs(estimates.constants)) | estimates.is_open) & ~estimates.is_fixed
     suspects[:, list(objective.scales.phases)] = False
     return np.asarray(suspects & suspects[:, objective.separable.weights :].any(axis=1, keepdims=True))
 
 
-def rivals_among(problem: Problem, estimates: Estimates, found: Found, rough: Floats) -> Floats:
+def _rivals(estimates: Estimates, found: Found, rough: Floats) -> Floats:
     """For each group, a minimum that fits as well as the best, but is outside its errors and not its mirror image.
 
     `rough` is the best on the rows that were searched.
     """
-    objective = problem.objective
+    problem, objective = estimates.problem, estimates.problem.objective
     groups, constants, rss = found.minima()
-    rss = rss * np.nan_to_num(estimates.rss / found.rss, nan=1.0)[groups]  # the search may have had fewer rows
+    rss = rss * np.nan_to_num(estimates.rss / found.rss, nan=1.0)[groups]  # The search may have had fewer rows.
     limit = estimates.rss + _AS_WELL * np.nan_to_num(estimates.variance) + problem.floors
     spreads, size = estimates.spreads, constants.shape[1]
     is_sound = np.asarray(~(estimates.is_open | estimates.runs_away).any(axis=1))
@@ -187,30 +226,11 @@ def _differ(objective: Objective, best: Floats, errors: Floats, others: Floats) 
     return np.asarray((np.abs(np.sort(others, axis=1) - np.take_along_axis(best, order, axis=1)) > margins).any(axis=1))
 
 
-def is_unsettled(problem: Problem, found: Found) -> Mask:
-    """Whether the residuals suggest a miss. With one inner constant and no wave, the search hardly ever misses."""
-    is_patterned = (found.correlation > 0.8) & (found.rss > 0.01 * problem.variations) & (problem.sizes > 10)
-    return is_patterned & (problem.objective.separable.inner > 1 or bool(problem.objective.scales.waves))
-
-
-def on_bounds(objective: Objective, estimates: Estimates) -> Mask:
-    return np.asarray((estimates.constants[:, None] == objective.bounds).any(axis=1) & ~estimates.is_fixed)
-
-
-def has_warning(objective: Objective, estimates: Estimates) -> Mask:
-    """Whether each group gets a warning."""
-    of_constants = (
-        estimates.is_open | estimates.runs_away | on_bounds(objective, estimates) | ~np.isnan(estimates.rivals)
-    )
-    return np.asarray(of_constants.any(axis=1) | estimates.is_unsettled | (estimates.iterations >= MOST_ITERATIONS))
-
-
-def warnings_of(
-    objective: Objective, estimates: Estimates, group: int, names: Sequence[str]
-) -> Iterator[tuple[str | Option, ...]]:
+def warnings_of(estimates: Estimates, group: int) -> Iterator[tuple[str | Option, ...]]:
     """The parts of each warning."""
-    order = np.argsort(objective.separable.order)
-    hints = (Option("start"), " or ", Option("bounds"))
+    objective = estimates.problem.objective
+    names, order = objective.equation.names, np.argsort(objective.separable.order)
+    hints = (Option("start"), " or ", Option("bounds"), ".")
 
     def named(mask: Mask) -> list[str]:
         return [name for name, is_named in zip(names, mask[group][order], strict=True) if is_named]
@@ -228,24 +248,20 @@ def warnings_of(
             f"The data cannot {cause}: other values give the same curve, so there is no standard error. Take a "
             "constant out of the equation, or write a number in its place.",
         )
-    if bounded := named(on_bounds(objective, estimates)):
+    if bounded := named(estimates.on_bounds):
         yield (
             f"{listing(bounded)} ended on a bound, so the standard errors are only a rough guide. Widen the bounds, "
             "or write the number into the equation.",
         )
     if not np.isnan(rival := estimates.rivals[group][order]).any():
         other = listing([f"{name} = {value:.4g}" for name, value in zip(names, rival, strict=True)])
-        yield (f"Another solution fits as well: {other}. The errors do not cover it. Pick one with ", *hints, ".")
+        yield (f"Another solution fits as well: {other}. The errors do not cover it. Pick one with ", *hints)
     if estimates.iterations[group] >= MOST_ITERATIONS and not running:
-        yield (
-            f"The fit has not converged in {MOST_ITERATIONS} iterations, so its constants are approximate. Try ",
-            *hints,
-            ".",
-        )
+        cause = f"The fit has not converged in {MOST_ITERATIONS} iterations"
+        yield (f"{cause}, so its constants are approximate. Try ", *hints)
     elif estimates.is_unsettled[group]:
         yield (
             "The search has not converged on a curve that follows the data: the residuals have a clear pattern. "
             "Check that the equation suits the data. If it does, guide the search with ",
             *hints,
-            ".",
         )

@@ -1,7 +1,6 @@
 """Random values for the inner constants, by the rules of their scales."""
 
-import functools
-from collections.abc import Callable
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,32 +10,18 @@ from symfeat._data.table import Floats
 from symfeat._fit.equation import scales
 from symfeat._fit.equation.problem import InMemory, Places
 from symfeat._fit.equation.scales import Rule, atom_of
+from symfeat._fit.equation.separable import constant
+from symfeat._formula.lines import evaluated
 from symfeat._language import nodes
-from symfeat._language.functions import OPERATIONS
 from symfeat._language.nodes import Node
 
 _SPREADS = {"scale": 0.45, "exponent": 0.2}  # in decades, of a logistic distribution
 _POSITIVE = 0.7  # laws are mostly written so that their constants are positive
-# The table's own functions take care over NaN and the last bit, which a random draw does not need.
-_QUICKER: dict[str, Callable[..., Any]] = {"where": np.where, "**": np.power}
 
 
-@functools.lru_cache(maxsize=256)
-def _steps(root: Node) -> list[Node]:
-    return list(nodes.postorder([root], lambda node: node.args if node.constant is None else ()))
-
-
-def computed(root: Node, constants: Floats, leaf: Callable[[Node], Any] = lambda _: np.nan) -> Any:
-    """The value of an expression in the constants, which run along the first axis."""
-    values: dict[Node, Any] = {}
-    for node in _steps(root):
-        if node.constant is not None:
-            values[node] = node.constant
-        elif node.args:
-            values[node] = (_QUICKER.get(node.op) or OPERATIONS[node.op].compute)(*[values[arg] for arg in node.args])
-        else:
-            values[node] = constants[node.value[1]] if node.op == "parameter" else leaf(node)
-    return values[root]
+def computed(root: Node, constants: Floats, others: Mapping[Node, Any] = {}) -> Any:
+    """The value of an expression in the constants, which run along the first axis, and in any other leaves."""
+    return evaluated([root], {**{constant(i): values for i, values in enumerate(constants)}, **others})[0]
 
 
 def redraw(
@@ -86,11 +71,9 @@ def _drawn(
         scales.BY_PARENT: coins[1] < (0.8 if is_frequency else 0.3),
         scales.CANCELS: coins[2] < (0.7 if rule.is_location else 0.15),
     }
-
-    def leaf(node: Node) -> Any:
-        return problem.values[at[1]][rows[at[0]]] if (at := atom_of(node)) else numbers[node]
-
-    return np.broadcast_to(computed(rule.value, constants, leaf), constants.shape[1:])
+    parts = nodes.postorder([rule.value])
+    atoms = {part: problem.values[at[1]][rows[at[0]]] for part in parts if (at := atom_of(part))}
+    return np.broadcast_to(computed(rule.value, constants, numbers | atoms), constants.shape[1:])
 
 
 def _within(values: Floats, low: float, high: float, random: np.random.Generator) -> Floats:

@@ -4,10 +4,8 @@ The search knows only least squares, so its rows are weighted by the inverse of 
 maximises the likelihood from what it finds.
 """
 
-import dataclasses
 import operator
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,13 +13,15 @@ import numpy as np
 from symfeat._data.table import Floats
 from symfeat._errors import DataError, warn
 from symfeat._families.family import Family
+from symfeat._fit.equation.least_squares import LeastSquaresProblem
 from symfeat._fit.equation.problem import Objective
-from symfeat._fit.equation.separable import with_numbers
 from symfeat._fit.likelihood import Likelihood
-from symfeat._fit.scores import EquationScore, FittedScore
-from symfeat._language import nodes
-from symfeat._language.nodes import ONE, Node
-from symfeat._rows.sample import Batch, Sample, Weighting
+from symfeat._fit.maximum_likelihood import null_deviance
+from symfeat._fit.scores import FittedScore
+from symfeat._fit.solution import Solution
+from symfeat._language.nodes import Node
+from symfeat._model.predictor import Predictor
+from symfeat._rows.sample import Batch
 from symfeat._solvers import newton
 from symfeat._solvers.linalg import gram_schmidt, sum_of_squares, upper_inverse
 from symfeat._solvers.proximal import Bounds
@@ -29,52 +29,63 @@ from symfeat._solvers.proximal import Bounds
 _MOST_SEARCHES = 3
 _TOLERANCE = 1e-16  # The steps converge only linearly, so this is tighter than for a linear score.
 
-
 _ON_EDGE = (
     "The fitted mean reaches the end of its range on some rows, so the standard errors are only a rough guide. If a "
     "constant such as a background cannot be negative, give it that bound."
 )
 
 
-class LikelihoodFit(NamedTuple):
+class _Maximum(NamedTuple):
     constants: Floats
     history: tuple[float, ...]
     converged: bool = True
     score: FittedScore | None = None  # unless every constant is fixed
 
 
-@dataclass(frozen=True)
 class LikelihoodProblem:
-    objective: Objective
-    sample: Sample
-    family: Family
+    def __init__(self, objective: Objective, family: Family) -> None:
+        self.objective, self.sample, self.family = objective, objective.sample, family
 
-    def best(self, search: Callable[[Sample], Floats]) -> LikelihoodFit:
-        """`search` gives the constants of least squares for any weighting of the rows."""
-        best = self._maximised(search(self._weighted(self.family.start(self.sample))))
+    def solution(self) -> Solution:
+        best = self._best()
+        notes = self._checked_means(best)
+        # At the maximum, least squares on these rows has the same constants and covariance.
+        near = LeastSquaresProblem(self._weighted(self.objective.separable.curve(best.constants)))
+        estimates = near.searched(best.constants)
+        # The weighted residuals are Pearson's, so their variance is the dispersion.
+        dispersion = estimates.variance if self.family.estimates_dispersion else np.ones(1)
+        estimates = replace(estimates, constants=best.constants[None], variance=dispersion)
+        solution = near.solution_after_steps(estimates, best.converged, len(best.history) - 1)
+
+        family = replace(self.family, dispersion=float(dispersion[0]))
+        totals = family.totals(self.sample, Predictor(solution.plan, solution.body).on_batch)
+        return replace(
+            solution,
+            totals=replace(totals, null_deviance=null_deviance(self.objective.plan, self.sample, family, totals)),
+            history=best.history,
+            notes=solution.notes + notes,
+            family=family,
+            score=solution.score and solution.score._replace(sample=self.sample),
+        )
+
+    def _best(self) -> _Maximum:
+        best = self._maximum(self.family.start(self.sample))
         for _ in range(_MOST_SEARCHES if self.objective.separable.inner else 0):
-            other = self._maximised(search(self.reweighted(best.constants)))
+            other = self._maximum(self.objective.separable.curve(best.constants))
             if not other.history[-1] < best.history[-1] * (1 - 1e-6):
                 break
             best = other
         return best
 
-    def reweighted(self, constants: Floats) -> Sample:
-        """At the maximum of the likelihood, least squares on these rows has the same constants and covariance."""
-        return self._weighted(self._curve(constants))
+    def _weighted(self, means: Node) -> Objective:
+        return self.objective.reweighted(self.family.node(f"({self.family.root_curvature})**2", means))
 
-    def _curve(self, constants: Floats) -> Node:
-        return with_numbers([self.objective.separable.right], constants)[0]
-
-    def _weighted(self, means: Node) -> Sample:
-        precision = self.family.node(f"({self.family.root_curvature})**2", means)
-        weighting = Weighting(nodes.product([self.sample.weight or ONE, precision]))
-        return dataclasses.replace(self.sample, weighting=weighting)
-
-    def _maximised(self, constants: Floats) -> LikelihoodFit:
-        separable, (low, high) = self.objective.separable, self.objective.bounds
-        plain = EquationScore((*separable.jacobian(), separable.right), constants, np.eye(len(constants)))
-        factor = plain.factor(self.reweighted(constants))
+    def _maximum(self, means: Node) -> _Maximum:
+        """Search under the weights that these means give, and go on from there by Newton's method."""
+        constants = LeastSquaresProblem(self._weighted(means)).searched().constants[0]
+        separable = self.objective.separable
+        factor = separable.score(constants).factor(self._weighted(separable.curve(constants)).sample)
+        low, high = self.objective.bounds
 
         # A constant stays where it is if its bounds fix it, or if the others can do all that it does.
         slopes = factor[:, :-1] * (low < high)
@@ -82,11 +93,11 @@ class LikelihoodProblem:
         upper = np.triu(basis.T @ slopes[:, free])
         whitening = np.zeros((len(constants), len(free)))
         whitening[free] = upper_inverse(upper)
-        score = dataclasses.replace(plain, whitening=whitening)
+        score = separable.score(constants, whitening)
 
         likelihood, start = Likelihood(self.sample, score, self.family), newton.Point(np.zeros(len(free)))
         if not len(free):
-            return LikelihoodFit(constants, (likelihood(start.coordinates, False).value,))
+            return _Maximum(constants, (likelihood(start.coordinates, False).value,))
         has_bounds = np.isfinite([low[free], high[free]]).any()
         bounds = Bounds(upper, (low - constants)[free], (high - constants)[free]) if has_bounds else None
         unit = sum_of_squares(factor[:, -1]) / self.sample.census.rows
@@ -96,11 +107,11 @@ class LikelihoodProblem:
         for bound in (low, high):
             found = np.where(np.abs(found - bound) <= 1e-12 * np.abs(constants - found), bound, found)
         fitted = FittedScore(self.sample, score, minimum.point.coordinates, minimum.hessian)
-        return LikelihoodFit(np.clip(found, low, high), minimum.history, minimum.outcome == "converged", fitted)
+        return _Maximum(np.clip(found, low, high), minimum.history, minimum.outcome == "converged", fitted)
 
-    def checked_means(self, fit: LikelihoodFit) -> tuple[str, ...]:
+    def _checked_means(self, fit: _Maximum) -> tuple[str, ...]:
         """Refuse a mean that rules out its row's target, and return a note if the limits of the mean hold the fit."""
-        curve, target = self._curve(fit.constants), self.sample.target.node
+        curve, target = self.objective.separable.curve(fit.constants), self.objective.target
         # The loss lets a mean pass a limit a little, but only where the target is at that limit too.
         impossible = "max((s < floor)*(y > 0), (s > ceiling)*(y < 1), max(floor - s, s - ceiling) > leeway)"
         curvature_at_limit = f"(s != clip(s, floor, ceiling))*({self.family.root_curvature})**2"

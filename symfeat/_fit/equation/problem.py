@@ -3,8 +3,7 @@
 import functools
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,9 +16,10 @@ from symfeat._engine.signature import Signature
 from symfeat._fit.equation.scales import Scales, atom_of, scales_of
 from symfeat._fit.equation.separable import Separable, separate, with_nodes
 from symfeat._language import nodes
-from symfeat._language.nodes import ZERO, Node, apply
+from symfeat._language.nodes import ONE, ZERO, Node, apply
 from symfeat._plan.equation import Equation
-from symfeat._rows.sample import Batch, Sample
+from symfeat._plan.plan import Plan
+from symfeat._rows.sample import Batch, Sample, Weighting
 from symfeat._solvers.levenberg_marquardt import Layout, Starts
 
 Places = NDArray[np.intp]
@@ -27,33 +27,46 @@ Places = NDArray[np.intp]
 
 @dataclass(frozen=True, eq=False)
 class Objective:
-    """What is to be minimised, on any rows. Constants are in the solver's order here and in all that follows."""
+    """An equation to be fitted to a sample. Constants are in the solver's order here and in all that follows."""
 
+    plan: Plan
+    equation: Equation
     separable: Separable
-    target: Node
-    root_weight: Node
+    scales: Scales
+    sample: Sample
     start: Floats  # NaN where there is none
     bounds: Floats
-    scales: Scales
 
     @classmethod
-    def of(cls, equation: Equation, sample: Sample) -> "Objective":
+    def of(cls, plan: Plan, sample: Sample, *, with_levels: bool = True) -> "Objective":
+        assert plan.equation is not None
+        plain = plan.equation.without_levels()
+        equation = plan.equation if with_levels else plain
         separable = separate(equation.right, equation.constants)
-        scales = scales_of(separate(equation.right, equation.without_levels().constants))
+        scales = scales_of(separate(plain.right, plain.constants))
         if any(constant.levels for constant in equation.constants):  # These get starts of their own, and no draws.
             phases = {i: scales.phases[j] for i, j in enumerate(separable.written.tolist()) if j in scales.phases}
             scales = Scales(scales.atoms, (), (), phases)
         hints = equation.start[separable.order], equation.bounds[:, separable.order]
-        return cls(separable, sample.target.node, sample.root_weight, *hints, scales)
+        return cls(plan, equation, separable, scales, sample, *hints)
+
+    @property
+    def target(self) -> Node:
+        return self.sample.target.node
 
     @property
     def free(self) -> int:
         """The number of constants that their bounds do not fix."""
         return int(np.count_nonzero(np.less(*self.bounds)))
 
+    def reweighted(self, factor: Node) -> "Objective":
+        """The same with each row's weight multiplied by a factor, by which least squares imitates another loss."""
+        weighting = Weighting(nodes.product([self.sample.weight or ONE, factor]))
+        return replace(self, sample=replace(self.sample, weighting=weighting))
+
     def columns(self, with_slopes: bool) -> tuple[tuple[Node, ...], Layout]:
         layout = self.separable.layout
-        columns = _columns(self.separable, self.target, self.root_weight)
+        columns = _columns(self.separable, self.target, self.sample.root_weight)
         layout = layout if with_slopes else layout._replace(slopes=layout.slopes[:0])
         return columns[: layout.columns], layout
 
@@ -79,11 +92,8 @@ class Problem(ABC):
         self.objective, self.sizes, self.variations, self.squares = objective, sizes, variations, squares
         self.ends = np.cumsum(sizes)
         self.firsts = self.ends - sizes
+        self.groups = np.arange(len(sizes))
         self.floors = 1e-26 * squares  # sums of squared residuals that differ by less are equal
-
-    @property
-    def groups(self) -> Places:
-        return np.arange(len(self.sizes))
 
     @abstractmethod
     def _run(self, starts: Starts, iterations: int, tolerance: float, with_slopes: bool) -> None: ...
@@ -150,16 +160,13 @@ class InMemory(Problem):
             self._minimisers[key] = engine.minimiser(columns, layout, self.batch.block)
         self._minimisers[key](starts, iterations, tolerance, int(self.sizes.max()))
 
-    def rows_of(self, groups: Places) -> Places:
-        sizes = self.sizes[groups]
-        return np.arange(sizes.sum()) + np.repeat(self.ends[groups] - np.cumsum(sizes), sizes)
-
     def residuals(self, groups: Places, constants: Floats) -> Floats:
         """The residuals of each row of `constants` on its group, one group after another."""
-        objective, block = self.objective, self.batch.block
-        block = block if np.array_equal(groups, self.groups) else block.take(self.rows_of(groups))
-        own = {f"\0constant {i}": np.repeat(values, self.sizes[groups]) for i, values in enumerate(constants.T)}
-        residual = _residual(objective.separable, objective.target, objective.root_weight)
+        objective, block, sizes = self.objective, self.batch.block, self.sizes[groups]
+        if not np.array_equal(groups, self.groups):
+            block = block.take(np.arange(sizes.sum()) + np.repeat(self.ends[groups] - np.cumsum(sizes), sizes))
+        own = {f"\0constant {i}": np.repeat(values, sizes) for i, values in enumerate(constants.T)}
+        residual = _residual(objective.separable, objective.target, objective.sample.root_weight)
         return self.batch.engine.evaluator((residual,))(Block({**block.columns, **own}, block.rows))[:, 0]
 
     @cached_property
@@ -188,10 +195,6 @@ def gathered(sample: Sample, most: float = np.inf) -> Batch:
     """The rows, or about so many of them."""
     share = most / sample.census.rows
     batches = sample.reduce(lambda batch: [thinned(batch, share)], operator.add)
-    return joined(batches)
-
-
-def joined(batches: Sequence[Batch]) -> Batch:
     first = batches[0]
     if len(batches) == 1:
         return first

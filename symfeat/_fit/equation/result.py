@@ -13,10 +13,10 @@ from symfeat._families.method import Method
 from symfeat._families.robust import RobustMethod
 from symfeat._fit import least_squares, robust
 from symfeat._fit.equation.blocks import InBlocks
-from symfeat._fit.equation.diagnosis import MOST_ITERATIONS, Estimates, warnings_of
+from symfeat._fit.equation.diagnosis import MOST_ITERATIONS, Estimates, Mask, warnings_of
 from symfeat._fit.equation.problem import InMemory, Objective, Problem
 from symfeat._fit.equation.separable import Separable, constant, with_nodes, with_numbers
-from symfeat._fit.scores import EquationScore, FittedScore
+from symfeat._fit.scores import FittedScore
 from symfeat._fit.solution import Solution
 from symfeat._formula.sums import ALL_DIGITS, Score, Sum, rounded
 from symfeat._language import nodes
@@ -26,62 +26,55 @@ from symfeat._plan.plan import Plan
 from symfeat._rows.sample import Sample
 
 
-def solution_of(
-    plan: Plan, sample: Sample, whole: Problem, estimates: Estimates, group: int, few: InMemory
-) -> Solution:
-    """`few` has the rows on which the printed digits are judged."""
-    separable, values, rss = whole.objective.separable, estimates.constants[group], float(estimates.rss[group])
+def solution_of(sample: Sample, estimates: Estimates, group: int, few: InMemory) -> Solution:
+    """`sample` has the group's rows, and `few` those on which the printed digits are judged."""
+    whole = estimates.problem
+    separable = whole.objective.separable
+    values, rss = estimates.constants[group], float(estimates.rss[group])
     factor = estimates.factors[group] * math.sqrt(estimates.variance[group])
     rounding = _rounding(whole, few, group, values, rss)
-    constants = _constants(plan, separable, values, factor, estimates.undetermined[group], rounding)
+    constants = _constants(whole.objective, values, factor, estimates.undetermined[group], rounding)
     terms, shares = _merged(separable, values)
     weights = shares @ np.append(values[: separable.weights], 1.0)
     of_weights = np.where(estimates.undetermined[group][:, None], np.nan, factor)[: separable.weights]
     plain = Sum(terms, tuple(weights.tolist()))
     body = _body(
         plain,
-        lambda: Sum(tuple(with_numbers([separable.right], values)), (1.0,)),
+        lambda: Sum((separable.curve(values),), (1.0,)),
         lambda: Uncertainty(tuple(with_numbers(separable.jacobian(), values)), factor, _of_terms(shares, of_weights)),
     )
     totals = Totals(rss=rss, tss=float(whole.variations[group]), chi2=rss if sample.sigma else None)
     iterations = int(estimates.iterations[group])
     converged = iterations < MOST_ITERATIONS and not (estimates.runs_away[group].any() or estimates.is_unsettled[group])
-    score = EquationScore((*separable.jacobian(), separable.right), values, estimates.factors[group])
+    score = separable.score(values, estimates.factors[group])
     return Solution(
-        Plan.of(terms, plan.inputs),
+        Plan.of(terms, whole.objective.plan.inputs),
         body,
         totals,
         int(estimates.ranks[group]),
         converged=converged,
         iterations=iterations,
-        notes=tuple(
-            "".join(map(str, parts)) for parts in warnings_of(whole.objective, estimates, group, constants.names)
-        ),
+        notes=tuple("".join(map(str, parts)) for parts in warnings_of(estimates, group)),
         constants=constants,
         score=FittedScore.at_origin(sample, score) if converged and not any(constants.undetermined) else None,
     )
 
 
-def linear_solution(
-    plan: Plan, sample: Sample, family: Family, method: Method, objective: Objective
-) -> Solution | None:
-    """An equation with no inner constant gets the accuracy of a fit on terms, unless that has any doubt."""
-    separable, target = objective.separable, sample.target
+def linear_solution(objective: Objective, family: Family, method: Method) -> Solution | None:
+    """An equation with no inner constant gets the accuracy of a fit on terms, unless that gives a warning."""
+    plan, sample, separable = objective.plan, objective.sample, objective.separable
     if separable.inner or np.isfinite(objective.bounds).any():
         return None
     terms, shares = _merged(separable, np.zeros(separable.weights))
     if len(terms) < separable.weights + (separable.fixed is not ZERO):
         return None
     fixed = terms[separable.weights :]
-    rest = dataclasses.replace(target, node=nodes.apply("-", target.node, *fixed)) if fixed else target
+    if fixed:
+        rest = dataclasses.replace(sample.target, node=nodes.apply("-", objective.target, *fixed))
+        sample = dataclasses.replace(sample, target=rest)
     solve: Callable[..., Solution] = robust.solve if isinstance(method, RobustMethod) else least_squares.solve
     with collected_warnings() as warnings:
-        linear = solve(
-            Plan.of(separable.terms, plan.inputs),
-            dataclasses.replace(sample, target=rest).same_rows(size=plan.size) if fixed else sample,
-            family,
-            method,
-        )
+        linear = solve(Plan.of(separable.terms, plan.inputs), sample, family, method)
     if warnings:
         return None
     assert isinstance(linear.body, Linear)
@@ -93,33 +86,25 @@ def linear_solution(
     uncertainty = dataclasses.replace(uncertainty, of_weights=_of_terms(shares, factor))
     totals = linear.totals
     if totals.tss is not None:
-        totals = Totals(rss=totals.rss, tss=float(InBlocks(objective, sample).variations[0]), chi2=totals.chi2)
+        totals = Totals(rss=totals.rss, tss=float(InBlocks(objective).variations[0]), chi2=totals.chi2)
     return dataclasses.replace(
         linear,
         plan=Plan.of(terms, plan.inputs),
         body=_body(Sum(terms, (*values.tolist(), *ones)), lambda: stable, lambda: uncertainty),
         totals=totals,
         vc_dimension=None,
-        constants=_constants(plan, separable, values, factor, undetermined, score.plain.errors),
+        constants=_constants(objective, values, factor, undetermined, score.plain.errors),
     )
 
 
 def _constants(
-    plan: Plan,
-    separable: Separable,
-    values: Floats,
-    factor: Floats,
-    undetermined: np.ndarray,
-    rounding: tuple[float, ...],
+    objective: Objective, values: Floats, factor: Floats, undetermined: Mask, rounding: tuple[float, ...]
 ) -> Constants:
-    assert plan.equation is not None
-    (right,), order = (
-        with_nodes([separable.right], list(map(constant, separable.order.tolist()))),
-        separable.order.argsort(),
-    )
-    return Constants(
-        right, plan.equation.names, values[order], factor[order], tuple(undetermined[order].tolist()), rounding
-    )
+    """The constants in the order of the equation's names."""
+    separable, names = objective.separable, objective.equation.names
+    (right,) = with_nodes([separable.right], list(map(constant, separable.order.tolist())))
+    order = separable.order.argsort()
+    return Constants(right, names, values[order], factor[order], tuple(undetermined[order].tolist()), rounding)
 
 
 def _merged(separable: Separable, values: Floats) -> tuple[tuple[Node, ...], Floats]:
@@ -133,21 +118,15 @@ def _merged(separable: Separable, values: Floats) -> tuple[tuple[Node, ...], Flo
 
 
 def _of_terms(shares: Floats, factor: Floats) -> Floats:
-    """The fixed part was not estimated."""
-    return np.array(
-        [factor[row[:-1] > 0].sum(axis=0) if row[:-1].any() else factor[:0].sum(axis=0) * np.nan for row in shares]
-    )
+    """The rows of a covariance factor for the merged terms. That of the fixed part, which was not estimated, is NaN."""
+    unknown = np.full(factor.shape[1], np.nan)
+    return np.array([factor[own].sum(axis=0) if own.any() else unknown for own in shares[:, :-1] > 0])
 
 
 def _body(plain: Sum, stable: Callable[[], Sum], uncertainty: Callable[[], Uncertainty]) -> Linear:
     weights = np.array([plain.weights])
-    return Linear(
-        weights,
-        np.zeros((2, weights.size)),
-        lambda: (stable(),),
-        lambda: (Score(plain, plain, plain, stable()),),
-        uncertainty,
-    )
+    zeros = np.zeros((2, weights.size))
+    return Linear(weights, zeros, lambda: (stable(),), lambda: (Score(plain, plain, plain, stable()),), uncertainty)
 
 
 def _rounding(whole: Problem, few: InMemory, group: int, values: Floats, rss: float) -> tuple[float, ...]:

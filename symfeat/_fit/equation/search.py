@@ -15,6 +15,8 @@ from symfeat._fit.equation.draws import computed, redraw
 from symfeat._fit.equation.problem import InMemory, Places
 from symfeat._fit.equation.separable import Separable, constants_inside
 
+SEARCHED_ROWS = 1000  # Data with more than twice as many is first searched on a sample.
+
 _ITERATIONS, _TOLERANCE, _HASTY_TOLERANCE = 40, 1e-4, 1e-3
 _SAME = 1e-5  # sums of squares within this share belong to one minimum
 _MOST_WORK = 3e10  # in rows times squared columns, for each group

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from symfeat._data.table import Floats
+from symfeat._fit.scores import EquationScore
 from symfeat._language import nodes
 from symfeat._language.calculus import derivatives
 from symfeat._language.equations import Constant
@@ -42,6 +43,14 @@ class Separable:
         for (owner, place), slope in zip(self.layout.slopes.tolist(), self.slopes, strict=True):
             parts[place].append(nodes.product([constant(owner) if owner < self.weights else ONE, slope]))
         return [*self.terms, *map(nodes.total, parts)]
+
+    def curve(self, constants: Floats) -> Node:
+        return with_numbers([self.right], constants)[0]
+
+    def score(self, constants: Floats, whitening: Floats | None = None) -> EquationScore:
+        """The right side near these constants, which move by whitening @ coordinates, or else by the coordinates."""
+        whitening = np.eye(len(constants)) if whitening is None else whitening
+        return EquationScore((*self.jacobian(), self.right), constants, whitening)
 
 
 def constant(place: int) -> Node:

@@ -18,8 +18,7 @@ Parameters: TypeAlias = Mapping[str, Floats]  # the numbers of the "parameter" n
 STREAM, WATCH = 1, 2  # modes: write past the cache; compare inputs and outputs with their limits
 OUTSIDE, ODD_RESULT = 1, 2  # what WATCH can find: an input outside its limits; an output that is not within its own
 
-_STREAMED_BYTES = 16 << 20  # an output this large will not stay in cache, so it is written straight to memory
-_TOUCHED_BYTES = 4 << 20  # at a time; for less, NumPy would keep the GIL
+_STREAMED_BYTES = 16 << 20  # An output this large will not stay in cache, so it is written straight to memory.
 WORK_PER_TASK = 1 << 21  # rows times operations: enough to repay handing it to a thread
 
 
@@ -60,8 +59,6 @@ class Evaluator:
             ) from None
         mode = STREAM * (out.nbytes >= _STREAMED_BYTES) | WATCH * (limits is not None)
         limits = self._no_limits if limits is None else limits
-        if mode & STREAM and self.width > 1:
-            _touch_pages(out)
         # A few tasks for each core even out the load; many more would only add overhead.
         size = max(self.task_rows, min(block.rows // 16384 * 1024 + 1024, 1 << 18))
         if self.signature.is_ready(block):
@@ -75,9 +72,3 @@ class Evaluator:
         found = {0}
         for_each(lambda start: found.add(fill(start, min(start + size, block.rows))), range(0, block.rows, size))
         return out, functools.reduce(operator.or_, found)
-
-
-def _touch_pages(out: Floats) -> None:
-    """Have the system clear fresh memory, a stretch to each core. Filling by rows, all would wait for the same page."""
-    flat, step = out.reshape(-1, order="F"), _TOUCHED_BYTES // 8
-    for_each(lambda start: flat[start : start + step : 512].fill(0), range(0, len(flat), step))

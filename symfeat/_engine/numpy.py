@@ -10,14 +10,13 @@ from typing import Any
 import numpy as np
 
 from symfeat._data.table import Block, Floats
-from symfeat._engine.doubled_dots import DoubledDots
 from symfeat._engine.evaluator import ODD_RESULT, OUTSIDE, WATCH, Parameters
 from symfeat._engine.interface import Engine, Minimiser
 from symfeat._engine.signature import Signature
 from symfeat._language import nodes
 from symfeat._language.functions import OPERATIONS
 from symfeat._language.nodes import CONSTANT, Node
-from symfeat._solvers import levenberg_marquardt
+from symfeat._solvers import doubled, levenberg_marquardt
 from symfeat._solvers.doubled import Doubled
 from symfeat._solvers.levenberg_marquardt import Layout, Starts
 
@@ -61,9 +60,13 @@ class NumpyEngine(Engine):
         return minimise
 
     def doubled_products(self, terms: tuple[Node, ...], other: Node, block: Block, parameters: Parameters) -> Doubled:
-        dots = _doubled_dots(terms, other)
+        roots = (*terms, other)
+        leaves = tuple(node for node in nodes.postorder(roots, _dot_parts) if node.op not in ("dot", "parameter"))
+        values = self.evaluator(leaves).on_this_thread(block, parameters)
+        pieces = np.array_split(values, len(values) * len(roots) // _VALUES_HELD + 1)
+        sums = (_doubled_sums(roots, dict(zip(leaves, piece.T, strict=True)), parameters) for piece in pieces)
         seconds_lost["kernel"] += _seconds(_DOUBLED_OPERATIONS * len(terms), block.rows)
-        return dots(self.evaluator(dots.leaves).on_this_thread(block, parameters), parameters)
+        return functools.reduce(doubled.add, sums)
 
 
 @dataclass(frozen=True)
@@ -74,7 +77,21 @@ class LambdifyEngine(NumpyEngine):
         return _Stepped(terms, signature, _lambdified)
 
 
-_doubled_dots = functools.lru_cache(maxsize=32)(DoubledDots)
+def _dot_parts(node: Node) -> Sequence[Node]:
+    return node.args if node.op == "dot" else ()
+
+
+def _doubled_sums(roots: Sequence[Node], columns: dict[Node, Floats], parameters: Parameters) -> Doubled:
+    """The inner products of the last root with the others. What lies below their dots is given in `columns`."""
+
+    def visit(node: Node, args: list[Doubled]) -> Doubled:
+        if args:
+            return functools.reduce(doubled.add, map(doubled.multiply, args[1::2], args[2::2]), args[0])
+        return parameters[node.value[0]][node.value[1]] if node.op == "parameter" else columns[node], 0.0
+
+    *terms, other = nodes.fold(roots, visit, _dot_parts)
+    sums = np.array([doubled.total(doubled.multiply(term, other)) for term in terms])
+    return sums[:, :1], sums[:, 1:]
 
 
 def _seconds(operations: int, rows: int) -> float:
@@ -141,7 +158,6 @@ def _interpreted(_: int, steps: _Steps, outputs: tuple[int, ...]) -> _Function:
     return function
 
 
-@functools.lru_cache(maxsize=128)
 def _lambdified(leaves: int, steps: _Steps, outputs: tuple[int, ...]) -> _Function:
     """SymPy gets one operation at a time, in names of ours, so it can neither rewrite a term nor see a user's text."""
     import sympy

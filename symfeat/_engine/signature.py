@@ -107,10 +107,13 @@ class Signature:
 
 
 def depends_on_engine(term: Node) -> bool:
-    """Whether a function of the data alone may differ in its last bit between engines. A step hides such a bit."""
+    """Whether a function of the data alone, with no weights, may differ in its last bit between engines.
+
+    A step hides such a bit.
+    """
     graph = nodes.postorder([term], lambda node: node.args if node.op in _CORRECTLY_ROUNDED else ())
     is_rounded = any(n.args and n.constant is None and n.op not in (*_CORRECTLY_ROUNDED, *_STEPS) for n in graph)
-    return is_rounded and all(node.op != "parameter" for node in nodes.postorder([term]))
+    return is_rounded and all(node.op not in ("parameter", "dot") for node in nodes.postorder([term]))
 
 
 def compares_dates(node: Node) -> bool:

@@ -25,11 +25,11 @@ from symfeat._families import as_method
 from symfeat._families.gaussian import LeastSquares
 from symfeat._families.method import Method
 from symfeat._fit.driver import fit_sample
-from symfeat._fit.equation.groups import GroupFits, fitted_together
+from symfeat._fit.equation.groups import fitted_together
 from symfeat._fit.equation.problem import Places, gathered
 from symfeat._fit.planning import left_side, plan_for
 from symfeat._fit.sandwich import check_errors
-from symfeat._fit.solvers import check_suits
+from symfeat._fit.solvers import Solver, check_suits
 from symfeat._language import nodes
 from symfeat._language.calendar import date_text
 from symfeat._model.model import Model
@@ -38,7 +38,7 @@ from symfeat._plan.equation import Hints
 from symfeat._plan.plan import Plan
 from symfeat._progress import progress
 from symfeat._rows.dataset import Dataset
-from symfeat._rows.sample import Batch, Sample
+from symfeat._rows.sample import Sample
 
 
 class Fits(Mapping[Any, Model]):
@@ -107,9 +107,7 @@ def fit_each(
     plan = plan_for(features, dataset, intercept, Hints.of(start, bounds))
     sample = dataset.sample(plan.inputs, (*plan.columns, by), plan.required)
     check_suits(method, plan, sample)
-    groups = _Groups(plan, sample, method, by, errors)
-    groups.fit()
-    return Fits(by, groups.table(), groups.fitted_levels(), groups.model)
+    return _Groups(plan, sample, method, by, errors).fitted()
 
 
 class _Groups:
@@ -121,39 +119,44 @@ class _Groups:
             warn(f"{counted(dropped, 'row')} had no value in {by!r}, and went into no fit.")
         self._rows = gathered(labelled)
         self._levels, self._codes = _factorised(self._rows.block.columns[by])
-        self._together: GroupFits | None = None
+        # A sandwich, or any other loss, takes passes over each group.
+        is_plain = isinstance(method, LeastSquares) and errors is None and sample.cluster is None
+        self._together = fitted_together(plan, sample, self._rows, self._codes) if is_plain else None
         self._alone: dict[int, Model] = {}
         self._failures: dict[int, SymfeatError] = {}
 
-    def _sample_of(self, group: int) -> Sample:
-        rows: Batch = self._rows.take(np.flatnonzero(self._codes == group))
-        return dataclasses.replace(self._sample, table=Table.of_block(rows.block))
-
-    def fit(self) -> None:
-        # A sandwich, or a robust loss, takes passes over each group.
-        if isinstance(self._method, LeastSquares) and self._errors is None and self._sample.cluster is None:
-            self._together = fitted_together(self._plan, self._sample, self._rows, self._codes)
-        together = self._together
-        warned: dict[int, tuple[Any, ...]] = together.warnings() if together else {}
+    def fitted(self) -> Fits:
+        """Fit the groups that were not fitted together, and give one warning for all."""
+        together, failures = self._together, self._failures
+        warned = together.warnings() if together else {}
         others = np.delete(np.arange(len(self._levels)), together.groups if together else [])
         for group in progress(others.tolist(), "Fitting each group"):
             try:
                 with collected_warnings() as warnings:
-                    fitted = fit_sample(self._plan, self._sample_of(group), self._method, errors=self._errors)
-                self._alone[group] = Model(fitted)
+                    self._alone[group] = self._fit(group)
                 if warnings:
                     warned[group] = warnings[0].args
             except SymfeatError as error:
-                self._failures[group] = error
-        if len(self._failures) == len(self._levels):
-            raise type(first := self._failures[0])(f"Every group failed. In {self._named([0])}: ", *first.args)
-        if self._failures:
-            failed = sorted(self._failures)
-            self._warn(
-                f"failed, and {'has' if len(failed) == 1 else 'have'} no model", failed, self._failures[failed[0]].args
-            )
+                failures[group] = error
+        if len(failures) == len(self._levels):
+            raise type(first := failures[0])(f"Every group failed. In {self._named([0])}: ", *first.args)
+        if failures:
+            what = f"failed, and {'has' if len(failures) == 1 else 'have'} no model"
+            self._warn(what, sorted(failures), failures[min(failures)].args)
         if warned:
             self._warn("gave a warning", sorted(warned), warned[min(warned)])
+        places = {level: group for group, level in enumerate(self._levels) if group not in failures}
+        return Fits(self._by, self._table(), places, self._model)
+
+    def _fit(self, group: int, solver: Solver | None = None) -> Model:
+        rows = self._rows.take(np.flatnonzero(self._codes == group))
+        sample = dataclasses.replace(self._sample, table=Table.of_block(rows.block))
+        return Model(fit_sample(self._plan, sample, self._method, solver, self._errors))
+
+    def _model(self, group: int) -> Model:
+        if group in self._alone or self._together is None:
+            return self._alone[group]
+        return self._fit(group, functools.partial(self._together.solution, group))
 
     def _named(self, groups: list[int]) -> str:
         return f"{self._by} {listing([repr(self._levels[group]) for group in groups], 5)}"
@@ -162,16 +165,7 @@ class _Groups:
         share = f"{len(groups):,} of {counted(len(self._levels), 'group')}"
         warn(f"{share} {what} ({self._named(groups)}). {'The first: ' * (len(groups) > 1)}", *first)
 
-    def fitted_levels(self) -> dict[Label, int]:
-        return {level: group for group, level in enumerate(self._levels) if group not in self._failures}
-
-    def model(self, group: int) -> Model:
-        if group in self._alone or self._together is None:
-            return self._alone[group]
-        solver = functools.partial(self._together.solution, group)
-        return Model(fit_sample(self._plan, self._sample_of(group), self._method, solver))
-
-    def table(self) -> Results:
+    def _table(self) -> Results:
         count, together = len(self._levels), self._together
         figures: dict[str, Floats] = {}
         rows, rmse = np.bincount(self._codes), np.full(count, math.nan)

@@ -16,9 +16,10 @@ from symfeat._formula.sums import Tolerance
 from symfeat._model.predictor import Predictor
 from symfeat._plan.plan import Plan
 from symfeat._rows.sample import Batch, Sample
-from symfeat._solvers.perceptron import run_perceptron
 
 MAX_PERCEPTRON_VALUES = 200_000_000
+# A whole row added to a least-squares start would wipe it out. The rate cannot affect whether the algorithm converges.
+_RATE = 0.03
 
 
 def solve(plan: Plan, sample: Sample, family: Family, method: Perceptron) -> Solution:
@@ -41,7 +42,7 @@ def solve(plan: Plan, sample: Sample, family: Family, method: Perceptron) -> Sol
     table = np.hstack(sample.reduce(rows, operator.add, len(basis)))
     matrix, signs, counts = table[:-2].T, table[-2], table[-1]
     start = (signs * counts) @ matrix / census.weight  # least squares, as the columns are orthonormal
-    last, best, updates = run_perceptron(matrix, signs, counts, start, method.max_updates, method.seed)
+    last, best, updates = _updated(matrix, signs, counts, start, method)
     chosen = best if method.pocket else last
     scores = matrix @ chosen
     converged = bool(((scores >= 0) == (signs > 0)).all())
@@ -57,3 +58,28 @@ def solve(plan: Plan, sample: Sample, family: Family, method: Perceptron) -> Sol
     body = whitening.body([whitening.weights(chosen * unit)], Tolerance(allowed, 1e-7 * allowed, 1))
     totals = family.totals(sample, Predictor(plan, body).on_batch)
     return Solution(plan, body, totals, whitening.rank, whitening.rank, converged, updates)
+
+
+def _updated(
+    matrix: Floats, signs: Floats, counts: Floats, start: Floats, method: Perceptron
+) -> tuple[Floats, Floats, int]:
+    """The last weights, those with the least total of `counts` on misclassified rows, and the number of updates.
+
+    Each update adds rate*sign*row for a random misclassified row, until none is left or `max_updates` times.
+    """
+    weights = pocket = start
+    least, updates = math.inf, 0
+    is_positive, rate = signs > 0, _RATE / matrix.shape[1]
+    state = int(np.random.default_rng(method.seed).integers(2**62))
+    while True:
+        wrong = ((matrix @ weights >= 0) != is_positive).nonzero()[0]
+        totals = counts[wrong].cumsum()
+        total = totals[-1] if len(wrong) else 0.0
+        if total < least:
+            least, pocket = total, weights
+        if total == 0 or updates == method.max_updates:
+            return weights, pocket, updates
+        state = (state * 6364136223846793005 + 1442695040888963407) % 2**64  # Knuth's generator
+        row = wrong[totals[:-1].searchsorted(total * (state >> 11) / 2**53, "right")]
+        weights = weights + rate * signs[row] * matrix[row]
+        updates += 1

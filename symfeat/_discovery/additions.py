@@ -97,7 +97,7 @@ def _added(at: Linearised, place: int, as_factor: bool, factors: tuple[Factor, .
     """Yield formulas that agree to first order with adding these factors, alone or times the term."""
     path, term = at.parts[place]
     rng, editor = at.rng, at.editor
-    new = editor.with_free_powers((Term(0.0, factors), Term(0.0)), at.level if rng.random() < 0.7 else 0)[0]
+    new = editor.with_free_powers((Term(0.0, factors), Term(0.0)), at.freedom if rng.random() < 0.7 else 0)[0]
     if not as_factor:
         yield replaced(at.tree, path, term, new)
         return

@@ -22,13 +22,13 @@ from symfeat._discovery.round import SearchSpace
 from symfeat._discovery.search import Search
 from symfeat._discovery.snapping import Units
 from symfeat._discovery.variables import Variable, screened, variables_of
-from symfeat._discovery.writing import written
+from symfeat._discovery.writing import write_formula
 from symfeat._errors import DataError, Option, SymfeatError, warn
 from symfeat._families import as_method
 from symfeat._families.binomial import Logistic
 from symfeat._families.gaussian import LeastSquares
 from symfeat._families.method import Method
-from symfeat._featuremap import written as written_terms
+from symfeat._featuremap import written
 from symfeat._fit.equation.problem import gathered
 from symfeat._language import nodes
 from symfeat._language.nodes import Node
@@ -97,7 +97,7 @@ def discover(
             warn("The search was interrupted, so these are the best formulas so far.")
         search.finish()
         shown = [variable.filled if search.fills_gaps else variable.node for variable in variables]
-        write = functools.partial(written, shown, units, (*table.names, text(dataset.target.shown)))
+        write = functools.partial(write_formula, shown, units, (*table.names, text(dataset.target.shown)))
         front = front_of(search, rows[validation], space.probes, units, write)
     return _refitted([entry for entry in front if entry.formula.size <= max_size], dataset, folds, method)
 
@@ -142,7 +142,7 @@ def _input_terms(dataset: Dataset, inputs: str | Sequence[str] | None) -> list[N
         given = [inputs] if isinstance(inputs, str) else list(inputs)
         terms = [nodes.column(each) for each in given if each in table.kinds]
         if others := [each for each in given if each not in table.kinds]:
-            terms += written_terms(others).against(table, reserved=dataset.reserved, intercept=False).terms
+            terms += written(others).against(table, reserved=dataset.reserved, intercept=False).terms
     if dataset.target.node in terms:
         raise DataError(f"{text(dataset.target.shown)} is the target. Leave it out of ", Option("inputs"), ".")
     if len(terms) > MOST_COLUMNS:

@@ -34,8 +34,8 @@ class Editor:
     rng: random.Random
     effort: float = 0.0
 
-    def level(self) -> int:
-        return self.rng.choices((0, 1, 2), self.stage.levels)[0]
+    def random_freedom(self) -> int:
+        return self.rng.choices((0, 1, 2), self.stage.freedoms)[0]
 
     def chance(self, function: str) -> float:
         return PRIMITIVES[function].chances[not self.stage.seeks_law]
@@ -45,17 +45,17 @@ class Editor:
 
     def candidates(self, function: str, arguments: Sequence[Argument]) -> Candidates:
         candidates = Candidates(function, arguments, self.rng)
-        self.effort += 2 * candidates.raw.size
+        self.effort += 2 * candidates.values.size
         return candidates
 
-    def with_free_powers(self, tree: Sum, level: int) -> Sum:
-        """Free the powers for fitting: at level 0 none, at 1 those there are, and at 2 those of absent inputs too."""
-        if not level:
+    def with_free_powers(self, tree: Sum, freedom: int) -> Sum:
+        """Free the powers for fitting: at freedom 0 none, at 1 those there are, and at 2 those of absent inputs too."""
+        if not freedom:
             return tree
         rng = self.rng
         positive = [place for place, is_so in enumerate(self.fitter.is_positive) if is_so]
         terms = sum(isinstance(part, Term) and bool(part.factors) for _, part in trees.walk(tree)) or 1
-        share = _MOST_FREED_POWERS / (terms * (max(len(positive), 1) if level > 1 else 2))
+        share = _MOST_FREED_POWERS / (terms * (max(len(positive), 1) if freedom > 1 else 2))
 
         def can_vary(function: str, argument: Any, power: float) -> bool:
             if function is INPUT:
@@ -66,7 +66,7 @@ class Editor:
             if rng.random() > share:
                 return factors
             freed = [Factor(f, a, p + FREE_OFFSET * (p in SIMPLE and can_vary(f, a, p))) for f, a, p in factors]
-            if level > 1 and (factors or (len(tree) == 1 and not tree[0].factors)):
+            if freedom > 1 and (factors or (len(tree) == 1 and not tree[0].factors)):
                 present = {a for f, a, _ in factors if f is INPUT}
                 freed += [Factor(INPUT, place, FREE_OFFSET) for place in positive if place not in present]
             return tuple(freed)
@@ -96,8 +96,8 @@ class Linearised:
 
     def __init__(self, editor: Editor, tree: Sum) -> None:
         self.editor, self.rng = editor, editor.rng
-        self.level = editor.level()
-        self.tree = tree = editor.with_free_powers(tree, self.level)
+        self.freedom = editor.random_freedom()
+        self.tree = tree = editor.with_free_powers(tree, self.freedom)
         self.parts: list[tuple[Path, Any]] = [((), None), *trees.walk(tree)]
         loss, *tables = editor.fitter.evaluate(tree)
         self.sums, self.outputs, self.signs, self.adjoints, jacobian = (table.copy() for table in tables)
@@ -146,5 +146,5 @@ class Linearised:
 
     def best_candidates(self, slope: Floats, candidates: Candidates, count: int, as_power: bool = False) -> list[int]:
         """Return the places of the best. `as_power` tries each as a factor with a fitted power, and not as a term."""
-        values = np.log(np.abs(candidates.raw)) if as_power else candidates.raw
+        values = np.log(np.abs(candidates.values)) if as_power else candidates.values
         return [place for _, place in candidates.best(self.scores(slope, as_float32(values)), count)]

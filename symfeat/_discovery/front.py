@@ -14,7 +14,7 @@ from symfeat._discovery.probes import Probes
 from symfeat._discovery.search import MOST_LAW_ERROR, ROUNDING_ERROR, Search
 from symfeat._discovery.snapping import Units, snapped
 from symfeat._discovery.trees import Sum
-from symfeat._discovery.writing import Written
+from symfeat._discovery.writing import WrittenFormula
 
 MOST_FORMULAS = 10
 _CAUTION = 1.3  # The best of many tries flatters itself, so a part must earn somewhat more than its cost.
@@ -22,7 +22,7 @@ _ERRORS = 0.5  # A formula is as good as the most accurate if it is within so ma
 
 
 class Entry(NamedTuple):
-    formula: Written
+    formula: WrittenFormula
     train_error: float
     validation_error: float
     losses: Floats  # Each validation row has one, on the scale of the search.
@@ -30,7 +30,11 @@ class Entry(NamedTuple):
 
 
 def front_of(
-    search: Search, held_out: Observations, probes: Probes, units: Units, write: Callable[[Sum, Fitter], Written | None]
+    search: Search,
+    held_out: Observations,
+    probes: Probes,
+    units: Units,
+    write: Callable[[Sum, Fitter], WrittenFormula | None],
 ) -> list[Entry]:
     """Return the front, simplest first. Each formula is larger than all before it, and has a shorter description."""
     pool = search.round.pool

@@ -50,8 +50,8 @@ class Library:
         alone = [Argument((Term(1.0, (Factor(INPUT, place),)),), inputs[place]) for place in continuous]
         curves = [Candidates(name, alone, rng, only_steps=bool(PRIMITIVES[name].steps)) for name in steps if alone]
         self._calls = [Factor(BRACKET, pair.tree, power) for pair, power in differences]
-        self._calls += [each.factor(place, 1.0) for each in curves for place in range(len(each.raw))]
-        self._exact = np.vstack([products, *(d.values**power for d, power in differences), *(c.raw for c in curves)])
+        self._calls += [each.factor(place, 1.0) for each in curves for place in range(len(each.values))]
+        self._exact = np.vstack([products, *(d.values**power for d, power in differences), *(c.values for c in curves)])
         self.values = as_float32(self._exact)
         self.squares = self.values**2
         # Simple candidates are the likeliest.
@@ -122,7 +122,7 @@ class Candidates:
             scales += [sign * slopes for sign in primitive.steps]
         self._offsets, self._scales = np.hstack(offsets), np.hstack(scales)
         inner = (self._offsets[:, :, None] + self._scales[:, :, None] * values[:, None]).astype(np.float32)
-        self.raw = (FUNCTIONS[name].compute(inner) if name else inner).reshape(-1, rows)
+        self.values = (FUNCTIONS[name].compute(inner) if name else inner).reshape(-1, rows)
 
     def best(self, scores: Float32s, count: int) -> list[tuple[float, int]]:
         """Return the highest scores with their places, at most one for each argument."""

@@ -4,7 +4,7 @@ import dataclasses
 from typing import NamedTuple
 
 from symfeat._discovery.front import Entry
-from symfeat._discovery.writing import Written
+from symfeat._discovery.writing import WrittenFormula
 from symfeat._errors import collected_warnings
 from symfeat._families.binomial import Logistic
 from symfeat._families.method import Method
@@ -59,7 +59,7 @@ def refitted(entry: Entry, dataset: Dataset, folds: Folds, method: Method) -> Re
     return Refit(equation, plan, dataclasses.replace(fitted, notes=(*fitted.notes, *notes)))
 
 
-def _sigma(formula: Written, least: float, share: float) -> Node:
+def _sigma(formula: WrittenFormula, least: float, share: float) -> Node:
     """Return least + share*|formula|. Equal weights would leave the small values of a wide-ranging law to chance."""
     numbers = {nodes.column(name): number(value) for name, value in formula.values.items()}
     size = apply("abs", nodes.substituted(formula.right, numbers))

@@ -24,10 +24,10 @@ def wrapped(at: Linearised) -> Iterator[Sum]:
         if PRIMITIVES[name].wraps and editor.chance(name):
             candidates = editor.candidates(name, [argument])
             # Only those that keep the shape can take its place.
-            products = candidates.raw @ argument.values
-            weights = products / (candidates.raw**2).sum(axis=1)
+            products = candidates.values @ argument.values
+            weights = products / (candidates.values**2).sum(axis=1)
             is_like = weights * products > 0.8 * (argument.values @ argument.values)
-            score, best = candidates.best(at.scores(at.adjoints[parent], as_float32(candidates.raw)) * is_like, 1)[0]
+            score, best = candidates.best(at.scores(at.adjoints[parent], as_float32(candidates.values)) * is_like, 1)[0]
             if score > 0:
                 new = Term((1.0 if is_whole else term.weight) * float(weights[best]), (candidates.factor(best, 1.0),))
                 drawn.append((score * at.rng.uniform(0.7, 1), new))

@@ -117,7 +117,8 @@ class Round:
         former, loss = self.pool.visit(math.inf if is_elite else rng.uniform(4, most_cost), stage.focus)
         tree = former
         if rng.random() < stage.deletion or self.is_exact:
-            pruned, own = self.offer(editor.with_free_powers(editor.without_a_part(tree), editor.level()), parsimony)
+            smaller = editor.with_free_powers(editor.without_a_part(tree), editor.random_freedom())
+            pruned, own = self.offer(smaller, parsimony)
             if own < math.inf and not (self.is_exact and rng.random() < 0.5):
                 tree, loss = pruned, own
         if (at := Linearised(editor, tree)).is_finite:

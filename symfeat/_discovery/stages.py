@@ -10,7 +10,7 @@ class Stage(NamedTuple):
     deletion: float  # With this chance a visit first takes a part out.
     replacement: float  # With this chance every function is then tried in the place of that part.
     edits: tuple[float, ...]  # These are the chances of adding a product, adding a function, rewriting and wrapping.
-    levels: tuple[float, ...]  # These are the chances of each level of `Editor.with_free_powers`.
+    freedoms: tuple[float, ...]  # These are the chances of each freedom of `Editor.with_free_powers`.
     bracket_powers: tuple[float, ...]
     iterations: int  # Levenberg-Marquardt takes at most so many steps.
     tolerance: float  # A step that adds less than this to twice the log-likelihood ends the fit.
@@ -23,7 +23,7 @@ LAW = Stage(
     deletion=0.3,
     replacement=0.4,
     edits=(0.3, 0.45, 0.15, 0.1),
-    levels=(0.25, 0.25, 0.5),
+    freedoms=(0.25, 0.25, 0.5),
     bracket_powers=(1.0, -1.0, -1.0, -1.0, 0.5, -0.5, 2.0, -2.0),
     iterations=25,
     tolerance=0.3,
@@ -35,7 +35,7 @@ PREDICTION = Stage(
     deletion=0.15,
     replacement=0.0,
     edits=(0.75, 0.12, 0.07, 0.06),
-    levels=(0.8, 0.17, 0.03),
+    freedoms=(0.8, 0.17, 0.03),
     bracket_powers=(1.0, 1.0, -1.0),
     iterations=8,
     tolerance=1.4,

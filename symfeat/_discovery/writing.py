@@ -18,7 +18,7 @@ _MOST_FACTORED = 40  # Above this size SymPy takes long, and seldom helps.
 _EXTREME = 1e130
 
 
-class Written(NamedTuple):
+class WrittenFormula(NamedTuple):
     """A formula in the user's columns and units. Each constant is a column here, so that it prints by its name."""
 
     right: Node
@@ -28,7 +28,9 @@ class Written(NamedTuple):
     is_snapped: bool  # If every weight snapped, the constants are to stay as they are.
 
 
-def written(inputs: Sequence[Node], units: Units, taken: Sequence[str], tree: Sum, fitter: Fitter) -> Written | None:
+def write_formula(
+    inputs: Sequence[Node], units: Units, taken: Sequence[str], tree: Sum, fitter: Fitter
+) -> WrittenFormula | None:
     """Write the formula, unless a constant nears the limits of floating point. Their names avoid those `taken`."""
     signs = fitter.evaluate(tree).signs
     negative = {
@@ -52,7 +54,7 @@ def written(inputs: Sequence[Node], units: Units, taken: Sequence[str], tree: Su
     leaves = [leaf for leaf in nodes.postorder([right]) if leaf in writer.values]
     names = {leaf: nodes.column(f"{stem}{i}") for i, leaf in enumerate(leaves, 1)}
     numbers = {leaf: number(float(f"{value:.6g}")) for leaf, value in writer.values.items()}
-    return Written(
+    return WrittenFormula(
         nodes.substituted(right, names),
         size,
         {names[leaf].value: writer.values[leaf] for leaf in leaves},

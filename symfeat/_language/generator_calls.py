@@ -14,7 +14,7 @@ from symfeat._language.learned import Questions
 from symfeat._language.limits import MAX_DEGREE, MAX_TERMS, check_term_count
 from symfeat._language.nodes import ONE, ZERO, Node
 from symfeat._language.printing import text
-from symfeat._language.values import Option, Value, category, flattened, level, single, whole_number
+from symfeat._language.values import Keyword, Value, category, flattened, level, single, whole_number
 
 _BY_DEGREE: dict[str, Callable[[Sequence[Node], int], list[Node]]] = {
     "poly": generators.poly,
@@ -69,11 +69,11 @@ class GeneratorCalls:
 
     def call(self, name: str, args: list[Value]) -> Value:
         usage = f"Write {GENERATORS[name]}."
-        options = {arg.name: arg.value for arg in args if isinstance(arg, Option)}
+        options = {arg.name: arg.value for arg in args if isinstance(arg, Keyword)}
         for option in options:
             if option not in _OPTIONS.get(name, ()):
                 raise FeatureError(f"{name} has no option {option!r}. {usage}")
-        given = [arg for arg in args if not isinstance(arg, Option)]
+        given = [arg for arg in args if not isinstance(arg, Keyword)]
         if len(given) + len(options) < len(args):
             raise FeatureError(f"{name} has an option twice. {usage}")
         if name == "spline" and len(options) > 1:
@@ -97,9 +97,9 @@ class GeneratorCalls:
             if len(given) > 1 or term.constant is not None:
                 raise FeatureError(f"{name} cannot take these arguments. {usage}")
             return self._onehot(term, **options) if name == "onehot" else self._one_learned(name, term)
-        return self._sized(name, given, next((arg for arg in args if isinstance(arg, Option)), None))
+        return self._sized(name, given, next((arg for arg in args if isinstance(arg, Keyword)), None))
 
-    def _sized(self, name: str, given: Sequence[Value], option: Option | None) -> list[Node]:
+    def _sized(self, name: str, given: Sequence[Value], option: Keyword | None) -> list[Node]:
         """Call a generator that takes some inputs and then a number."""
         *given, last = given
         misplaced = any(isinstance(arg, Node) and arg.constant is not None for arg in given)
@@ -176,7 +176,7 @@ class GeneratorCalls:
         return self._record(generator, [value], found.terms)
 
 
-def _knots(option: Option) -> list[float]:
+def _knots(option: Keyword) -> list[float]:
     given = (option.value, *option.rest)
     knots = [knot.constant for knot in given if knot.constant is not None]
     if len(knots) < max(2, len(given)):

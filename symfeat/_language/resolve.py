@@ -24,7 +24,7 @@ from symfeat._language.other_names import WRITTEN_OUT
 from symfeat._language.parser import Step, parse
 from symfeat._language.polynomials import ORTHOGONAL
 from symfeat._language.tokens import TermText, is_plain_name
-from symfeat._language.values import Option, Value, category, flattened, is_column, is_label, single, whole_number
+from symfeat._language.values import Keyword, Value, category, flattened, is_column, is_label, single, whole_number
 from symfeat._language.wilkinson import Variable, design_of, formula_sides, in_our_words, label
 
 T = TypeVar("T")
@@ -239,9 +239,9 @@ class _Resolver:
                 return [single(arg, "knots") for arg in args]
             case "keyword" if step.text == "knots" and isinstance(args[0], list):
                 first, *rest = args[0] or [ONE]
-                return Option(step.text, first, tuple(rest))
+                return Keyword(step.text, first, tuple(rest))
             case "keyword":
-                return Option(step.text, args[0] if is_label(args[0]) else single(args[0], step.text))
+                return Keyword(step.text, args[0] if is_label(args[0]) else single(args[0], step.text))
             case "call" if step.text in MEMBERSHIPS and args:
                 return values.membership(step.text, args, self.scope.dates)
             case "call":

@@ -12,13 +12,13 @@ from symfeat._language.nodes import ONE, Node, apply, is_text
 _TURNED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 
 
-class Option(NamedTuple):
+class Keyword(NamedTuple):
     name: str
     value: Node
     rest: tuple[Node, ...] = ()  # the further items of a list, as in knots=(1, 5, 20)
 
 
-Value = Node | list[Node] | Option  # a generator gives a list
+Value = Node | list[Node] | Keyword  # a generator gives a list
 
 
 def whole_number(node: Node, what: str, least: int, most: int) -> int:
@@ -31,7 +31,7 @@ def whole_number(node: Node, what: str, least: int, most: int) -> int:
 
 
 def single(value: Value, user: str) -> Node:
-    if isinstance(value, Option):
+    if isinstance(value, Keyword):
         raise FeatureError(f"{user} has no option {value.name!r}. To compare, write ==.")
     if isinstance(value, list):
         raise FeatureError(

@@ -124,9 +124,9 @@ class DataFile:
         settings: dict[str, Any] = {"levels": levels or {}, "text": (), "na": ()} | self.given()
         settings.pop("scheduler", None)
         if self.scheduler is None:
-            from symfeat._data.files import read_with_levels
+            from symfeat._data.files import open_files
 
-            yield read_with_levels(self.file, **settings)
+            yield open_files(self.file, **settings).table()
             return
         try:
             from symfeat._data.cluster import on_cluster

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from typing import NamedTuple
 
+from symfeat._data.table import Kind
 from symfeat._errors import DataError, Option, read_option
 
 DAY = 86_400_000_000  # in microseconds
@@ -83,6 +84,10 @@ class DateParser:
         days = max(sum(_day(_split(cell)[0], order) is not None for cell in sample) for order in _ORDERS)
         return cls(name, lengths > days, None, column)
 
+    @property
+    def kind(self) -> Kind:
+        return "duration" if self.is_duration else "date"
+
     def parse(self, cell: str) -> Moment | None:
         if self.date_format:
             return _by_format(cell, self.date_format, self.is_duration)
@@ -118,11 +123,12 @@ class DateParser:
         )
 
     def error(self, cell: str, place: str) -> DataError:
+        found = f"{cell[:40]!r} {place}"
         kind = "a time or duration" if self.is_duration else "a date"
         manner = f" with the {self.order} first, as others are" if self.order and any(_readings(cell)) else ""
         manner = f" in the format {self.date_format}" if self.date_format else manner
         return DataError(
-            f"Column {self.name!r} has {cell[:40]!r}{place}, which is not {kind}{manner}. Correct it, or for a file ",
+            f"Column {self.name!r} has {found.rstrip()}, which is not {kind}{manner}. Correct it, or for a file ",
             *("say how dates are spelt with ", read_option("date_format", None), ", or mark it as missing with "),
             *(read_option("na", [cell[:40]]), ". If it holds labels, give ", read_option("text", [self.name]), "."),
         )

@@ -2,9 +2,8 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from datetime import UTC, date, time, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -24,7 +23,7 @@ def as_dates(column: Column, name: str) -> Dates:
     if isinstance(column, Dates):
         return column
     if isinstance(column, Labels):
-        return _parsed_levels(_Identical(column.levels), name)[column.codes]
+        return _parsed_levels(_Levels(column.levels), name)[column.codes]
     if unit := unit_of(column):
         counts = np.asarray(column)
         return from_numpy(np.where(np.isnan(counts), -(2.0**63), counts).astype(np.int64).view(f"m8[{unit}]"), name)
@@ -46,8 +45,7 @@ def unit_of(column: Column) -> str | None:
     return metadata.get("unit") if metadata else None
 
 
-@dataclass(frozen=True, eq=False)
-class _Identical:
+class _Levels(NamedTuple):
     """A key that is quick to look up, however many levels there are."""
 
     levels: tuple[str, ...]
@@ -55,24 +53,21 @@ class _Identical:
     def __hash__(self) -> int:
         return id(self.levels)
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Identical) and other.levels is self.levels
-
 
 @functools.lru_cache(maxsize=16)
-def _parsed_levels(key: _Identical, name: str) -> Dates:
-    cells = [level.strip() for level in key.levels]
-    parser = DateParser.of(name, list(filter(None, cells[:_SAMPLE])), None, lambda: cells)
-    return from_text([*cells, ""], parser, lambda _: "")  # the code -1 picks the last
+def _parsed_levels(key: _Levels, name: str) -> Dates:
+    """The date of each level, and last a missing one for the code -1."""
+    cells = Labels.of([*(level.strip() or None for level in key.levels), None])
+    return from_text(cells, DateParser.of(name, cells.levels[:_SAMPLE], None, lambda: cells.levels), lambda _: "")
 
 
-def from_text(cells: Sequence[str], parser: DateParser, place: Callable[[int], str]) -> Dates:
-    """Parses the cells, of which an empty one is missing. `place` says where one is, for an error."""
-    moments = [parser.parse(cell) if cell else None for cell in cells]
-    for index, (cell, moment) in enumerate(zip(cells, moments, strict=True)):
-        if cell and moment is None:
-            raise parser.error(cell, place(index))
-    return _from_moments(moments, parser.is_duration)
+def from_text(cells: Labels, parser: DateParser, place: Callable[[int], str]) -> Dates:
+    """Parses each distinct cell. `place` says where a row is, for an error."""
+    moments = [parser.parse(cell) for cell in cells.levels]
+    if None in moments:
+        code = moments.index(None)
+        raise parser.error(cells.levels[code], place(int(np.argmax(cells.codes == code))))
+    return _from_moments([*moments, None], parser.is_duration)[cells.codes]
 
 
 def kind_of_value(value: object) -> Kind | None:
@@ -117,9 +112,8 @@ def _late_offsets(moments: NDArray[Any], zone: ZoneInfo) -> NDArray[Any]:
     # The calendar repeats every 400 years, which brings any date into Python's range.
     folded = _LAST_TABLED + (moments.astype("M8[s]") - _LAST_TABLED) % np.timedelta64(146_097, "D")
     distinct, codes = np.unique(folded, return_inverse=True)
-    return np.array([each.replace(tzinfo=UTC).astimezone(zone).utcoffset() for each in distinct.tolist()], "m8[s]")[
-        codes
-    ]
+    offsets = [each.replace(tzinfo=UTC).astimezone(zone).utcoffset() for each in distinct.tolist()]
+    return np.array(offsets, "m8[s]")[codes]
 
 
 def _from_moments(moments: Sequence[Moment | None], is_duration: bool) -> Dates:

@@ -17,7 +17,8 @@ import symfeat as sf
 from symfeat._data import files
 from symfeat._data.adapters import as_table
 from symfeat._data.dates import as_dates
-from symfeat._data.files import delimited, read_with_levels, store
+from symfeat._data.files import open_files, store
+from symfeat._data.files import rows as file_rows
 from symfeat._data.table import Block
 
 MOMENTS = [datetime(2020, 3, 31, 18, 5, 9), datetime(1999, 1, 2, 0, 30), None, datetime(2024, 2, 29, 12)]
@@ -114,7 +115,7 @@ def test_other_spellings(saved, spelt):
 
 @pytest.mark.parametrize("order", ["%d/%m/%Y", "%m/%d/%Y"])
 def test_the_whole_column_settles_the_order(saved, monkeypatch, order):
-    monkeypatch.setattr(delimited, "CHUNK_CHARACTERS", 1)
+    monkeypatch.setattr(file_rows, "CHUNK_CHARACTERS", 1)
     monkeypatch.setattr(files, "LARGE_BYTES", 0)
     monkeypatch.setattr(store, "MEMORY_BYTES", 1000)
     expected = [date(2020, 1, 2)] * 3000 + [date(2020, 1, 13)]
@@ -157,7 +158,7 @@ def test_a_faulty_date_is_named_with_its_line(saved, odd):
 
 def test_dates_may_be_labels(saved):
     path = saved(["2020-03", "2020-04"])
-    for table in sf.read(path, text=["d"]), read_with_levels(path, {"d": ["2020-03"]}):
+    for table in sf.read(path, text=["d"]), open_files(path, {"d": ["2020-03"]}).table():
         assert table.column("d").levels == ("2020-03", "2020-04")
     np.testing.assert_allclose(sf.fit("onehot(d)", saved(["Apr 2020", "May 2020"] * 2), "n").weights, [1, 1])
 

@@ -17,7 +17,8 @@ from helpers import cli, python, shared
 
 import symfeat as sf
 from symfeat._data import files
-from symfeat._data.files import delimited, read_with_levels
+from symfeat._data.files import open_files
+from symfeat._data.files import rows as file_rows
 from symfeat._data.output import atomic_write, write_csv
 from symfeat._data.table import Dates, Labels
 from symfeat._errors import DataError, SymfeatError
@@ -34,7 +35,7 @@ def read(tmp_path, monkeypatch, request):
         path = tmp_path / name
         path.write_bytes(content.encode() if isinstance(content, str) else content)
         if request.param == "in many chunks":
-            monkeypatch.setattr(delimited, "CHUNK_CHARACTERS", len(content) // 30 + 1)
+            monkeypatch.setattr(file_rows, "CHUNK_CHARACTERS", len(content) // 30 + 1)
             monkeypatch.setattr(files, "LARGE_BYTES", 0)
         return sf.read(path, **options)
 
@@ -584,7 +585,7 @@ def test_parquet_can_be_forced_to_be_text(tmp_path):
 
 def test_a_marker_is_text_only_if_it_is_a_known_level(tmp_path):
     (path := tmp_path / "data.csv").write_text("g,area\n3,NA\nNA,null\n")
-    table = read_with_levels(path, {"g": ["3"], "area": ["NA"], "absent": []})
+    table = open_files(path, {"g": ["3"], "area": ["NA"], "absent": []}).table()
     assert columns(table) == {"g": ["3", None], "area": ["NA", None]}
 
 

@@ -12,7 +12,8 @@ from helpers import python
 
 import symfeat as sf
 from symfeat._data import files
-from symfeat._data.files import delimited, parquet, store, text
+from symfeat._data.files import parquet, store, text
+from symfeat._data.files import rows as file_rows
 from symfeat._data.files.converter import Converter
 
 ROWS = 6000
@@ -21,7 +22,7 @@ TERMS = "poly(a, b, 3), onehot(g)"
 
 @pytest.fixture(autouse=True)
 def _every_file_is_large(monkeypatch):
-    monkeypatch.setattr(delimited, "CHUNK_CHARACTERS", 1)
+    monkeypatch.setattr(file_rows, "CHUNK_CHARACTERS", 1)
     monkeypatch.setattr(files, "LARGE_BYTES", 0)
     monkeypatch.setattr(store, "MEMORY_BYTES", 1000)
     monkeypatch.setattr(parquet, "VALUES_PER_BLOCK", 2800)
@@ -77,7 +78,7 @@ def test_a_fit_converts_the_columns_that_it_uses_in_one_fast_pass(frame, tmp_pat
         assert (passes.call_count, columns.call_count) == (1, 0)  # for the first rows
         sf.fit("poly(b, 2)", table, "y")
     assert passes.call_count == 2
-    assert {call.args[0].name for call in columns.call_args_list} == {"b", "y"}
+    assert {call.args[1] for call in columns.call_args_list} == {"b", "y"}
     # Only the last 500 rows or so, among which a footer may be, are read cell by cell.
     assert len([call for call in one_by_one.call_args_list if call.args[1] != "NA"]) < 2 * 510
 

@@ -11,14 +11,14 @@ import pytest
 
 import symfeat as sf
 from symfeat._data import files
-from symfeat._data.files import delimited
+from symfeat._data.files import rows as file_rows
 
 
 @pytest.fixture(params=["in one chunk", "in many chunks"])
 def read(tmp_path, monkeypatch, request):
     """A slash between spaces ends a line."""
     if request.param == "in many chunks":
-        monkeypatch.setattr(delimited, "CHUNK_CHARACTERS", 1)
+        monkeypatch.setattr(file_rows, "CHUNK_CHARACTERS", 1)
         monkeypatch.setattr(files, "LARGE_BYTES", 0)
 
     def read(content, **options):

@@ -9,7 +9,7 @@ import pytest
 
 import symfeat as sf
 from symfeat._data import files
-from symfeat._data.files import delimited, rows
+from symfeat._data.files import rows
 
 TITLES = ["Results", "Run 4", "Operator,Ann", "Samples,3", "Exported,2024-01-31", "Scans to average: 5", "", "# a note"]
 FOOTERS = ["", "Source: bench 2", "(12 rows)", "# the end"]
@@ -60,7 +60,7 @@ def outcome(path, name, **options):
 @pytest.mark.parametrize("seed", range(2))
 def test_no_row_is_left_out_in_silence(tmp_path, monkeypatch, seed):
     draw, path, read_whole = random.Random(seed), tmp_path / "data.csv", 0
-    monkeypatch.setattr(delimited, "CHUNK_CHARACTERS", 100)
+    monkeypatch.setattr(rows, "CHUNK_CHARACTERS", 100)
     for _ in range(75):
         lines, places, keys, name = untidy(draw)
         path.write_text("\n".join(lines))

@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from symfeat._data.files.contents import Contents
 from symfeat._data.files.sources import find_files
 from symfeat._data.table import Table
 from symfeat._errors import DataError
@@ -37,27 +38,27 @@ def read_file(
     `date_format` as strptime spells it, whether there is a `header`, how many lines to `skip` above the table, the mark
     that starts a `comment` ("" for none), the `separator`, and how many lines of `footer` lie below the table.
     """
-    return read_with_levels(levels={}, **locals())
+    return open_files(levels={}, **locals()).table()
 
 
-def read_with_levels(path: str | os.PathLike[str], levels: Mapping[str, Sequence[str]], **settings: Any) -> Table:
-    """Reads the columns in `levels` as text, in which NA is missing unless it is a known level."""
+def open_files(path: str | os.PathLike[str], levels: Mapping[str, Sequence[str]], **settings: Any) -> Contents:
+    """The columns in `levels` are read as text, in which NA is missing unless it is a known level."""
     from symfeat._data.files.options import ReadOptions
 
     first, *_ = files = find_files(name := os.fsdecode(path))
-    is_large = first.is_gzip or sum(file.size for file in files) > LARGE_BYTES
+    is_large = first.is_gzip or sum(file.path.stat().st_size for file in files) > LARGE_BYTES
     options = ReadOptions(levels, **settings, is_large=is_large)
     if odd := next((other for other in files if other.format != first.format), None):
         raise DataError(f"{first} is {first.format} but {odd} is {odd.format}; give files of one format.")
     if options.sheet is not None and first.format != "a workbook":
         raise DataError(f"{first} is not a workbook, so it has no sheet {options.sheet!r}; leave that option out.")
     if first.format == "Parquet":
-        from symfeat._data.files.parquet import parquet_table
+        from symfeat._data.files.parquet import parquet_contents
 
-        table = parquet_table(files, options, name if os.path.isdir(name) else None)
+        contents = parquet_contents(files, options, name if os.path.isdir(name) else None)
     else:
-        from symfeat._data.files.text import text_table
+        from symfeat._data.files.text import text_contents
 
-        table = text_table(files, options)
-    table.check_has(options.text)
-    return table
+        contents = text_contents(files, options)
+    contents.table().check_has(options.text)
+    return contents

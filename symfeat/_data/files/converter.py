@@ -7,20 +7,21 @@ from dataclasses import dataclass
 import numpy as np
 
 from symfeat._data import dates
+from symfeat._data.arrow import to_labels, to_numpy
 from symfeat._data.date_text import DateParser
-from symfeat._data.files.batch import Cells, labels_of, numbers_of
 from symfeat._data.files.cells import BOOLEANS, Content, Markers, content_of_cell
+from symfeat._data.files.contents import Batch, Cells
 from symfeat._data.files.numerals import Notation, currency_of, readings
-from symfeat._data.table import Column, Dates, Kind, Labels
+from symfeat._data.table import Column, Floats, Kind, Labels
 from symfeat._errors import DataError, read_option
 
 # A column without values is "other" so that generators leave it alone.
 _KINDS: dict[Content, Kind] = {"number": "number", "boolean": "number", "word": "text", "missing": "other"}
+_PLAIN_NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 
 
 @dataclass(frozen=True)
 class Converter:
-    name: str
     content: Content
     markers: Markers
     notation: Notation = Notation()  # noqa: RUF009
@@ -28,20 +29,17 @@ class Converter:
 
     @property
     def kind(self) -> Kind:
-        return _KINDS[self.content] if self.parser is None else "duration" if self.parser.is_duration else "date"
+        return _KINDS[self.content] if self.parser is None else self.parser.kind
 
-    def convert(self, cells: Cells, place: Callable[[int], str]) -> Column:
-        """The values of the cells. `place` says where the cell at some index is, for an error."""
-        if self.parser is not None:
-            return self._dates(cells, self.parser, place)
+    def convert(self, name: str, batch: Batch) -> Column:
+        cells = batch.columns[name]
         if self.content == "word":
             return self.markers.labels(labels_of(cells))
-        values, fault = numbers_of(cells, self.notation.mark if self.content == "number" else "", self._value)
-        if fault is not None:
-            raise self._error(str(cells[fault]), place(fault))
-        return self.markers.without_numbers(values)
-
-    def _dates(self, cells: Cells, parser: DateParser, place: Callable[[int], str]) -> Dates:
+        if (parser := self.parser) is None:
+            values, fault = numbers_of(cells, self.notation.mark if self.content == "number" else "", self._value)
+            if fault is not None:
+                raise self._error(name, str(cells[fault]), batch.place(fault))
+            return self.markers.without_numbers(values)
         has_date_marker = any(content_of_cell(word) == "date" for word in self.markers.words)
         if not (isinstance(cells, list) or parser.date_format or parser.is_duration or has_date_marker):
             import pyarrow as pa
@@ -49,16 +47,16 @@ class Converter:
 
             is_gap = pc.is_in(pc.ascii_lower(cells), pa.array(self.markers.words))
             with suppress(pa.ArrowInvalid):  # ISO 8601, the usual kind in a large file, is many times quicker so
-                return dates.from_arrow(pc.if_else(is_gap, None, cells).cast(pa.timestamp("us")), self.name)
-        return parsed_dates(self.markers.labels(labels_of(cells)), parser, place)
+                return dates.from_arrow(pc.if_else(is_gap, None, cells).cast(pa.timestamp("us")), name)
+        return dates.from_text(self.markers.labels(labels_of(cells)), parser, batch.place)
 
     def _value(self, cell: str) -> float | None:
         if cell in self.markers:
             return np.nan
         return BOOLEANS.get(cell.lower()) if self.content == "boolean" else self.notation.value(cell)
 
-    def _error(self, cell: str, place: str) -> DataError:
-        start = f"Column {self.name!r} has {cell if len(cell) <= 40 else cell[:40] + '...'!r} {place}"
+    def _error(self, name: str, cell: str, place: str) -> DataError:
+        start = f"Column {name!r} has {cell if len(cell) <= 40 else cell[:40] + '...'!r} {place}"
         values = {} if self.content == "boolean" else readings(cell)
         if values and self.notation.currency and currency_of(cell) not in ("", self.notation.currency):
             return DataError(f"{start}, but other amounts in {self.notation.currency}; convert them to one currency.")
@@ -80,8 +78,29 @@ class Converter:
         )
 
 
-def parsed_dates(cells: Labels, parser: DateParser, place: Callable[[int], str]) -> Dates:
-    def place_of_level(code: int) -> str:
-        return f" {place(int(np.argmax(cells.codes == code)))}"
+def labels_of(cells: Cells) -> Labels:
+    return Labels.of(cells) if isinstance(cells, list) else to_labels(cells)
 
-    return dates.from_text([*cells.levels, ""], parser, place_of_level)[cells.codes]
+
+def numbers_of(cells: Cells, mark: str, value: Callable[[str], float | None]) -> tuple[Floats, int | None]:
+    """The cells as numbers, and the index of the first that has no `value`. Those with none are NaN."""
+    values, is_odd = np.full(len(cells), np.nan), np.ones(len(cells), bool)
+    if mark == "." and isinstance(cells, list) and "_" not in "".join(cells):  # Python would read 1_2 as 12
+        with suppress(ValueError):
+            return np.array(cells, float), None
+    elif mark and not isinstance(cells, list):
+        import pyarrow.compute as pc
+
+        plain = cells if mark == "." else pc.replace_substring(pc.replace_substring(cells, ".", "?"), ",", ".")
+        with suppress(ValueError):  # the cast is all or nothing, and several times quicker than the search below
+            return to_numpy(plain.cast("float64")), None
+        is_plain = pc.match_substring_regex(plain, _PLAIN_NUMBER)
+        is_odd = to_numpy(is_plain.cast("uint8")) == 0
+        values[~is_odd] = to_numpy(plain.filter(is_plain).cast("float64"))
+        cells = cells.filter(pc.invert(is_plain))
+    distinct = labels_of(cells)
+    meanings = [value(cell) for cell in distinct.levels]
+    values[is_odd] = np.array(meanings, float)[distinct.codes]
+    if None not in meanings:
+        return values, None
+    return values, int(np.flatnonzero(is_odd)[np.argmax(distinct.codes == meanings.index(None))])

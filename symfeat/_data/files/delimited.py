@@ -1,48 +1,33 @@
 """Text files: their encoding, their separator and their mark for comments."""
 
 import codecs
-import gzip
 import json
 import re
-import zlib
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from typing import IO, Any
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 from symfeat._data.files.cells import content_of_cell, is_value
 from symfeat._data.files.numerals import readings
 from symfeat._data.files.options import SEPARATORS, ReadOptions
-from symfeat._data.files.records import USUAL_MARK, Dialect, Record
-from symfeat._data.files.shape import SAMPLE_ROWS, Shape, usual_width
-from symfeat._data.files.sources import InputFile, readable
+from symfeat._data.files.records import SAMPLE_ROWS, USUAL_MARK, Dialect, Record, Shape, usual_width
+from symfeat._data.files.sources import InputFile
 from symfeat._errors import DataError, read_option, warn
-
-CHUNK_CHARACTERS = 1 << 20
 
 _DOCUMENT_STARTS = ('{"', '[{"', "<!doctype", "<html", "<?xml", "%pdf")
 
 
-@dataclass(frozen=True)
-class TextFile:
+class TextFile(NamedTuple):
     file: InputFile
     encoding: str
     dialect: Dialect
-    quoted_starts: Collection[str]  # the quoted cells that start its first lines, as R's row names do
-
-    @contextmanager
-    def opened_at(self, line: int) -> Iterator[IO[str]]:
-        with _opened(self.file, self.encoding) as handle:
-            for _ in range(line - 1):
-                handle.readline()
-            yield handle
 
 
 def open_text(file: InputFile, options: ReadOptions) -> tuple[TextFile, list[Record]]:
     """The file and its first records. Their quotes are not checked, as a title may have loose ones."""
     encoding = options.encoding
     if codecs.lookup(encoding).name == "utf-8":
-        with _opened(file, None) as handle:
+        with file.opened() as handle:
             encoding = json.detect_encoding(handle.read(4))  # which follows a byte-order mark
     mark = options.mark
     top = _top(file, encoding, options.skip or 0, mark if options.comment else f"{USUAL_MARK} ")
@@ -54,8 +39,7 @@ def open_text(file: InputFile, options: ReadOptions) -> tuple[TextFile, list[Rec
     bare = re.sub(rf'(?<=\d)[ \t]*{mark} [^\n"]*', "", top) if mark == USUAL_MARK else top
     dialect, rows = _split(bare, mark, options, file)
     dialect = replace(dialect, whole_row=usual_width(rows))
-    text_file = TextFile(file, encoding, dialect, set(re.findall(r'\n"([^"]*)"', top)))
-    return text_file, list(dialect.records(top, is_strict=False))
+    return TextFile(file, encoding, dialect), list(dialect.records(top, is_strict=False))
 
 
 def starts_labels(rows: Sequence[Sequence[str]], options: ReadOptions, file: InputFile) -> bool:
@@ -120,24 +104,8 @@ def _separator(splits: dict[str, list[list[str]]], options: ReadOptions) -> str:
 def _top(file: InputFile, encoding: str, skip: int, remark: str) -> str:
     """The text down to the last of the first lines that hold something. The lines to skip are left blank."""
     lines, wanted = list[str](), SAMPLE_ROWS
-    with _opened(file, encoding) as handle:
+    with file.opened(encoding) as handle:
         while wanted and (line := handle.readline()):
             lines.append(line := line if len(lines) >= skip else "\n")
             wanted -= bool(line.strip(SEPARATORS + '"\n')) and not line.startswith(remark)
     return "".join(lines).replace("\0", "") + "\n"  # instruments pad their titles with NULs
-
-
-@contextmanager
-def _opened(file: InputFile, encoding: str | None) -> Iterator[IO[Any]]:
-    """Opens the file as text, or as bytes if there is no encoding."""
-    with readable(file.label):
-        try:
-            opener: Any = gzip.open if file.is_gzip else open
-            with opener(file.path, "rt" if encoding else "rb", encoding=encoding) as handle:
-                yield handle
-        except UnicodeError:
-            start = f"{file} is not a table, or its text is not {str(encoding).removesuffix('-sig').upper()}"
-            option = read_option("encoding", "cp1252")
-            raise DataError(f"{start}; name its encoding, such as utf-16 or ", option, ".") from None
-        except (gzip.BadGzipFile, EOFError, zlib.error):
-            raise DataError(f"{file} is not a whole gzip file; fetch or compress it again.") from None

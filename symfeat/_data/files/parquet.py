@@ -1,4 +1,4 @@
-"""Parquet files as one `Table`."""
+"""Parquet files as one table."""
 
 import json
 import os
@@ -16,15 +16,13 @@ import pyarrow.parquet as pq
 
 from symfeat._data import dates
 from symfeat._data.arrow import ArrowArray, to_labels, to_numpy
-from symfeat._data.columns import faults_of_names
 from symfeat._data.date_text import DateParser, mostly_fit
 from symfeat._data.files.cells import Markers
-from symfeat._data.files.converter import parsed_dates
+from symfeat._data.files.contents import Batch, Contents, faults_of_names
 from symfeat._data.files.options import ReadOptions
-from symfeat._data.files.shape import SAMPLE_ROWS
+from symfeat._data.files.records import SAMPLE_ROWS
 from symfeat._data.files.sources import InputFile
-from symfeat._data.files.store import stored_table
-from symfeat._data.table import Block, Column, Floats, Kind, Labels, Table, of_kind
+from symfeat._data.table import Column, Floats, Kind, Labels, of_kind
 from symfeat._errors import DataError
 
 VALUES_PER_BLOCK = 1 << 18
@@ -37,10 +35,9 @@ _KINDS: dict[Kind, str] = {
     "date": r"date\d.*|timestamp.*",
     "duration": r"time\d.*",
 }
-_Batch = tuple[int, dict[str, ArrowArray]]  # the number of rows, and the columns
 
 
-def parquet_table(files: Sequence[InputFile], options: ReadOptions, folder: str | None) -> Table:
+def parquet_contents(files: Sequence[InputFile], options: ReadOptions, folder: str | None) -> Contents:
     """The files as one table. Below a `folder`, a subfolder such as year=2020 gives a column."""
     schemas, groups = {}, {}
     for file in files:
@@ -52,38 +49,38 @@ def parquet_table(files: Sequence[InputFile], options: ReadOptions, folder: str 
         raise DataError(f"{files[0]} has columns but no rows; give a file with rows of data.")
     files = list(schemas)
     folders = _folder_columns(files, folder) if folder else {file: {} for file in files}
-    faults = faults_of_names(
-        {file: [*schemas[file].names, *folders[file].keys() - schemas[file].names] for file in files}
-    )
-    types = _common_types(schemas, faults) | {
-        name: value.type for file in files for name, value in folders[file].items()
-    }
+    faults = faults_of_names({file: [*own.names, *folders[file].keys() - own.names] for file, own in schemas.items()})
+    types = _common_types(schemas, faults)
+    types |= {name: value.type for file in files for name, value in folders[file].items()}
     labelled, markers, explicit = options.labelled([]), options.markers, Markers.of(options.na, [])
     kinds = {name: "text" if name in labelled else _kind(data_type) for name, data_type in types.items()}
     kinds |= {name: "category" for name in _pandas_labels(schemas[files[0]]) if kinds.get(name) == "number"}
-    parsers: dict[str, DateParser] = {}
 
-    def arrays(file: InputFile, names: Sequence[str], size: int, chosen: list[int] | None = None) -> Iterator[_Batch]:
+    def batches(file: InputFile, row_groups: list[int], names: Sequence[str]) -> Iterator[Batch]:
         with _opened(file) as reader:
-            for batch in reader.iter_batches(size, chosen, names, use_threads=False):
-                from_folders = {name: pa.repeat(value, len(batch)) for name, value in folders[file].items()}
-                yield len(batch), dict(zip(batch.schema.names, batch.columns, strict=True)) | from_folders
+            for found in reader.iter_batches(_block_rows(names), row_groups, names, use_threads=False):
+                columns = dict(zip(found.schema.names, found.columns, strict=True))
+                columns |= {name: pa.repeat(value, len(found)) for name, value in folders[file].items()}
+                yield Batch(len(found), columns, lambda _: f"in {file}")
 
+    parts = [partial(batches, file, row_groups) for file in files for row_groups in _in_parts(groups[file])]
+    parsers: dict[str, DateParser] = {}
     if options.date_format:
         names = [name for name, kind in kinds.items() if kind in ("text", "number") and name not in labelled]
-        for name, array in next(arrays(files[0], names, SAMPLE_ROWS))[1].items():
-            if name in names and mostly_fit(markers.labels(_labels(array)).levels, options.date_format):
-                parsers[name] = DateParser.of(name, _labels(array).levels, options.date_format, tuple)
-                kinds[name] = "duration" if parsers[name].is_duration else "date"
+        for name, array in next(parts[0](names)).columns.items():
+            sample = markers.labels(_labels(array[:SAMPLE_ROWS])).levels
+            if name in names and mostly_fit(sample, options.date_format):
+                parsers[name] = DateParser.of(name, sample, options.date_format, tuple)
+                kinds[name] = parsers[name].kind
 
-    def column(file: InputFile, name: str, array: ArrowArray, kind: Kind) -> Column:
+    def convert(name: str, batch: Batch) -> Column:
+        array, kind = batch.columns[name], kinds[name]
         if name in parsers:
-            return parsed_dates(markers.labels(_labels(array)), parsers[name], lambda _: f"in {file}")
-        if kind == "text":
+            return dates.from_text(markers.labels(_labels(array)), parsers[name], batch.place)
+        if name in options.levels:
+            return labelled[name].labels(_labels(array))
+        if kind == "text":  # Parquet has a null of its own, so NA is a label, as it is in a data frame
             cells = _labels(array)
-            if name in options.levels:
-                return labelled[name].labels(cells)
-            # Parquet has a null of its own, so NA is a label, as it is in a data frame.
             return cells.renamed(None if level in explicit else level for level in cells.levels)
         if pa.types.is_duration(types[name]):
             counts = array.cast(types[name], safe=False).view(pa.int64())
@@ -91,20 +88,11 @@ def parquet_table(files: Sequence[InputFile], options: ReadOptions, folder: str 
         if pa.types.is_null(array.type) or kind in ("number", "category"):
             return of_kind(_numbers(array, markers), kind)
         if kind == "other":
-            raise DataError(f"Column {name!r} of {file} holds {types[name]}; use columns of numbers, text or dates.")
-        return dates.from_arrow(array, f"Column {name!r} of {file}")
+            raise DataError(f"Column {name!r} {batch.place(0)} holds {types[name]}; use numbers, text or dates.")
+        return dates.from_arrow(array, f"Column {name!r} {batch.place(0)}")
 
-    def blocks(file: InputFile, chosen: list[int], names: Sequence[str]) -> Iterator[Block]:
-        for rows, found in arrays(file, names, _block_rows(names), chosen):
-            yield Block({name: column(file, name, found[name], kinds[name]) for name in names}, rows)
-
-    def originals(names: Sequence[str]) -> Iterator[list[ArrowArray]]:
-        batches = (found for file in files for _, found in arrays(file, names, _block_rows(names)))
-        return ([found[name] for name in names] for found in batches)
-
-    parts = [partial(blocks, file, chosen) for file in files for chosen in _in_parts(groups[file])]
     rows = sum(map(sum, groups.values()))
-    return stored_table(kinds, parts, lambda names: -(-rows // _block_rows(names)), faults, originals)
+    return Contents(kinds, parts, convert, lambda names: -(-rows // _block_rows(names)), faults)
 
 
 def _block_rows(names: Sequence[str]) -> int:
@@ -140,9 +128,7 @@ def _common_types(schemas: Mapping[InputFile, pa.Schema], faults: dict[str, str]
                 seen[name] = file, found
             other, expected = seen[name]
             if not pa.types.is_null(found) and _kind(found) != _kind(expected):
-                faults.setdefault(
-                    name, f"Column {name!r} is {expected} in {other} but {found} in {file}; give it one type."
-                )
+                faults[name] = f"Column {name!r} is {expected} in {other} but {found} in {file}; give it one type."
     return {name: data_type for name, (_, data_type) in seen.items()}
 
 

@@ -2,87 +2,19 @@
 
 import bisect
 import tempfile
-import threading
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from functools import partial
-from typing import IO, Any, TypeAlias
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from symfeat._data.files.sources import temporary_room
-from symfeat._data.table import Block, Column, Dates, Floats, Kind, Labels, Table
-from symfeat._errors import DataError, Option, warn
-from symfeat._progress import progress
+from symfeat._data.table import Block, Column, Dates, Floats, Kind, Labels
 
 MEMORY_BYTES = 8 << 20
-
-Part: TypeAlias = Callable[[Sequence[str]], Iterator[Block]]  # one pass for some columns, over some of the rows
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class FileTable(Table):
-    parts: Sequence[Part] = field(kw_only=True)  # which the workers of a cluster can read apart
-    check: Callable[[Sequence[str]], None] = field(kw_only=True)  # of the columns that are about to be read
-
-
-def stored_table(
-    kinds: Mapping[str, Kind],
-    parts: Sequence[Part],
-    expected_blocks: Callable[[Sequence[str]], int | None],
-    faults: Mapping[str, str],
-    originals: Callable[[Sequence[str]], Iterator[list[Any]]],
-    *,
-    cautions: Mapping[str, Sequence[str | Option]] | None = None,
-    positional: bool = False,
-) -> FileTable:
-    """A table whose columns are read when they are first asked for.
-
-    The message in `faults` or `cautions` is an error or a warning only if that column is used.
-    """
-    unsaid = dict(cautions or {})
-    columns: dict[str, Column] = {}
-    rows: int | None = None
-    lock = threading.Lock()
-
-    def check(names: Sequence[str]) -> None:
-        for name in names:
-            if name in faults:
-                raise DataError(faults[name])
-            if name in unsaid:
-                warn(*unsaid.pop(name))
-
-    def prepare(names: Sequence[str]) -> None:
-        nonlocal rows
-        with lock:
-            wanted = [name for name in dict.fromkeys(names) if name not in columns]
-            if wanted or rows is None:
-                check(wanted)
-                blocks = (block for part in parts for block in part(wanted))
-                blocks_shown = progress(blocks, "Reading the file", expected_blocks(wanted))
-                block = stored({name: kinds[name] for name in wanted}, blocks_shown)
-                if rows not in (None, block.rows):
-                    raise DataError("The file changed while it was in use; read it again.")
-                columns.update(block.columns)
-                rows = block.rows
-
-    def count() -> int:
-        prepare([])
-        return rows or 0
-
-    def load(name: str) -> Column:
-        prepare([name])
-        return columns[name]
-
-    def checked_originals(names: Sequence[str]) -> Iterator[list[Any]]:
-        check([name for name in names if name in faults])
-        return originals(names)
-
-    return FileTable(
-        kinds, count, load, positional, prepare=prepare, parts=parts, check=check, originals=checked_originals
-    )
 
 
 def stored(kinds: Mapping[str, Kind], blocks: Iterable[Block]) -> Block:

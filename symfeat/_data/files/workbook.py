@@ -6,15 +6,14 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from itertools import count, islice
+from itertools import islice
 from typing import Any
 from zipfile import BadZipFile, ZipFile
 
 from symfeat._data.files.delimited import starts_labels
 from symfeat._data.files.options import ReadOptions
-from symfeat._data.files.records import Dialect, Record
-from symfeat._data.files.shape import SAMPLE_ROWS
-from symfeat._data.files.sources import InputFile, readable
+from symfeat._data.files.records import SAMPLE_ROWS, Dialect, Record
+from symfeat._data.files.sources import InputFile
 from symfeat._errors import DataError, listing, read_option
 
 
@@ -59,19 +58,17 @@ def open_worksheet(file: InputFile, options: ReadOptions) -> tuple[Worksheet, li
 
 
 def _rows(file: InputFile, sheet: Any) -> Iterator[list[Any]]:
-    rows = sheet.iter_rows() if sheet.height else iter(())
-    for line in count(1):
-        try:
-            row = next(rows, None)
-        except BaseException as error:
-            if type(error).__name__ not in ("OverflowError", "PanicException"):  # the second cannot be imported
-                raise
-            raise DataError(
-                f"Line {line} of {file} has a date or duration out of range; clear it, or format it as a number."
-            ) from None
-        if row is None:
-            return
-        yield row
+    line = 0
+    try:
+        for row in sheet.iter_rows() if sheet.height else ():
+            line += 1
+            yield row
+    except BaseException as error:
+        if type(error).__name__ not in ("OverflowError", "PanicException"):  # the second cannot be imported
+            raise
+        raise DataError(
+            f"Line {line + 1} of {file} has a date or duration out of range; clear it, or format it as a number."
+        ) from None
 
 
 def _has_numbers(file: InputFile, sheet: Any) -> bool:
@@ -93,8 +90,7 @@ def _worksheet(file: InputFile, options: ReadOptions) -> Worksheet:
 
     name = options.sheet
     try:
-        with readable(file.label):
-            book = CalamineWorkbook.from_filelike(_with_errors_as_text(file.path.read_bytes()))
+        book = CalamineWorkbook.from_filelike(_with_errors_as_text(file.path.read_bytes()))
         names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
         if name is not None and name not in book.sheet_names:
             raise DataError(f"{file} has no sheet {name!r}; choose one of {listing(book.sheet_names)}.")

@@ -14,12 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from symfeat._data.table import Floats
-from symfeat._data.threads import in_order
 from symfeat._rows.sample import Batch, Sample
 
 MOST_SCORES = 1 << 21  # on each side, shared among the classes
 _THINNING = 32
-_IN_CACHE = 1 << 14
 
 
 class Scores(NamedTuple):
@@ -86,18 +84,14 @@ def sums_and_sides(
     def summarise(batch: Batch) -> tuple[dict[str, float], list[_Sketch]]:
         with np.errstate(over="ignore", invalid="ignore"):
             by_row, pairs = figures(batch)
-            sums = {
-                name: float(values.sum() if batch.weight is None else batch.weight @ values)
-                for name, values in by_row.items()
-            }
+            sums = {name: float(batch.weights @ values) for name, values in by_row.items()}
         return sums, [_Sketch([[scores]], MOST_SCORES // len(pairs)) for pair in pairs for scores in pair]
 
     def merge(a: Any, b: Any) -> Any:
         return {name: a[0][name] + b[0][name] for name in a[0]}, list(map(_Sketch.merge, a[1], b[1]))
 
     sums, sketches = sample.reduce(summarise, merge)
-    pieces = [[piece for level in sketch.levels for piece in level] for sketch in sketches]
-    sides = list((in_order if len(pieces[0]) > 1 else map)(Side.of, pieces))
+    sides = [Side.of([piece for level in sketch.levels for piece in level]) for sketch in sketches]
     return sums, list(zip(sides[::2], sides[1::2], strict=True))
 
 
@@ -110,24 +104,10 @@ def mean_auc(sides: Sequence[tuple[Side, Side]]) -> float:
 def _auc(members: Side, rest: Side) -> float:
     if math.isnan(members.values[-1]) or math.isnan(rest.values[-1]):
         return math.nan
-    cumulative = None if rest.weights is None else np.append(0.0, rest.weights.cumsum())
-
-    def doubled_wins(start: int) -> float:
-        part = slice(start, start + _IN_CACHE)
-        below, through = _places(members.values[part], rest.values)
-        beaten = below + through if cumulative is None else cumulative[below] + cumulative[through]
-        return float(beaten.sum() if members.weights is None else (beaten * members.weights[part]).sum())
-
-    starts = range(0, len(members.values), _IN_CACHE)
-    wins = sum(in_order(doubled_wins, starts)) if len(starts) > 1 else doubled_wins(0)
-    return min(wins / (2 * rest.total) / members.total, 1.0)
-
-
-def _places(values: Floats, others: Floats) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """How many of the others are below each value, and how many are not above it. Both arrays are sorted."""
-    first, count = others.searchsorted(values[0]), len(values)
-    # A stable sort merges two sorted runs in linear time, which is under half that of a search for each value.
-    merged = np.concatenate([values, others[first : others.searchsorted(values[-1])]]).argsort(kind="stable")
-    below = np.flatnonzero(merged < count) - np.arange(-first, count - first)
-    has_ties = (others.take(below, mode="clip") == values).any()
-    return below, others.searchsorted(values, "right") if has_ties else below
+    below = rest.values.searchsorted(members.values)
+    has_ties = (rest.values.take(below, mode="clip") == members.values).any()
+    through = rest.values.searchsorted(members.values, "right") if has_ties else below
+    if rest.weights is not None:
+        cumulative = np.append(0.0, rest.weights.cumsum())
+        below, through = cumulative[below], cumulative[through]
+    return min(float(np.average(below + through, weights=members.weights)) / (2 * rest.total), 1.0)

@@ -23,10 +23,8 @@ class Binomial(Classifier):
     root_curvature = f"{_DECAY}/(1 + {_DECAY}**2)"
     pearson_residual = f"y*where(s*y > 0, {_DECAY}, 1/{_DECAY})"
 
-    curvature_at_zero = 0.25
     ratio = "odds ratio"
     has_probabilities = True
-    failure_messages = Softmax.failure_messages
 
     def of(self, classes: tuple[Label, ...]) -> Family:
         return Softmax(classes) if len(classes) > 2 else Binomial(classes) if classes else Proportions()

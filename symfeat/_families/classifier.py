@@ -9,13 +9,25 @@ from numpy.typing import NDArray
 from symfeat._data.table import Floats, Label, Labels
 from symfeat._errors import DataError, listing
 from symfeat._families.auc import Pairs, Scores, mean_auc, sums_and_sides
-from symfeat._families.family import Family, Noise, Scorer, Totals, at_scores
+from symfeat._families.family import Family, Scorer, Totals
 from symfeat._language import nodes
 from symfeat._language.nodes import ONE, Node, apply
 from symfeat._rows.sample import Batch, Sample
 from symfeat._rows.statistics import Statistics
+from symfeat._solvers.newton import Outcome
 
 MAX_CLASSES = 100
+
+_SEPARATION = {
+    "separated": (
+        "The terms separate the classes perfectly, so the likelihood has no maximum. These weights are finite and "
+        "separate the classes, but their size and their standard errors mean nothing. Add a penalty."
+    ),
+    "partly separated": (
+        "The terms separate some of the rows perfectly, so some weights grow without limit, and their size and "
+        "standard errors mean nothing. Use fewer terms, or add a penalty."
+    ),
+}
 
 
 class Classifier(Family):
@@ -46,13 +58,12 @@ class Classifier(Family):
         blank: Any = None if classes.dtype.kind == "U" else np.nan
         return np.where(unknown, blank, labels) if unknown.any() else labels
 
-    def prediction_interval(self, scores: Floats, errors: Floats, level: float, df: float, sigma: Noise) -> Floats:
-        return self.confidence_interval(scores, errors, level, df)
+    def separation_note(self, outcome: Outcome) -> str | None:
+        return _SEPARATION.get(outcome)
 
     def ranks_and_losses(self, scores: Floats, own: NDArray[np.intp], batch: Batch, target: Node) -> tuple[Floats, Any]:
         """What orders the rows by their chance of each class, with one column for two, and each row's NLL if any."""
-        loss = at_scores((self.node(self.loss, target=target),), scores, batch)[0] if self.has_probabilities else None
-        return scores, loss
+        return scores, self.on_rows([self.loss], scores, batch, target)[0] if self.has_probabilities else None
 
     def totals(self, sample: Sample, scorer: Scorer) -> Totals:
         target, is_binary = sample.target.node, len(self.classes) == 2

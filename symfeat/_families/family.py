@@ -59,7 +59,8 @@ class RowLoss(NamedTuple):
 
     value: Floats
     gradient: Floats  # a column for each score
-    curvature: Callable[[Floats, Floats], Floats]  # the second derivative along two contrasts of the scores
+    # A column for each score. With several these are the probabilities p, and a row's Hessian is diag(p) - p @ p.T.
+    curvatures: Floats
     misclassified: NDArray[Any]
 
 
@@ -79,7 +80,6 @@ class Family:
     pearson_residual: ClassVar[str]
     plain_residual: ClassVar[str | None] = None  # for a table of residuals, if Pearson's does not suit
     curvature_ratio: ClassVar[str] = "1"  # of the second derivative to its expected value
-    curvature_at_zero: ClassVar[float | None] = None  # where the score is 0, if that is the same on every row
     misclassified: ClassVar[str] = "1"  # 0 where the score puts a row in its own class, as a regression's never does
 
     metric: ClassVar[Metric] = Metric("NLL", "mean_nll")
@@ -91,12 +91,18 @@ class Family:
     has_dispersion: ClassVar[bool] = False  # whether tests use t and not z, as the solver estimates the noise
     estimates_dispersion: ClassVar[bool] = False  # and reports it; after IRLS, from Pearson's χ²
     predicts_rows: ClassVar[bool] = True  # False if it has an interval for its curve alone, and none for a new row
-    failure_messages: ClassVar[Mapping[Outcome, str]] = {}  # in place of the general one
+    noise_options: ClassVar[tuple[str, ...]] = ()  # the options that can set the noise of a new row
+    unreachable: ClassVar[str | None] = None  # the targets that only an infinite score fits, in words
 
     @property
     def tolerance(self) -> float:
         """Newton's method stops at a step that promises less than this share of the loss."""
         return 1e-12
+
+    @property
+    def curvature(self) -> str:
+        """The loss's second derivative. Where the loss is not convex it is negative."""
+        return f"({self.root_curvature})**2*({self.curvature_ratio})"
 
     def of(self, classes: tuple[Label, ...]) -> "Family":
         return dataclasses.replace(self, classes=classes)
@@ -133,6 +139,10 @@ class Family:
         numbers = tuple((name, value) for name, value in vars(self).items() if isinstance(value, float))
         return _filled(expression, score, self.response(target), tuple(n for n in numbers if n[0] in expression))
 
+    def on_rows(self, expressions: Sequence[str], scores: Floats, batch: Batch, target: Node) -> Floats:
+        """A row for each expression, given the score of each row of the batch."""
+        return at_scores(tuple(self.node(each, target=target) for each in expressions), scores, batch)
+
     def mean(self, score: Node) -> Node:
         return self.node(self.inverse_link, score)
 
@@ -167,30 +177,36 @@ class Family:
 
     def prediction_interval(self, scores: Floats, errors: Floats, level: float, df: float, sigma: Noise) -> Floats:
         """Columns low and high for a new row. `sigma` is the noise of least squares, for all rows or for each."""
-        raise SymfeatError('This model has no interval for a new observation. Pass kind="mean".')
+        if not self.has_probabilities:
+            raise SymfeatError('This model has no interval for a new observation. Pass kind="mean".')
+        return self.confidence_interval(scores, errors, level, df)
 
     def contrasts(self, sparse: bool) -> Floats:
         """A row for each score, and a column for each combination of scores that the data determines."""
         return np.ones((1, 1))
 
     def row_loss(self, scores: Floats, batch: Batch, target: Node) -> RowLoss:
-        expressions = (self.loss, self.root_curvature, self.pearson_residual, self.misclassified)
-        parts = tuple(self.node(each, target=target) for each in expressions)
-        value, root, residual, misclassified = at_scores(parts, scores, batch)
-        with np.errstate(all="ignore"):
-            return RowLoss(value, -(root * residual)[:, None], lambda *_: root**2, misclassified)
+        slope = f"-({self.root_curvature})*({self.pearson_residual})"
+        expressions = self.loss, slope, self.curvature, self.misclassified
+        losses, slopes, curvatures, misclassified = self.on_rows(expressions, scores, batch, target)
+        return RowLoss(losses, slopes[:, None], curvatures[:, None], misclassified)
 
     def influence(self, scores: Sequence[Node], target: Node) -> Node:
         """A bound on a row's loss and its curvature."""
         return self.node(f"max({self.loss}, ({self.root_curvature})**2)", scores[0], target)
 
+    def nll(self, losses: Floats, targets: Floats, weights: Floats | float) -> Floats | None:
+        """Each row's negative log-likelihood for a unit of its weight, if the family has one in closed form."""
+        return None
+
     def row_figures(self, scores: Floats, batch: Batch, target: Node) -> dict[str, NDArray[Any]]:
         """Each row's share of the `Totals`, by name."""
-        loss = self.row_loss(scores, batch, target).value
-        if self.classes:
-            return {"nll": loss, "deviance": 2 * loss}
-        residuals = batch.values(target) - self.means(scores[:, 0])
-        return {"nll": loss, "deviance": 2 * loss, "rss": residuals**2, "absolute": np.abs(residuals)}
+        (losses,) = self.on_rows([self.loss], scores, batch, target)
+        targets = batch.values(target)
+        residuals = targets - self.means(scores[:, 0])
+        figures = {"deviance": 2 * losses, "rss": residuals**2, "absolute": np.abs(residuals)}
+        nll = self.nll(losses, targets, 1.0 if batch.weight is None else batch.weight)
+        return figures if nll is None else {**figures, "nll": nll}
 
     def totals(self, sample: Sample, scorer: Scorer) -> Totals:
         target = sample.target.node
@@ -200,6 +216,15 @@ class Family:
     def score_tolerance(self, noise: float) -> float:
         """How far a printed score may be from the fitted one, where rows scatter about it by `noise`."""
         return max(min(0.005, 0.05 * noise), 1e-9)
+
+    def separation_note(self, outcome: Outcome) -> str | None:
+        """Why the likelihood has no maximum, if that is the outcome."""
+        if outcome != "partly separated" or self.unreachable is None:
+            return None
+        return (
+            f"The terms single out rows whose {self.unreachable}, so some weights grow without limit, and their size "
+            "and standard errors mean nothing. Group rare levels, or add a penalty."
+        )
 
 
 @functools.lru_cache(maxsize=32)

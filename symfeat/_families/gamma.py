@@ -1,16 +1,12 @@
 """Gamma regression for positive amounts, whose score is the logarithm of the mean. It is Tweedie's at the power 2."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from symfeat._data.table import Floats
 from symfeat._families.method import MaximumLikelihood
 from symfeat._families.tweedie import TweedieFamily
-from symfeat._language.nodes import Node
-from symfeat._rows.sample import Batch
 
 
 class GammaFamily(TweedieFamily):
@@ -19,19 +15,17 @@ class GammaFamily(TweedieFamily):
     pearson_residual = "expm1(log(y) - s)"
     curvature_ratio = "expm1(log(y) - s) + 1"
 
-    def row_figures(self, scores: Floats, batch: Batch, target: Node) -> dict[str, NDArray[Any]]:
+    @np.errstate(all="ignore")
+    def nll(self, losses: Floats, targets: Floats, weights: Floats | float) -> Floats:
         """A sample weight divides the row's variance."""
         from scipy.special import gammaln
 
-        figures = super().row_figures(scores, batch, target)
-        weight = 1.0 if batch.weight is None else batch.weight
-        with np.errstate(all="ignore"):
-            shape = np.divide(weight, self.dispersion)
-            # In a close fit the exact form cancels, and Stirling's series takes over.
-            stirling = np.log(2 * np.pi / shape) / 2 + 1 / (12 * shape)
-            at_mean = np.where(shape > 1e4, stirling, gammaln(shape) + shape * (1 - np.log(shape)))
-            misfit = np.where(figures["deviance"] == 0, 0, shape * figures["deviance"] / 2)
-            return {**figures, "nll": (misfit + at_mean + np.log(batch.values(target))) / weight}
+        shape = np.divide(weights, self.dispersion)
+        # In a close fit the exact form cancels, and Stirling's series takes over.
+        stirling = np.log(2 * np.pi / shape) / 2 + 1 / (12 * shape)
+        at_mean = np.where(shape > 1e4, stirling, gammaln(shape) + shape * (1 - np.log(shape)))
+        misfit = np.where(losses == 0, 0, shape * losses)
+        return np.asarray((misfit + at_mean + np.log(targets)) / weights)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

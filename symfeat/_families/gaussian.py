@@ -20,6 +20,7 @@ class Gaussian(Family):
 
     metric = Metric("RMSE", "rmse", 2)
     has_dispersion = True
+    noise_options = ("sample_weight", "sigma")
 
     def prediction_interval(self, scores: Floats, errors: Floats, level: float, df: float, sigma: Noise) -> Floats:
         return self.confidence_interval(scores, np.hypot(errors, sigma), level, df)

@@ -3,10 +3,8 @@
 import dataclasses
 import re
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from symfeat._data.table import Floats
 from symfeat._families.family import Family, Noise, Scorer, Totals
@@ -16,7 +14,7 @@ from symfeat._language.calculus import derivatives
 from symfeat._language.nodes import ONE, Node
 from symfeat._language.printing import text
 from symfeat._language.resolve import read_template
-from symfeat._rows.sample import Batch, Sample
+from symfeat._rows.sample import Sample
 
 _MARGIN = 1e-9
 _INHERITED = ("metric", "has_probabilities", "has_dispersion", "estimates_dispersion", "weights_are_trials")
@@ -72,9 +70,6 @@ class IdentityLink(Family):
 
     def start(self, sample: Sample) -> Node:
         return self.base.mean(self.base.start(sample))
-
-    def row_figures(self, scores: Floats, batch: Batch, target: Node) -> dict[str, NDArray[Any]]:
-        return self._base.row_figures(self._of_means("_link", scores), batch, target)
 
     def totals(self, sample: Sample, scorer: Scorer) -> Totals:
         return self._base.totals(sample, lambda batch: self._of_means("_link", scorer(batch)))

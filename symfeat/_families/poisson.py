@@ -1,19 +1,15 @@
 """Poisson regression for counts, whose score is the logarithm of the expected count."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from symfeat._data.table import Floats
 from symfeat._errors import DataError
 from symfeat._families.family import Family, Noise
 from symfeat._families.method import MaximumLikelihood
 from symfeat._language.nodes import Node
-from symfeat._rows.sample import Batch, Sample
-from symfeat._solvers.newton import Outcome
+from symfeat._rows.sample import Sample
 
 _ROOT_MEAN = "exp(0.5*max(s, -600))"  # the limit keeps its inverse finite
 
@@ -26,12 +22,7 @@ class PoissonFamily(Family):
     pearson_residual = f"y/{_ROOT_MEAN} - {_ROOT_MEAN}"
 
     ratio = "rate ratio"
-    failure_messages: ClassVar[Mapping[Outcome, str]] = {
-        "partly separated": (
-            "The terms single out rows whose counts are all 0, so some weights grow without limit, and their size and "
-            "standard errors mean nothing. Group rare levels, or add a penalty."
-        ),
-    }
+    unreachable = "counts are all 0"
 
     def check(self, sample: Sample) -> None:
         self.require(sample, "y >= 0", "a count cannot be negative. Remove such rows, or use least squares")
@@ -41,12 +32,11 @@ class PoissonFamily(Family):
             raise DataError("The target is 0 on every row, so there is no rate to fit. Check the target.")
         return self.node(f"log(y + {min(largest, 1.0) / 2!r})", target=sample.target.node)
 
-    def row_figures(self, scores: Floats, batch: Batch, target: Node) -> dict[str, NDArray[Any]]:
+    def nll(self, losses: Floats, targets: Floats, weights: Floats | float) -> Floats:
         from scipy.special import gammaln, xlogy
 
-        figures, counts = super().row_figures(scores, batch, target), batch.values(target)
-        saturated = gammaln(counts + 1) - xlogy(counts, counts) + counts  # the NLL of a perfect fit
-        return {**figures, "nll": figures["nll"] + saturated}
+        saturated: Floats = gammaln(targets + 1) - xlogy(targets, targets) + targets  # the NLL of a perfect fit
+        return losses + saturated
 
     def prediction_interval(self, scores: Floats, errors: Floats, level: float, df: float, sigma: Noise) -> Floats:
         """On each side, the margins of a Poisson count and of its mean are added in quadrature (the MOVER method)."""

@@ -1,17 +1,14 @@
 """The grouped binomial: each row's target is a share of its trials, and its sample weight counts them."""
 
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any
 
 from numpy.typing import NDArray
 
 from symfeat._data.table import Floats
 from symfeat._families.auc import Pairs, Scores, mean_auc, sums_and_sides
 from symfeat._families.family import Family, Scorer, Totals
-from symfeat._language.nodes import Node
 from symfeat._rows.sample import Batch, Sample
 from symfeat._rows.statistics import Statistics
-from symfeat._solvers.newton import Outcome
 
 _ROOT_ODDS = "exp(0.5*clip(s, -600, 600))"  # the limits keep it and its inverse finite
 
@@ -25,12 +22,7 @@ class Proportions(Family):
     ratio = "odds ratio"
     has_probabilities = True
     weights_are_trials = True
-    failure_messages: ClassVar[Mapping[Outcome, str]] = {
-        "partly separated": (
-            "The terms single out rows whose shares are all 0 or all 1, so some weights grow without limit, and their "
-            "size and standard errors mean nothing. Group rare levels, or add a penalty."
-        ),
-    }
+    unreachable = "shares are all 0 or all 1"
 
     @staticmethod
     def suits(sample: Sample) -> bool:
@@ -45,13 +37,14 @@ class Proportions(Family):
     def check(self, sample: Sample) -> None:
         self.require(sample, "0 <= y <= 1", 'a share of trials is from 0 to 1. Give a target such as "dead/total"')
 
-    def row_figures(self, scores: Floats, batch: Batch, target: Node) -> dict[str, NDArray[Any]]:
+    def nll(self, losses: Floats, targets: Floats, weights: Floats | float) -> Floats:
         from scipy.special import gammaln, xlogy
 
-        figures, trials, shares = super().row_figures(scores, batch, target), batch.weights, batch.values(target)
-        parts = [xlogy(trials * share, share) - gammaln(trials * share + 1) for share in (shares, 1 - shares)]
-        saturated = -(gammaln(trials + 1) + parts[0] + parts[1])  # the NLL of a perfect fit
-        return {**figures, "nll": figures["nll"] + saturated / trials}
+        hits, misses = (
+            xlogy(weights * share, share) - gammaln(weights * share + 1) for share in (targets, 1 - targets)
+        )
+        saturated: Floats = -(gammaln(weights + 1) + hits + misses)  # the NLL of a perfect fit
+        return losses + saturated / weights
 
     def totals(self, sample: Sample, scorer: Scorer) -> Totals:
         """The AUC and the base rate are those of the single trials."""
@@ -64,10 +57,6 @@ class Proportions(Family):
 
         sums, [(hits, misses)] = sums_and_sides(sample, figures)
         return Totals(**sums, auc=mean_auc([(hits, misses)]), base_rate=hits.total / (hits.total + misses.total))
-
-    def prediction_interval(self, scores: Floats, errors: Floats, level: float, df: float, sigma: Any) -> Floats:
-        """The interval is for the probability, as it is for two classes."""
-        return self.confidence_interval(scores, errors, level, df)
 
     def score_tolerance(self, noise: float) -> float:
         return min(0.0196, max(0.05 * noise, 1e-9))  # a probability moves by at most a quarter of its score's error

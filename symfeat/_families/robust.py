@@ -2,16 +2,14 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, NamedTuple
-
-from numpy.typing import NDArray
+from typing import NamedTuple
 
 from symfeat._data.table import Floats
 from symfeat._errors import DataError
 from symfeat._families.family import Family
 from symfeat._families.method import PenalisedMethod
 from symfeat._language.nodes import Node
-from symfeat._rows.sample import Batch, Sample
+from symfeat._rows.sample import Sample
 from symfeat._solvers.newton import Penalty, Point
 from symfeat._solvers.rows import Fit, Rows
 
@@ -57,11 +55,6 @@ class RobustFamily(Family, ABC):
 
     def start(self, sample: Sample) -> Node:
         return sample.target.node
-
-    def row_figures(self, scores: Floats, batch: Batch, target: Node) -> dict[str, NDArray[Any]]:
-        """There is no likelihood."""
-        figures = super().row_figures(scores, batch, target)
-        return {name: values for name, values in figures.items() if name != "nll"}
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

@@ -1,34 +1,23 @@
 """The multinomial family: a score for each of more than two classes, whose softmax gives their probabilities."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from symfeat._data.table import Floats
 from symfeat._errors import SymfeatError
-from symfeat._families.classifier import Classifier, class_indices, decided
+from symfeat._families.classifier import Classifier, class_indices
 from symfeat._families.family import RowLoss
 from symfeat._formula.lines import Line, slot
 from symfeat._language import nodes
 from symfeat._language.nodes import ZERO, Node, apply
 from symfeat._rows.sample import Batch
-from symfeat._solvers.newton import Outcome
 
 
 class Softmax(Classifier):
     has_probabilities = True
-    failure_messages: ClassVar[Mapping[Outcome, str]] = {
-        "separated": (
-            "The terms separate the classes perfectly, so the likelihood has no maximum. These weights are finite and "
-            "separate the classes, but their size and their standard errors mean nothing. Add a penalty."
-        ),
-        "partly separated": (
-            "The terms separate some of the rows perfectly, so some weights grow without limit, and their size and "
-            "standard errors mean nothing. Use fewer terms, or add a penalty."
-        ),
-    }
 
     def lines(self, target: Node) -> tuple[Line, ...]:
         return tuple(Line(target, slot(i), slot(i), "score", label) for i, label in enumerate(self.classes))
@@ -49,19 +38,21 @@ class Softmax(Classifier):
         helmert /= np.linalg.norm(helmert, axis=0)
         return helmert
 
+    @np.errstate(all="ignore")
     def row_loss(self, scores: Floats, batch: Batch, target: Node) -> RowLoss:
-        own, logarithms = class_indices(self.classes, batch, target), _log_softmax(scores)
-        probabilities = np.exp(logarithms)
-
-        def covariance(first: Floats, second: Floats) -> Floats:
-            """The covariance of two functions of the class, taken about their means so that nothing cancels."""
-            a, b = (each - (probabilities @ each)[:, None] for each in (first, second))
-            products: Floats = (probabilities * a * b).sum(axis=1)
-            return products
-
-        places, gradient = (np.arange(len(own)), own), probabilities.copy()
-        gradient[places] = np.expm1(logarithms[places])  # as p - 1 loses all its digits where p is near 1
-        return RowLoss(-logarithms[places], gradient, covariance, decided(scores) != own)
+        """The odds of the other classes are summed apart from a row's own, so that a tiny loss keeps its digits."""
+        own = np.arange(len(scores)), class_indices(self.classes, batch, target)
+        odds = scores - scores.max(axis=1, keepdims=True)
+        shortfalls = -odds[own]
+        np.exp(odds, out=odds)
+        own_odds = odds[own]
+        odds[own] = 0
+        others = odds.sum(axis=1)
+        totals = others + own_odds
+        gradient = np.divide(odds, totals[:, None], out=odds)
+        probabilities = gradient.copy("K")
+        gradient[own], probabilities[own] = -others / totals, own_odds / totals
+        return RowLoss(shortfalls + np.log1p(others + (own_odds - 1)), gradient, probabilities, shortfalls > 0)
 
     def ranks_and_losses(self, scores: Floats, own: NDArray[np.intp], batch: Batch, target: Node) -> tuple[Floats, Any]:
         logarithms = _log_softmax(scores)

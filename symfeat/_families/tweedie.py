@@ -1,20 +1,16 @@
 """Tweedie regression, whose score is the logarithm of the mean, and whose variance is a power of the mean."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from symfeat._checks import check_amount
 from symfeat._data.table import Floats
 from symfeat._errors import DataError, SymfeatError, method_option
-from symfeat._families.family import Family, Metric
+from symfeat._families.family import Family, Metric, Noise
 from symfeat._families.method import MaximumLikelihood
 from symfeat._language.nodes import Node
-from symfeat._rows.sample import Batch, Sample
-from symfeat._solvers.newton import Outcome
+from symfeat._rows.sample import Sample
 
 _LOG_RATIO = "(s - log(y))"
 _SHARE = "y*exp(-max(s, -600))"  # of the mean; the limit keeps it finite
@@ -39,12 +35,8 @@ class TweedieFamily(Family):
     metric = Metric("deviance", "mean_deviance")
     ratio = "mean ratio"
     estimates_dispersion = True
-    failure_messages: ClassVar[Mapping[Outcome, str]] = {
-        "partly separated": (
-            "The terms single out rows whose targets are all 0, so some weights grow without limit, and their size and "
-            "standard errors mean nothing. Group rare levels, or add a penalty."
-        ),
-    }
+    noise_options = ("sample_weight",)
+    unreachable = "targets are all 0"
 
     @property
     def tolerance(self) -> float:
@@ -53,9 +45,8 @@ class TweedieFamily(Family):
 
     def check(self, sample: Sample) -> None:
         if self.power < 2:
-            self.require(
-                sample, "y >= 0", "a Tweedie fit takes no negative one. Remove such rows, or use least squares"
-            )
+            reason = "a Tweedie fit takes no negative one. Remove such rows, or use least squares"
+            self.require(sample, "y >= 0", reason)
         else:
             reason = "this fit needs positive ones. Remove such rows, or for zeros use "
             self.require(sample, "y > 0", reason, method_option("Tweedie"))
@@ -67,12 +58,7 @@ class TweedieFamily(Family):
         share = 0.5 if self.power < 2 else 0.05
         return self.node(f"log(y + {share * sample.target_mean!r})", target=sample.target.node)
 
-    def row_figures(self, scores: Floats, batch: Batch, target: Node) -> dict[str, NDArray[Any]]:
-        """The likelihood has no closed form."""
-        figures = super().row_figures(scores, batch, target)
-        return {name: values for name, values in figures.items() if name != "nll"}
-
-    def prediction_interval(self, scores: Floats, errors: Floats, level: float, df: float, sigma: Any) -> Floats:
+    def prediction_interval(self, scores: Floats, errors: Floats, level: float, df: float, sigma: Noise) -> Floats:
         """A gamma distribution of the same mean and variance stands in for Tweedie's, which has no closed form."""
         from scipy.special import gammaincinv
 

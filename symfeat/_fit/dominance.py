@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from symfeat._data.table import Block, Floats
-from symfeat._families.family import Family, at_scores
+from symfeat._families.family import Family
 from symfeat._fit.scores import FittedScore
 from symfeat._language.functions import CONDITIONS
 from symfeat._language.nodes import Node
@@ -58,8 +58,8 @@ def _finding(
     rows = fit.sample.census.rows
     df = rows - parameters - 1
     scores, jacobian = fit.function.on(batch, fit.coordinates)
-    parts = _curvature_and_loss(family, fit.sample.target.node)
-    curvatures, losses = at_scores(parts, scores[:, None], batch) * batch.weights
+    expressions = f"max({family.curvature}, 0)", family.loss
+    curvatures, losses = family.on_rows(expressions, scores[:, None], batch, fit.sample.target.node) * batch.weights
     leverages = curvatures * fit.hessian.variances(jacobian)
     rest = np.maximum(1 - leverages, 1 - FULL_LEVERAGE)
     falls = 2 * losses / rest  # in the deviance, were the row removed
@@ -70,12 +70,6 @@ def _finding(
         return _Finding(distance, (_NOTE.format(batch.places[row], _OUTLIER),))
     lone = _lone_row(batch, fit.function.atoms, leverages)
     return _Finding() if lone is None else _Finding(1.0, (_NOTE.format(batch.places[lone], _LONE),))
-
-
-@functools.lru_cache(maxsize=32)
-def _curvature_and_loss(family: Family, target: Node) -> tuple[Node, ...]:
-    curvature = f"({family.root_curvature})**2*max({family.curvature_ratio}, 0)"
-    return tuple(family.node(part, target=target) for part in (curvature, family.loss))
 
 
 def _is_outlier(squared: float, df: float, rows: int) -> bool:

@@ -1,19 +1,23 @@
 """`fit`, as the list of its steps."""
 
 import contextlib
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
 from symfeat._data.adapters import as_table
 from symfeat._data.threads import serial_blas
+from symfeat._errors import FeatureError
 from symfeat._families import as_method
+from symfeat._families.family import Family
 from symfeat._families.gaussian import LeastSquares
 from symfeat._families.method import Method
 from symfeat._fit.dominance import dominance_notes
-from symfeat._fit.offsets import offset_taken
 from symfeat._fit.planning import left_side, plan_for
 from symfeat._fit.sandwich import check_errors, with_robust_errors
-from symfeat._fit.solvers import Solver, check_suits, family_of, solver_of
+from symfeat._fit.solution import Solver
+from symfeat._fit.solvers import check_suits, family_of, solver_of
+from symfeat._language import nodes
 from symfeat._model.fitted import Fitted
 from symfeat._model.model import Model
 from symfeat._model.report import training_report
@@ -76,7 +80,7 @@ def fit_sample(
     warn_of_bare_durations(plan.signature.as_number - plan.signature.as_date, sample)
     given = family_of(plan, sample, method)
     with blas_threads(plan, sample, method):
-        solution = (solver or solver_of(plan, method))(*offset_taken(plan, sample, given, method), given, method)
+        solution = (solver or solver_of(plan, method))(*_offset_taken(plan, sample, given, method), given, method)
     census, kept, family = sample.census, solution.plan.with_offsets(plan.offsets), solution.family or given
     totals = solution.totals
     notes += solution.notes
@@ -101,6 +105,21 @@ def fit_sample(
         variation=totals.tss if totals.tss_is_centred else None,
     )
     return with_robust_errors(fitted, sample, errors, solution.score)
+
+
+def _offset_taken(plan: Plan, sample: Sample, family: Family, method: Method) -> tuple[Plan, Sample]:
+    """What the solver gets. With no link the offset comes off the target, and else IRLS adds it to the score."""
+    if not plan.offsets:
+        return plan, sample
+    if not method.takes_offset or len(family.classes) > 2:
+        cause = "a model of more than two classes" if method.takes_offset else repr(method)
+        raise FeatureError(f"An offset has no place in {cause}. Make it an ordinary term.")
+    offset = nodes.total(plan.offsets)
+    sample.reduce(lambda batch: batch.check_finite([offset], batch.values(offset), "offset"), lambda *_: None)
+    if family.inverse_link != "s":
+        return plan, sample
+    rest = dataclasses.replace(sample.target, node=nodes.apply("-", sample.target.node, offset))
+    return plan.with_offsets(()), dataclasses.replace(sample, target=rest)
 
 
 def blas_threads(plan: Plan, sample: Sample, method: Method) -> contextlib.AbstractContextManager[None]:

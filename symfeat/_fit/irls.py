@@ -2,7 +2,6 @@
 
 import functools
 import math
-import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -39,7 +38,7 @@ class IrlsResult:
     body: Linear
     parameters: float
     minimum: Minimum
-    dispersion: float
+    family: Family  # with its dispersion
     estimated: Sequence[bool]  # False for each term that is redundant
     score: FittedScore | None  # if there is one score, and its coordinates hold it
     is_accurate: bool  # whether that is as good as the model's own predictions
@@ -94,7 +93,7 @@ def irls(plan: Plan, sample: Sample, family: Family, method: MaximumLikelihood, 
 
     # 4. Write the weights of each score.
     centred = _centred_constant(whitening, method, contrasts)
-    weights = _weights_by_score(contrasts, centred, _weights_by_contrast(whitening, point, count))
+    weights = _weights_by_score(whitening, point, contrasts, centred)
     estimated = [whitening.estimated if penalties is None else selected(row, penalties) for row in weights]
     errors = functools.partial(
         _uncertainty, whitening.basis, contrasts, centred, covariance.find_factor, dispersion, estimated, of_hessian
@@ -104,7 +103,7 @@ def irls(plan: Plan, sample: Sample, family: Family, method: MaximumLikelihood, 
         whitening.body(weights, printing, penalties, errors),
         covariance.parameters,
         minimum,
-        dispersion,
+        replace(family, dispersion=dispersion),
         whitening.estimated,
         FittedScore(sample, whitening.score, point.coordinates, hessian) if count == 1 and not penalty else None,
         whitening.is_well_conditioned,
@@ -139,25 +138,22 @@ def _shrunk_covariance(
 
 
 def _smooth_covariance(whitening: Whitening, many: ManyClasses | None, hessian: DenseHessian) -> _Covariance:
-    inverse = hessian.roots[1]
-    ridge = np.zeros((0, whitening.rank)) if many is None else many.ridge
-    shrinkage = (ridge @ inverse.reshape(-1, whitening.rank, len(inverse))).reshape(-1, len(inverse))
-    find_factor = functools.partial(_covariance_factor, whitening.matrix, inverse, shrinkage)
+    """This is the sandwich formula, where any ridge gave the share shrinkage.T @ shrinkage of the curvature."""
+    inverse, to_columns = hessian.roots[1], whitening.matrix
+    shrinkage = _for_each_contrast(to_columns[:0] if many is None else many.ridge, inverse)
+
+    def find_factor() -> Floats:
+        if not len(shrinkage):
+            return _for_each_contrast(to_columns, inverse)
+        from_rows = square_root(np.eye(len(inverse)) - shrinkage.T @ shrinkage)[0]
+        return _for_each_contrast(to_columns, inverse @ from_rows.T)
+
     return _Covariance(find_factor, len(inverse) - sum_of_squares(shrinkage), inverse)
 
 
-def _weights_by_contrast(whitening: Whitening, point: Point, count: int) -> list[list[Exact]]:
-    if not point.weights:
-        return [whitening.weights(row) for row in point.coordinates.reshape(count, -1)]
-    width = len(whitening.basis)
-    return [list(point.weights[a * width : (a + 1) * width]) for a in range(count)]
-
-
-def _covariance_factor(whitening: Floats, inverse: Floats, shrinkage: Floats) -> Floats:
-    """This is the sandwich formula, where a ridge gave the share shrinkage.T @ shrinkage of the curvature."""
-    if len(shrinkage):
-        inverse = inverse @ square_root(np.eye(len(inverse)) - shrinkage.T @ shrinkage)[0].T
-    return (whitening @ inverse.reshape(-1, whitening.shape[1], len(inverse))).reshape(-1, len(inverse))
+def _for_each_contrast(matrix: Floats, square: Floats) -> Floats:
+    """The matrix times each contrast's rows of a square one."""
+    return (matrix @ square.reshape(-1, matrix.shape[1], len(square))).reshape(-1, len(square))
 
 
 def _centred_constant(whitening: Whitening, method: MaximumLikelihood, contrasts: Floats) -> int | None:
@@ -167,16 +163,13 @@ def _centred_constant(whitening: Whitening, method: MaximumLikelihood, contrasts
     return terms.index(ONE) if is_free else None
 
 
-def _weights_by_score(contrasts: Floats, centred: int | None, solved: list[list[Exact]]) -> list[list[Exact]]:
-    if len(contrasts) == 1:
-        return solved
-    rows, columns = [list(map(exact, row)) for row in contrasts.tolist()], list(zip(*solved, strict=True))
-    weights = [[sum(map(operator.mul, row, column)) for column in columns] for row in rows]
+def _weights_by_score(whitening: Whitening, point: Point, contrasts: Floats, centred: int | None) -> list[list[Exact]]:
+    count = contrasts.shape[1]
+    solved = point.weights or [whitening.weights(row) for row in point.coordinates.reshape(count, -1)]
+    weights = np.frompyfunc(exact, 1, 1)(contrasts) @ np.array(solved, object).reshape(count, -1)
     if centred is not None:
-        mean = quotient(sum(row[centred] for row in weights), len(weights))
-        for row in weights:
-            row[centred] -= mean
-    return weights
+        weights[:, centred] -= quotient(weights[:, centred].sum(), len(weights))
+    return list(weights.tolist())
 
 
 def _uncertainty(
@@ -194,6 +187,4 @@ def _uncertainty(
         common = basis.rows_to_terms(factors.mean(axis=0))[centred]
         unit = [int(i == centred) for i in range(len(basis))]
         factors = factors - np.outer(to_floats(basis.from_terms(unit)), common)
-    return uncertainty(
-        basis, np.tensordot(contrasts, factors, 1) if len(contrasts) > 1 else factors, estimated, of_hessian
-    )
+    return uncertainty(basis, np.tensordot(contrasts, factors, 1), estimated, of_hessian)

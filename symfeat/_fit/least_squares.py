@@ -8,7 +8,7 @@ import numpy as np
 
 from symfeat._data.table import Floats
 from symfeat._errors import Option, warn
-from symfeat._families.family import Family, Totals
+from symfeat._families.family import Family, Scorer, Totals
 from symfeat._families.method import PenalisedMethod
 from symfeat._fit.factorisation import Factorisation, factorise_target
 from symfeat._fit.forms import Forms, linear_body
@@ -23,6 +23,7 @@ from symfeat._plan.plan import Plan
 from symfeat._rows.sample import Batch, Sample
 from symfeat._solvers.elastic_net import ElasticNet
 from symfeat._solvers.least_squares import solve_ols
+from symfeat._solvers.problem import Exact
 
 
 def solve(plan: Plan, sample: Sample, family: Family, method: PenalisedMethod) -> Solution:
@@ -41,11 +42,8 @@ def _penalised(factored: Factorisation, method: PenalisedMethod) -> Estimate:
     penalties = term_penalties(method, factored.plan.terms, qr.factor, basis.expansion, basis.span.constant, weight)
     shrunk = ElasticNet(qr, basis.expansion, penalties)
     if not shrunk.converged:
-        warn(
-            "The penalised fit has not converged, so its weights are approximate. Try ",
-            Option("standardize", True),
-            ".",
-        )
+        cause = "The penalised fit has not converged, so its weights are approximate."
+        warn(f"{cause} Try ", Option("standardize", True), ".")
     return Estimate(
         factored.uncentred(shrunk.weights),
         shrunk.coefficients,
@@ -59,18 +57,10 @@ def _penalised(factored: Factorisation, method: PenalisedMethod) -> Estimate:
 
 
 def solution_of(factored: Factorisation, estimate: Estimate, family: Family, notes: tuple[str, ...] = ()) -> Solution:
-    sample, census = factored.sample, factored.sample.census
-    variation, has_constant = variation_of(factored)
-    totals = totals_of(factored, estimate.rss, variation, has_constant)
+    sample = factored.sample
     _warn_if_cancelling(factored, estimate)
-    effects = factored.qr.factor / math.sqrt(census.weight)
-    tolerance = tolerance_of(factored, estimate.coefficients, estimate.rss, variation)
-    forms = Forms(factored.plan.terms, factored.basis, factored.column_bounds, estimate.weights, effects, tolerance)
-    if sample.target_range == (-1, 1):  # it may be two classes
-        scorer = functools.partial(Batch.evaluate, terms=(forms.stable.nested(),))
-        totals = dataclasses.replace(totals, misclassified=family.totals(sample, scorer).misclassified)
-        forms = dataclasses.replace(forms, boundary_share=None if totals.misclassified is None else 0.1)
-    sigma = 1.0 if sample.sigma else math.sqrt(residual_variance(estimate.rss, census.rows, estimate.parameters))
+    forms, totals = described(factored, family, estimate.weights, estimate.coefficients, estimate.rss)
+    sigma = noise_of(sample, estimate.rss, estimate.parameters)
     inverse = estimate.factor if estimate.inverse_factor is None else estimate.inverse_factor
     of_hessian = None if sigma > 0 and inverse is estimate.factor else inverse
     errors = functools.partial(uncertainty, factored.basis, [estimate.factor * sigma], [estimate.estimated], of_hessian)
@@ -81,6 +71,35 @@ def solution_of(factored: Factorisation, estimate: Estimate, family: Family, not
     return Solution(factored.plan, body, totals, estimate.parameters, dimension, notes=notes, score=score)
 
 
+def described(
+    factored: Factorisation,
+    family: Family,
+    weights: list[Exact],
+    coefficients: Floats,
+    rss: float,
+    scorer: Scorer | None = None,
+    spans_constant: bool = False,
+) -> tuple[Forms, Totals]:
+    """The forms of a fit's formula, and its totals. The last two arguments are for a fit that has further terms."""
+    sample = factored.sample
+    variation, has_constant = _variation(factored)
+    is_centred = has_constant or spans_constant
+    tss = variation if is_centred else factored.qr.target_squares
+    totals = Totals(rss=rss, deviance=rss, tss=tss, tss_is_centred=is_centred, chi2=rss if sample.sigma else None)
+    effects = factored.qr.factor / math.sqrt(sample.census.weight)
+    tolerance = _tolerance(factored, coefficients, rss, variation)
+    forms = Forms(factored.plan.terms, factored.basis, factored.column_bounds, weights, effects, tolerance)
+    if sample.target_range == (-1, 1):  # It may be two classes.
+        scorer = scorer or functools.partial(Batch.evaluate, terms=(forms.stable.nested(),))
+        totals = dataclasses.replace(totals, misclassified=family.totals(sample, scorer).misclassified)
+        forms = dataclasses.replace(forms, boundary_share=None if totals.misclassified is None else 0.1)
+    return forms, totals
+
+
+def noise_of(sample: Sample, rss: float, parameters: float) -> float:
+    return 1.0 if sample.sigma else math.sqrt(residual_variance(rss, sample.census.rows, parameters))
+
+
 def uncentred(factored: Factorisation, coefficients: Floats) -> Floats:
     """The coefficients of the basis for the target itself, from those for the target less its centre."""
     coefficients = coefficients.copy()
@@ -89,13 +108,7 @@ def uncentred(factored: Factorisation, coefficients: Floats) -> Floats:
     return coefficients
 
 
-def totals_of(factored: Factorisation, rss: float, variation: float, has_constant: bool) -> Totals:
-    tss = variation if has_constant else factored.qr.target_squares
-    chi2 = rss if factored.sample.sigma else None
-    return Totals(rss=rss, deviance=rss, tss=tss, tss_is_centred=has_constant, chi2=chi2)
-
-
-def variation_of(factored: Factorisation) -> tuple[float, bool]:
+def _variation(factored: Factorisation) -> tuple[float, bool]:
     """The target's sum of squares about its mean, and whether the terms span the constant."""
     qr, basis, weight = factored.qr, factored.basis, factored.sample.census.weight
     if basis.span.constant is not None:
@@ -117,7 +130,7 @@ def _warn_if_cancelling(factored: Factorisation, estimate: Estimate) -> None:
         )
 
 
-def tolerance_of(factored: Factorisation, coefficients: Floats, rss: float, variation: float) -> Tolerance:
+def _tolerance(factored: Factorisation, coefficients: Floats, rss: float, variation: float) -> Tolerance:
     """5% of the residual RMS; or 1e-9 of the target's spread, or the rounding floor, if that is more."""
     sample, coefficients = factored.sample, uncentred(factored, coefficients)
     rounding = 1e-14 * float(factored.qr.lengths @ np.abs(coefficients)) / 2

@@ -71,22 +71,11 @@ class CompiledLikelihood(Likelihood):
     @np.errstate(all="ignore")
     def sums(self, coordinates: Floats, with_hessian: bool) -> Loss:
         score, whitening = self.score, self.score.whitening
-        known = self._known_curvature(coordinates)
-        with_gram = with_hessian and known is None
-        wanted = score.basis.pattern.graph(_irls_sums, self.parts, score.offsets, self.sample.root_weight, with_gram)
+        pattern, count = score.basis.pattern, len(whitening)
+        wanted = pattern.graph(_irls_sums, self.parts, score.offsets, self.sample.root_weight, with_hessian)
         sums = self.sample.inner_products(wanted, score.parameters(coordinates))
-        count = len(whitening)
-        if with_gram:
-            gram = whitening.T @ sums[: count * count].reshape(count, count) @ whitening
-        else:
-            gram = np.eye(len(coordinates)) * (known or 0)
+        gram = whitening.T @ sums[: count * count].reshape(count, count) @ whitening if with_hessian else 0
         return Loss(float(sums[-2]), float(sums[-1]), -sums[-2 - count : -2] @ whitening, gram)
-
-    def _known_curvature(self, coordinates: Floats) -> float | None:
-        """The curvature of every row, if all have the same. The Hessian then needs no sums."""
-        if self.is_expected and self.family.root_curvature == "1":
-            return 1.0
-        return None if coordinates.any() or self.score.offsets else self.family.curvature_at_zero
 
 
 @functools.lru_cache(maxsize=32)

@@ -5,23 +5,17 @@ one whole Hessian, to confirm the minimum and for the errors.
 """
 
 import dataclasses
-import functools
 import math
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from symfeat._data.table import Floats
-from symfeat._families.classifier import class_indices
-from symfeat._fit.likelihood import added
-from symfeat._fit.softmax import SoftmaxLikelihood
-from symfeat._rows.sample import Batch
+from symfeat._fit.softmax import SoftmaxLikelihood, own_blocks
 from symfeat._solvers.lbfgs import Slope, lbfgs
 from symfeat._solvers.newton import Loss, Minimum, Objective, Point, newton
 
 _LEAST_UNKNOWNS, _MOST_STEPS = 60, 200
-_IN_CACHE = 1 << 15  # scores at a time
 _DAMPING = 0.5  # the inverse of the most by which a first step may move a class's scores, as an RMS
 _STIFFEST_RIDGE = 1e3  # beside the rows' curvature; up to this, doubles hold the penalty as well as they do the loss
 _FLATTEST = 1e-9  # a class that curves less may be separated, which only Newton's method can tell
@@ -64,8 +58,7 @@ class ManyClasses:
 
     def _slope(self, by_class: Floats, with_blocks: bool) -> Slope:
         """The loss and its gradient in the coordinates of each class. Those always sum to zero."""
-        summarise = functools.partial(self._sums, by_class, with_blocks)
-        value, gradient, blocks = self.loss.sample.reduce(summarise, added, by_class.shape[1])
+        value, _, gradient, blocks = self.loss.by_class(by_class, own_blocks if with_blocks else None)
         sizes = by_class @ self.ridge.T
         slope = Slope(float(value + np.vdot(sizes, sizes) / 2), gradient + sizes @ self.ridge, None)
         if not (with_blocks and np.isfinite(blocks).all()):
@@ -83,30 +76,3 @@ class ManyClasses:
             return step
 
         return slope._replace(precondition=precondition)
-
-    @np.errstate(all="ignore")
-    def _sums(self, by_class: Floats, with_blocks: bool, batch: Batch) -> list[Floats]:
-        loss, size = self.loss, max(_IN_CACHE // len(by_class), 256)
-        columns, weight = loss.score.parts(batch)[1], batch.weights
-        classes = class_indices(loss.family.classes, batch, loss.sample.target.node)
-        parts = (slice(start, start + size) for start in range(0, len(weight), size))
-        sums = (_sums(by_class, columns[:, part], classes[part], weight[part], with_blocks) for part in parts)
-        return functools.reduce(added, sums)
-
-
-def _sums(
-    by_class: Floats, columns: Floats, classes: NDArray[np.intp], weight: Floats, with_blocks: bool
-) -> list[Floats]:
-    """The loss, its gradient and any blocks. The family's own keep the digits of a tiny loss, but are slower."""
-    (count, rank), odds, own = by_class.shape, by_class @ columns, (classes, np.arange(len(classes)))
-    odds -= odds.max(axis=0)
-    own_scores, totals, blocks = odds[own], np.exp(odds, out=odds).sum(axis=0), np.zeros(0)
-    if with_blocks:
-        curvatures = odds * (totals - odds) * (weight / totals**2)
-        if rank < count:
-            blocks = curvatures @ (columns[:, None] * columns).reshape(-1, len(classes)).T
-        else:
-            blocks = np.array([(columns * curvature) @ columns.T for curvature in curvatures])
-    odds[own] -= totals
-    gradient = odds @ (columns * (weight / totals)).T
-    return [weight @ (np.log(totals) - own_scores), gradient, blocks.reshape(-1, rank, rank)]

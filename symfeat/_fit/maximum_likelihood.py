@@ -8,7 +8,7 @@ import numpy as np
 
 from symfeat._data.table import Floats
 from symfeat._errors import DataError, Option, warn
-from symfeat._families.family import Family, Totals, at_scores, weighted_sums
+from symfeat._families.family import Family, Totals, weighted_sums
 from symfeat._families.method import MaximumLikelihood
 from symfeat._fit.inference import warn_redundant
 from symfeat._fit.irls import IrlsResult, irls
@@ -20,6 +20,7 @@ from symfeat._model.predictor import Predictor
 from symfeat._plan.plan import Plan
 from symfeat._rows.sample import Batch, Sample
 from symfeat._solvers.elastic_net import penalty_at
+from symfeat._solvers.linalg import sum_of_squares
 from symfeat._solvers.newton import Outcome
 
 FLAT = 1e-7  # of the least curvature to the greatest: below this, a few far rows may be hiding a better fit
@@ -42,42 +43,40 @@ def solve(plan: Plan, sample: Sample, family: Family, method: MaximumLikelihood)
         best, gain = better, best.objective - better.objective
         if gain < 1e-9 * best.objective:
             break
-    return solution_of(plan, sample, family, method, best.fit, best.totals)
+    return solution_of(plan, sample, method, best.fit, best.totals)
 
 
-def solution_of(
-    plan: Plan, sample: Sample, family: Family, method: MaximumLikelihood, fit: IrlsResult, totals: Totals
-) -> Solution:
+def solution_of(plan: Plan, sample: Sample, method: MaximumLikelihood, fit: IrlsResult, totals: Totals) -> Solution:
     if not method.penalised:
         warn_redundant(plan, sample, fit.estimated)
     converged = fit.minimum.outcome == "converged"
-    notes = () if converged else (_warn_of_failure(family, method, fit.minimum.outcome),)
+    notes = () if converged else (_warn_of_failure(fit.family, method, fit.minimum.outcome),)
     return Solution(
         plan,
         fit.body,
-        dataclasses.replace(totals, null_deviance=null_deviance(plan, sample, family, totals)),
+        dataclasses.replace(totals, null_deviance=null_deviance(plan, sample, fit.family, totals)),
         fit.parameters,
         vc_dimension=sum(fit.estimated),
         converged=converged,
         iterations=len(fit.minimum.history) - 1,
         history=fit.minimum.history,
         notes=notes + (SHRINKAGE_NOTE,) * method.penalised,
-        family=dataclasses.replace(family, dispersion=fit.dispersion),
+        family=fit.family,
         score=fit.score if converged and not method.penalised else None,
     )
 
 
-def totals_of(plan: Plan, sample: Sample, family: Family, fit: IrlsResult) -> Totals:
+def totals_of(plan: Plan, sample: Sample, fit: IrlsResult) -> Totals:
     """The fit's own score serves if it can, as its program is ready."""
     is_ready = fit.score is not None and fit.is_accurate and fit.score.sample.where is sample.where
     scorer = fit.score.values if fit.score and is_ready else Predictor(plan, fit.body).on_batch
-    return dataclasses.replace(family, dispersion=fit.dispersion).totals(sample, scorer)
+    return fit.family.totals(sample, scorer)
 
 
 def _warn_of_failure(family: Family, method: MaximumLikelihood, outcome: Outcome) -> str:
     """It returns the note for the summary. That is saved, so only the warning spells an option."""
-    if outcome in family.failure_messages:
-        note, remedy = family.failure_messages[outcome], Option("l2", 1, f"{type(method).__name__}({{}})")
+    if note := family.separation_note(outcome):
+        remedy = Option("l2", 1, f"{type(method).__name__}({{}})")
     elif method.descends and outcome == "stopped":
         note, remedy = _OUT_OF_STEPS, Option("solver", "newton")
     else:
@@ -94,10 +93,11 @@ def null_deviance(plan: Plan, sample: Sample, family: Family, totals: Totals) ->
     if family.classes:
         return totals.null_deviance
     score = float(evaluated([family.node(family.link_function, target=number(sample.target_mean))], {})[0])
-    loss = (family.node(family.loss, target=sample.target.node),)
 
     def figures(batch: Batch) -> dict[str, Floats]:
-        return {"loss": at_scores(loss, np.full((batch.block.rows, 1), score), batch)[0]}
+        return {
+            "loss": family.on_rows([family.loss], np.full((batch.block.rows, 1), score), batch, sample.target.node)[0]
+        }
 
     return 2 * weighted_sums(sample, figures)["loss"]
 
@@ -117,7 +117,7 @@ class _Attempt:
         if (outcome := self.fit.minimum.outcome) == "separated" or len(self.fit.body.weights) > 1:
             return outcome not in ("separated", "converged")
         root, inverse = self.fit.minimum.hessian.roots
-        if float(np.vdot(root, root)) * float(np.vdot(inverse, inverse)) < 1 / FLAT:  # a bound on the ratio
+        if sum_of_squares(root) * sum_of_squares(inverse) < 1 / FLAT:  # a bound on the ratio
             return False
         curvatures = np.linalg.eigvalsh(self.fit.minimum.hessian.matrix)
         return bool(curvatures[0] < FLAT * curvatures[-1])
@@ -132,7 +132,7 @@ class _Problem:
 
     def attempt(self, rows: Sample, penalties: Floats | None) -> _Attempt:
         fit = irls(self.plan, rows, self.family, self.method, penalties)
-        return _Attempt(fit, totals_of(self.plan, self.sample, self.family, fit))
+        return _Attempt(fit, totals_of(self.plan, self.sample, fit))
 
     def without_idle_rows(self, start: _Attempt) -> _Attempt | None:
         """A far outlier that the model gets right adds nothing to the loss, but spoils the basis for the other rows.

@@ -46,7 +46,7 @@ def term_penalties(
 
 
 def _deviations(terms: Sequence[Node], factor: Floats, expansion: Expansion, constant: int | None) -> Floats:
-    """Each term's standard deviation; its RMS if it does not vary, or there is no constant."""
+    """Each term's standard deviation; its RMS if it does not vary, or there is no constant; or 1 if that is 0."""
     for term, shares in zip(terms, expansion, strict=True):
         if (largest := max(map(abs, shares.values()), default=0)) and not 1e-305 < to_float(largest) < 1e305:
             raise DataError(
@@ -58,7 +58,7 @@ def _deviations(terms: Sequence[Node], factor: Floats, expansion: Expansion, con
     if constant is not None:
         ones = factor[:, constant] / np.linalg.norm(factor[:, constant])
         spreads = np.hypot.reduce(columns - np.outer(ones, ones @ columns), axis=0, initial=0.0)
-    return np.asarray(np.where(spreads > 1e-15 * sizes, spreads, sizes))
+    return np.select([spreads > 1e-15 * sizes, sizes > 0], [spreads, sizes], 1.0)
 
 
 def selected(weights: Sequence[Exact], penalties: Floats) -> list[bool]:

@@ -24,7 +24,7 @@ from symfeat._language.nodes import Node
 from symfeat._language.printing import name_of
 from symfeat._model.fitted import Fitted, Robust, Uncertainty
 from symfeat._model.predictor import Predictor
-from symfeat._model.residuals import FULL_LEVERAGE, curvature_ratios
+from symfeat._model.residuals import FULL_LEVERAGE
 from symfeat._model.wide import WideUncertainty
 from symfeat._rows.sample import CLUSTER, Batch, Sample
 from symfeat._solvers.jacobian import Jacobian
@@ -117,23 +117,20 @@ class _Gradients:
         scores, jacobians = self.scorer(batch), self.uncertainty.jacobians(batch, self.noise)
         loss = self.family.row_loss(scores, batch, self.target)
         slopes = loss.gradient.T * (batch.weights / self.noise)
-        weights = batch.weights * curvature_ratios(self.family, scores, batch, self.target)
-        axes = np.eye(len(jacobians))
+        curvatures = loss.curvatures.T * batch.weights
         if len(jacobians) > 1:
+            # A row's Hessian is the covariance of its classes' derivatives, under their probabilities.
             dense = np.array([jacobian.dense for jacobian in jacobians])
-            hessian = 0
-            for axis, own in zip(axes, dense, strict=True):
-                across = np.array([weights * loss.curvature(axis, other) for other in axes])
-                hessian += own @ np.einsum("sji,si->ij", dense, across)
-            return hessian, Jacobian(np.einsum("sji,si->ji", dense, slopes)), np.ones(len(weights))
-        curvatures = weights * loss.curvature(axes[0], axes[0])
-        leverages = np.zeros(1) if self.leverages is None else curvatures * self.leverages(batch)
+            centred = dense - np.einsum("sji,is->ji", dense, loss.curvatures)
+            hessian = sum(Jacobian(own).gram(weights) for own, weights in zip(centred, curvatures, strict=True))
+            return hessian, Jacobian(np.einsum("sji,si->ji", dense, slopes)), np.ones(len(scores))
+        leverages = np.zeros(1) if self.leverages is None else curvatures[0] * self.leverages(batch)
         if leverages.max() > FULL_LEVERAGE:
             raise DataError(
                 f"Row {batch.numbers[leverages.argmax()]} (counting from 0) has the leverage 1, as it alone "
                 "determines a weight, so HC3 has no value. Remove the row, group rare levels, or use HC1."
             )
-        return jacobians[0].gram(curvatures), jacobians[0], slopes[0] / (1 - leverages)
+        return jacobians[0].gram(curvatures[0]), jacobians[0], slopes[0] / (1 - leverages)
 
     def of_rows(self, batch: Batch) -> tuple[Any, Any]:
         """The batch's Hessian, and a matrix with the gradient of each row."""

@@ -1,7 +1,6 @@
 """The likelihood of more than two classes, each of which has a linear score in the same columns."""
 
-import functools
-import itertools
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,10 +10,7 @@ from symfeat._data.table import Floats
 from symfeat._fit.likelihood import Likelihood, added
 from symfeat._fit.scores import LinearScore
 from symfeat._rows.sample import Batch
-from symfeat._solvers.jacobian import Jacobian
 from symfeat._solvers.newton import Loss
-
-_MOST_PAIRED = 5  # classes whose Hessian is summed a block at a time
 
 
 @dataclass(frozen=True)
@@ -25,56 +21,56 @@ class SoftmaxLikelihood(Likelihood):
     contrasts: Floats = field(kw_only=True)
 
     def sums(self, coordinates: Floats, with_hessian: bool) -> Loss:
-        classes, rank = len(self.contrasts), self.score.whitening.shape[1]
-        if with_hessian and not coordinates.any():
-            # Every class then has the same probability, and the columns are orthonormal.
-            known = np.kron(np.cov(self.contrasts.T, bias=True), np.eye(rank))
-            return self.sums(coordinates, False)._replace(hessian=known)
-        is_whole = with_hessian and classes > _MOST_PAIRED
-        summarise = functools.partial(self._of_batch, self.contrasts @ coordinates.reshape(-1, rank), with_hessian)
-        width = rank * classes if is_whole else max(self.score.width, classes)
-        value, misclassified, gradient, blocks = self.sample.reduce(summarise, added, width)
-        if is_whole:
-            blocks = _along_contrasts(blocks, self.contrasts, rank)
-        gram = blocks.transpose(0, 2, 1, 3).reshape(gradient.size, -1) if with_hessian else 0
-        return Loss(value, misclassified, gradient.ravel(), gram)
+        contrasts, rank = self.contrasts, self.score.whitening.shape[1]
+        sums = self.by_class(contrasts @ coordinates.reshape(-1, rank), _class_products if with_hessian else None)
+        gram = _along_contrasts(sums.hessian, contrasts, rank) if with_hessian else 0
+        return sums._replace(gradient=(contrasts.T @ sums.gradient).ravel(), hessian=gram)
 
-    @np.errstate(all="ignore")
-    def _of_batch(self, by_class: Floats, with_hessian: bool, batch: Batch) -> Loss:
-        """The Hessian comes as a block for each pair of contrasts, or if those are many, as `_class_products`."""
-        _, columns = self.score.parts(batch)
-        scores, weight = columns.T @ by_class.T, batch.weights
-        rows = self.family.row_loss(scores, batch, self.sample.target.node)
-        gradient = self.contrasts.T @ ((rows.gradient.T * weight) @ columns.T)
-        sums = Loss(float(weight @ rows.value), float(weight @ rows.misclassified), gradient, 0)
-        if not with_hessian:
-            return sums
-        if len(self.contrasts) > _MOST_PAIRED:
-            return sums._replace(hessian=_class_products(self.family.probabilities(scores).T, columns, weight))
-        count = self.contrasts.shape[1]
-        blocks = np.zeros((count, count, len(columns), len(columns)))
-        for a, b in itertools.combinations_with_replacement(range(count), 2):
-            curvatures = rows.curvature(self.contrasts[:, a], self.contrasts[:, b])
-            blocks[a, b] = blocks[b, a] = Jacobian(columns).gram(weight * curvatures)
-        return sums._replace(hessian=blocks)
+    def by_class(self, coordinates: Floats, second_order: Callable[[Floats, Floats, Floats], Floats] | None) -> Loss:
+        """The sums where the coordinates, and so the gradient, have a row for each class.
+
+        In the place of the Hessian is the sum of `second_order` of the probabilities, the columns and the weights.
+        """
+
+        @np.errstate(all="ignore")
+        def summarise(batch: Batch) -> Loss:
+            columns, weights = self.score.parts(batch)[1], batch.weights
+            rows = self.family.row_loss((coordinates @ columns).T, batch, self.sample.target.node)
+            gradient = rows.gradient.T @ (columns * weights).T
+            products = second_order(rows.curvatures.T, columns, weights) if second_order else 0
+            return Loss(float(weights @ rows.value), float(weights @ rows.misclassified), gradient, products)
+
+        width = self.score.width + 4 * len(coordinates)
+        return Loss(*self.sample.reduce(summarise, added, coordinates.size if second_order else width))
 
 
-def _class_products(probabilities: Floats, columns: Floats, weight: Floats) -> Floats:
+def _class_products(probabilities: Floats, columns: Floats, weights: Floats) -> Floats:
     """For each pair of classes and each pair of columns, the weighted sum of the product of the four."""
     has_more_columns = len(columns) > len(probabilities)
-    many, few = map(np.ascontiguousarray, (columns, probabilities) if has_more_columns else (probabilities, columns))
-    pairs = np.vstack([few[i:] * (few[i] * weight) for i in range(len(few))]).T
-    products = np.vstack([(many[i:] * many[i]) @ pairs for i in range(len(many))])
+    many, few = (columns, probabilities) if has_more_columns else (probabilities, columns)
+    products = _pair_sums(many, np.vstack([few[i:] * (few[i] * weights) for i in range(len(few))]))
     return products.T if has_more_columns else products
 
 
+def own_blocks(probabilities: Floats, columns: Floats, weights: Floats) -> Floats:
+    """Each class's own block of the Hessian."""
+    curvatures = probabilities * (1 - probabilities) * weights
+    return _pair_sums(columns, curvatures).T.take(_pair_numbers(len(columns)), axis=1)
+
+
+def _pair_sums(vectors: Floats, weights: Floats) -> Floats:
+    """The inner product of each pair of vectors, with a column for each row of weights."""
+    return np.vstack([(vectors[i:] * vectors[i]) @ weights.T for i in range(len(vectors))])
+
+
 def _along_contrasts(products: Floats, contrasts: Floats, columns: int) -> Floats:
-    """A block of the Hessian for each pair of contrasts, from `_class_products`."""
+    """The Hessian in the coordinates of the contrasts, from `_class_products`."""
     hessian, each = -products[_pair_numbers(len(contrasts))], np.arange(len(contrasts))
     # A class's own block is minus the sum of its others. In p - p**2 the digits would cancel.
     hessian[each, each] = 0
     hessian[each, each] = -hessian.sum(axis=1)
-    return (contrasts.T @ np.tensordot(contrasts.T, hessian, 1)).take(_pair_numbers(columns), axis=2)
+    blocks = (contrasts.T @ np.tensordot(contrasts.T, hessian, 1)).take(_pair_numbers(columns), axis=2)
+    return blocks.transpose(0, 2, 1, 3).reshape(contrasts.shape[1] * columns, -1)
 
 
 def _pair_numbers(count: int) -> NDArray[np.intp]:

@@ -1,11 +1,14 @@
 """What a solver returns."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from symfeat._families.family import Family, Totals
 from symfeat._fit.scores import FittedScore
 from symfeat._model.fitted import Constants, Kernel, Linear
 from symfeat._plan.plan import Plan
+from symfeat._rows.sample import Sample
 
 
 @dataclass(frozen=True)
@@ -22,3 +25,6 @@ class Solution:
     constants: Constants | None = None  # of an equation
     family: Family | None = None  # if the solver estimated any of its fields
     score: FittedScore | None = None  # if the influence of each row can be judged from it
+
+
+Solver = Callable[[Plan, Sample, Family, Any], Solution]  # The last argument is the solver's own kind of method.

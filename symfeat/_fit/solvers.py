@@ -1,8 +1,6 @@
 """Which solver fits which method."""
 
 import functools
-from collections.abc import Callable
-from typing import Any
 
 from symfeat._errors import DataError, Option, SymfeatError
 from symfeat._families.family import Family
@@ -13,12 +11,10 @@ from symfeat._families.robust import RobustMethod
 from symfeat._families.threshold import Perceptron
 from symfeat._fit import kernel_ridge, least_squares, maximum_likelihood, perceptron, robust, sparse
 from symfeat._fit.equation import solver as equation
-from symfeat._fit.solution import Solution
+from symfeat._fit.solution import Solver
 from symfeat._fit.wide import solver as wide
 from symfeat._plan.plan import Plan
 from symfeat._rows.sample import Sample
-
-Solver = Callable[[Plan, Sample, Family, Any], Solution]
 
 _SOLVERS: dict[type[Method], Solver] = {
     LeastSquares: least_squares.solve,

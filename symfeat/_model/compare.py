@@ -12,8 +12,9 @@ from symfeat._language.printing import text
 from symfeat._model.anova import SINGULAR, tests_of
 from symfeat._model.fitted import Fitted
 from symfeat._model.model import Model, fitted_of
-from symfeat._model.nesting import Probes, check_nested, unexplained
+from symfeat._model.nesting import Probes, check_nested
 from symfeat._model.tables import Results, Row
+from symfeat._solvers.linalg import project_out
 
 _SAME = 1e-7  # the relative difference that rounding may leave between two sums over the same rows
 
@@ -123,7 +124,7 @@ def _wald(small: Fitted, big: Fitted, df: int) -> float:
         raise SymfeatError(f"compare has no Wald test for {kind}, or fit both by least squares with ordinary errors.")
     probes = Probes(small, big)
     changes = probes.columns(big) @ big.uncertainty.of_columns
-    rest = unexplained(probes.span(small), np.column_stack([changes, probes.score(big) - probes.score(small)]))
+    rest = project_out(np.column_stack([changes, probes.score(big) - probes.score(small)]), probes.span(small))
     if not np.isfinite(rest).all():
         return math.nan
     directions, sizes, _ = np.linalg.svd(rest[:, :-1], full_matrices=False)

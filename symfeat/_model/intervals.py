@@ -10,8 +10,6 @@ from symfeat._data.table import Block, Floats, Table, missing_rows
 from symfeat._engine.choice import choose_engine
 from symfeat._errors import Option, SymfeatError, listing, spelling_in
 from symfeat._families.family import Family
-from symfeat._families.gaussian import Gaussian
-from symfeat._families.robust import RobustFamily
 from symfeat._language import nodes
 from symfeat._language.nodes import Node
 from symfeat._model.fitted import Fitted, Uncertainty
@@ -72,11 +70,8 @@ def found_in(table: Table, node: Node | None) -> Node | None:
 
 
 def check_has_noise(fitted: Fitted, **options: Any) -> None:
-    family = fitted.method.family
-    # In a robust fit a sample weight counts rows, and says nothing of their noise.
-    has_weighted_noise = family.estimates_dispersion and not isinstance(family, RobustFamily)
     for name, value in options.items():
-        if value is not None and not (isinstance(family, Gaussian) or (name != "sigma" and has_weighted_noise)):
+        if value is not None and name not in fitted.method.family.noise_options:
             raise SymfeatError(Option(name), f" applies only to least squares. Leave it out for {fitted.method!r}.")
 
 

@@ -10,6 +10,7 @@ from symfeat._language.calculus import derivatives
 from symfeat._language.functions import COMPARISONS, MEMBERSHIPS
 from symfeat._language.nodes import CONSTANT, Node
 from symfeat._model.fitted import Constants, Fitted
+from symfeat._solvers.linalg import project_out
 
 _TOLERANCE = 1e-6
 
@@ -21,7 +22,7 @@ def check_nested(small: Fitted, big: Fitted) -> None:
     if set(small.plan.used) <= set(big.plan.used) | set(nodes.input_names(small.plan.offsets)):
         probes = Probes(small, big)
         wanted = np.column_stack([probes.columns(small), probes.score(small) - probes.score(big)])
-        if _is_explained(unexplained(probes.span(big), wanted), wanted):
+        if _is_explained(project_out(wanted, probes.span(big)), wanted):
             return
         if big.constants and _can_follow(big.constants, probes, probes.score(small), small.constants):
             return
@@ -89,11 +90,6 @@ def _drawn(name: str, models: tuple[Fitted, ...], rows: int, random: np.random.G
     values[gaps] = np.nan
     kind = next((fitted.domain.kinds[name] for fitted in models if name in fitted.domain.kinds), "number")
     return Dates(values, None, kind == "duration") if kind in ("date", "duration") else values
-
-
-def unexplained(span: Floats, columns: Floats) -> Floats:
-    """What is left of the columns outside an orthonormal span."""
-    return columns - span @ (span.T @ columns)
 
 
 def _is_explained(rest: Floats, whole: Floats) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 
 from symfeat._data.table import Floats, Table
 from symfeat._errors import Option, SymfeatError, listing
-from symfeat._families.family import Family, at_scores
+from symfeat._families.family import Family
 from symfeat._language import nodes
 from symfeat._language.nodes import Node
 from symfeat._model.fitted import Fitted
@@ -19,13 +19,6 @@ from symfeat._model.tables import Results
 from symfeat._rows.sample import WEIGHT, Batch, Sample
 
 FULL_LEVERAGE = 1 - 1e-10  # above this it is 1, but for rounding
-
-
-def curvature_ratios(family: Family, scores: Floats, batch: Batch, target: Node) -> Floats | float:
-    """The ratio of each row's observed curvature to its expected one."""
-    if family.curvature_ratio == "1":
-        return 1.0
-    return np.asarray(at_scores((family.node(family.curvature_ratio, target=target),), scores, batch)[0])
 
 
 def own_weighting(fitted: Fitted, table: Table) -> dict[str, Node | None]:
@@ -75,13 +68,10 @@ def _rows(
     """The places of the rows; and their means, residuals, leverages and Pearson residuals."""
     scores = scorer.on_batch(batch)
     observed = nodes.apply(">", family.response(target), nodes.ZERO) if family.classes else target
-    means, leverage = family.means(scores[:, 0]), np.full(batch.block.rows, np.nan)
-    parts = family.root_curvature, family.plain_residual or family.pearson_residual
-    root, pearson = at_scores(tuple(family.node(part, target=target) for part in parts), scores, batch)
-    if leverages_on is not None:
-        # A loss that is not convex can curve downwards on a row, which then has no leverage.
-        curvatures = batch.weights * root**2 * np.maximum(curvature_ratios(family, scores, batch, target), 0)
-        leverage = curvatures * leverages_on(batch)
+    means = family.means(scores[:, 0])
+    # A loss that is not convex can curve downwards on a row, which then has no leverage.
+    expressions = f"max({family.curvature}, 0)", family.plain_residual or family.pearson_residual
+    curvatures, pearson = family.on_rows(expressions, scores, batch, target)
+    leverages = batch.weights * curvatures * (leverages_on(batch) if leverages_on else np.nan)
     scaled = pearson if family.plain_residual else pearson * np.sqrt(batch.weights)
-    figures = [means, batch.values(observed) - means, leverage, scaled]
-    return [(batch.numbers, np.array(figures))]
+    return [(batch.numbers, np.array([means, batch.values(observed) - means, leverages, scaled]))]

@@ -21,7 +21,7 @@ class ElasticNetPenalty(Penalty):
 
     def shrunk(self, root: Floats, goal: Floats, start: Point) -> ElasticNet:
         qr = QR.of(upper_factor(root @ np.column_stack([self.to_coordinates, goal])))
-        return ElasticNet(qr, self.expansion, self.penalties, start.weights or None)
+        return ElasticNet(qr, self.expansion, self.penalties, start.weights)
 
     def nearest(self, root: Floats, goal: Floats, start: Point) -> Point:
         shrunk = self.shrunk(root, goal, start)

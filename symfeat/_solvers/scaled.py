@@ -13,9 +13,11 @@ from symfeat._solvers.active_set import Numbers
 from symfeat._solvers.linalg import Floats
 from symfeat._solvers.problem import QR, Exact, Expansion
 
-RANK_TOLERANCE = 1e-13  # a diagonal entry of the scaled R below this is rounding error
+_RANK_TOLERANCE = 1e-13  # a diagonal entry of the scaled R below this is rounding error
 
 _SLICE_BITS, _SLICES = 19, 4
+
+_Each = Floats | float  # for each term, or for all
 
 
 @np.errstate(over="ignore", under="ignore")  # MPFR sets these flags when it reads a very large or small double
@@ -32,7 +34,7 @@ class ScaledBasis:
         self.factor = qr.factor / self.column_scales
         self.projection = qr.projection / self.target_scale
         self.truncated_rss = 0.0  # what the rows that are cut add to the scaled residual sum of squares
-        negligible = np.flatnonzero(abs(np.diagonal(self.factor)) <= RANK_TOLERANCE)
+        negligible = np.flatnonzero(abs(np.diagonal(self.factor)) <= _RANK_TOLERANCE)
         if len(negligible):
             self._truncate(int(negligible[0]))
 
@@ -50,7 +52,7 @@ class ScaledBasis:
         from scipy.linalg import qr_multiply
 
         rotated, block, order = qr_multiply(self.factor[first:, first:], self.projection[None, first:], pivoting=True)
-        rank = np.count_nonzero(abs(np.diagonal(block)) > RANK_TOLERANCE)
+        rank = np.count_nonzero(abs(np.diagonal(block)) > _RANK_TOLERANCE)
         self.factor = self.factor[: first + rank]
         self.factor[first:, first + order] = block[:rank]
         self.projection = np.concatenate([self.projection[:first], rotated[0, :rank]])
@@ -61,8 +63,9 @@ class ScaledTerms:
     """N in compressed sparse rows and the current `mpfr` precision, with each term and its penalties equilibrated."""
 
     def __init__(
-        self, basis: ScaledBasis, expansion: Expansion, l1: Floats | float = 0.0, l2: Floats | float = 0.0
+        self, basis: ScaledBasis, expansion: Expansion, l1: _Each = 0.0, l2: _Each = 0.0, scales: _Each = 1.0
     ) -> None:
+        """The penalties apply to each weight times its scale."""
         self.basis = basis
         expansion = [row or {0: 0} for row in expansion]
         counts = [len(row) for row in expansion]
@@ -71,11 +74,12 @@ class ScaledTerms:
         self.columns = np.array([column for row in expansion for column in row], dtype=np.intp)
         entries = np.array([mpfr(value) for row in expansion for value in row.values()], dtype=object)
         entries *= to_mpfr(basis.column_scales)[self.columns]
-        self.term_scales = np.maximum.reduceat(abs(entries), self.starts) + to_mpfr(np.sqrt(l2))
+        sizes = to_mpfr(scales)
+        self.term_scales = np.maximum.reduceat(abs(entries), self.starts) + to_mpfr(np.sqrt(l2)) * sizes
         self.term_scales[self.term_scales == 0] = mpfr(1)
         self.entries = entries / self.term_scales[self.rows]
-        self.l1 = to_mpfr(l1) / (self.term_scales * mpfr(basis.target_scale))
-        self.l2 = to_mpfr(l2) / self.term_scales**2
+        self.l1 = to_mpfr(l1) * sizes / (self.term_scales * mpfr(basis.target_scale))
+        self.l2 = to_mpfr(l2) * (sizes / self.term_scales) ** 2
         self.weight_units = mpfr(basis.target_scale) / self.term_scales
 
     def scaled_weights(self, weights: Sequence[Exact]) -> Numbers:

@@ -11,9 +11,14 @@ import numpy as np
 import pytest
 from sklearn.linear_model import ElasticNet, Ridge
 
+import symfeat as sf
 from symfeat._errors import SymfeatError
-from symfeat._solvers.penalised import solve_penalised
+from symfeat._solvers import elastic_net
 from symfeat._solvers.problem import QR
+
+
+def solve_penalised(qr, expansion, l1, l2, start=()):
+    return elastic_net.ElasticNet(qr, expansion, np.array([l1, l2], float), start)
 
 
 def reduce(basis, target):
@@ -139,18 +144,20 @@ def test_redundant_terms(scale):
     rng = np.random.default_rng(3)
     x, noise = rng.normal(size=(2, 50))
     target = 1 + 2 * x + noise
-    qr = reduce(np.column_stack([np.ones(50), scale * x, 3 * scale * x, np.zeros(50), np.full(50, 7)]), target)
+    inputs = np.column_stack([scale * x, 3 * scale * x, np.zeros(50), np.full(50, 7)])
     centred = scale * (x - x.mean())
     moment, square = centred @ target, centred @ centred
 
-    def solve(l1, l2):
-        solution = solve_penalised(qr, identity(5), np.array([0, l1, l1, l1, 0]), np.array([0, l2, l2, l2, 0]))
-        assert solution.converged
-        return np.array(solution.weights[1:], dtype=float)
+    with pytest.warns(sf.SymfeatWarning, match="3 redundant terms"):
+        np.testing.assert_allclose(sf.fit("_", inputs, target).weights[1:], [moment / square, 0, 0, 0], rtol=1e-9)
 
-    np.testing.assert_allclose(solve(0, 0), [moment / square, 0, 0, 0], rtol=1e-9)
-    np.testing.assert_allclose(solve(0, 1), np.array([1, 3, 0, 0]) * moment / (10 * square + 1), rtol=1e-9)
-    np.testing.assert_allclose(solve(1, 0), [0, (3 * moment - 1) / (9 * square), 0, 0], rtol=1e-9)
+    def solve(**options):
+        return sf.fit("_", inputs[:, :3], target, method=sf.LeastSquares(**options)).weights[1:]
+
+    np.testing.assert_allclose(solve(l2=1), np.array([1, 3, 0]) * moment / (10 * square + 1), rtol=1e-9)
+    np.testing.assert_allclose(solve(l1=1), [0, (3 * moment - 1) / (9 * square), 0], rtol=1e-9)
+    shrunk = moment / square / (2 + 1 / 50)
+    np.testing.assert_allclose(solve(l2=1, standardize=True), [shrunk, shrunk / 3, 0], rtol=1e-9)
 
 
 def test_a_large_penalty_or_a_zero_target_gives_exact_zeros():
@@ -179,7 +186,7 @@ def test_precision_is_independent_of_the_caller_and_of_other_threads():
 
 
 def test_refuses_a_problem_too_large_for_multiple_precision(monkeypatch):
-    monkeypatch.setattr("symfeat._solvers.penalised._MOST_MPFR_TERMS", 5)
+    monkeypatch.setattr("symfeat._solvers.elastic_net._MOST_MPFR_TERMS", 5)
     qr, expansion = make_problem("years 10")
     with pytest.raises(SymfeatError, match="11 terms are too nearly dependent"):
         solve_penalised(qr, expansion, penalty(11, 0), penalty(11, 1))

@@ -2,7 +2,6 @@
 
 import dataclasses
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -17,21 +16,16 @@ from symfeat._rows.levels import Rows
 from symfeat._solvers.jacobian import Gram
 
 
-class RowSums(NamedTuple):
-    """All that the forms need of the rows, which a model must not keep."""
-
-    gram: Gram  # of the indicators and the coordinates
-    axes: Floats  # the coordinates' own columns, in the rows of the other terms' QR factor
-    weight: float
-
-
 @dataclass(frozen=True)
 class WideForms:
     levels: Floats  # the weights of the indicators
     others: Forms
     uncertainty: WideUncertainty
     order: Rows  # of the indicators and the basis in the stable form
-    sums: RowSums
+    # A model must not keep its rows, and these three are all that the forms need of them.
+    gram: Gram  # of the indicators and the coordinates
+    axes: Floats  # the coordinates' own columns, in the rows of the other terms' QR factor
+    weight: float
 
     def body(self, penalties: Floats) -> Linear:
         basis, weights = self.others.basis, np.append(self.levels, self.others.rounded_weights())
@@ -59,12 +53,8 @@ class WideForms:
         """The weights of the indicators, with 0 for any that is only rounding."""
         sizes, tolerance = np.abs(self.levels), self.others.tolerance
         if tolerance.order == 2:
-            sizes = sizes * np.sqrt(self.sums.gram.counts / self.sums.weight)
+            sizes = sizes * np.sqrt(self.gram.counts / self.weight)
         return np.where(sizes > tolerance.negligible / np.sqrt(len(sizes)), self.levels, 0.0)
-
-    @cached_property
-    def _plain_changes(self) -> Floats:
-        return self._changes(1.0)
 
     def _changes(self, leading: float) -> Floats:
         """How the indicators' weights change if they are divided by `leading` and rounded to each number of digits."""
@@ -76,8 +66,8 @@ class WideForms:
     def _measured(self, way: tuple[tuple[Node, ...], Floats, Floats], leading: float, tolerance: Tolerance) -> Sum:
         """The sum that `measured` would give for all the terms."""
         terms, weights, effects = way[0], way[1] / leading, way[2] * leading
-        own = measured(terms, weights, effects, [pivot.term for pivot in self.others.basis.span.pivots], tolerance)
-        changes = self._plain_changes if leading == 1 else self._changes(leading)
+        own = measured(terms, weights, effects, self.others.basis.span.ranking, tolerance)
+        changes = self._changes(leading)
         with np.errstate(all="ignore"):
             if tolerance.order == 1:
                 added = 2 * np.abs(changes).sum(axis=0)  # a basis of all the terms has half of each indicator
@@ -90,7 +80,7 @@ class WideForms:
 
     def _distances(self, changes: Floats, moves: Floats) -> Floats:
         """The RMS by which the fit moves. `moves` are the effects of the changes in the other terms."""
-        gram, axes, weight = self.sums
+        gram, axes, weight = self.gram, self.axes, self.weight
         products = axes @ (gram.cross[:, : axes.shape[1]].T @ changes) / weight**0.5
         of_levels = (gram.among_levels(changes) * changes).sum(axis=0) / weight
         return np.asarray(np.sqrt(np.maximum(of_levels + (moves * (moves + 2 * products)).sum(axis=0), 0)))

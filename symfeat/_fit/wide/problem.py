@@ -54,6 +54,9 @@ class Problem:
         redundant = np.delete(np.eye(len(self.factored.basis)), self.ols.independent, axis=1)
         return np.hstack([self.ols.inverse_factor, redundant]) if self.method.penalised else self.ols.inverse_factor
 
+    def coefficients(self, point: Floats) -> Floats:
+        return self.whitening @ point[len(self.wide.indexed) :]
+
     def score(self, offsets: tuple[Node, ...] = (), origin: Floats | None = None) -> WideScore:
         kept = ~np.isin(np.arange(len(self.wide.indexed)), list(self.redundant))
         rest = LinearScore(self.factored.basis, self.whitening, offsets, origin)

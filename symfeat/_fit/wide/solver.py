@@ -7,7 +7,6 @@ import contextlib
 import dataclasses
 import functools
 import math
-from collections.abc import Callable
 
 import numpy as np
 
@@ -22,9 +21,9 @@ from symfeat._fit.irls import IrlsResult, printing_tolerance
 from symfeat._fit.likelihood import Likelihood
 from symfeat._fit.penalty import MAX_PENALISED_TERMS, SHRINKAGE_NOTE
 from symfeat._fit.scores import FittedScore
-from symfeat._fit.solution import Solution
+from symfeat._fit.solution import Solution, Solver
 from symfeat._fit.whitening import factorise_start
-from symfeat._fit.wide.forms import RowSums, WideForms
+from symfeat._fit.wide.forms import WideForms
 from symfeat._fit.wide.problem import Problem
 from symfeat._language import nodes
 from symfeat._model.fitted import Linear
@@ -38,8 +37,6 @@ from symfeat._solvers.schur import Ridge, Schur
 
 # On fewer rows than this, or fewer rows times terms, a dense fit is quick and is refined in double-double.
 _FEWEST_ROWS, _FEWEST_VALUES = 1000, 2e5
-
-Solver = Callable[[Plan, Sample, Family, Method], Solution]
 
 
 def suits(plan: Plan, method: Method) -> bool:
@@ -103,21 +100,13 @@ def _least_squares(problem: Problem, family: Family) -> Solution:
 
     centre = least_squares.uncentred(factored, np.zeros(len(factored.basis)))
     score = FittedScore(sample, problem.score(origin=centre), point, schur)
-    variation, has_constant = least_squares.variation_of(factored)
-    totals = least_squares.totals_of(factored, rss, variation, has_constant or _spans_constant(problem))
-    if sample.target_range == (-1, 1):  # It may be two classes.
-        totals = dataclasses.replace(totals, misclassified=family.totals(sample, score.values).misclassified)
-    forms = Forms(
-        factored.plan.terms,
-        factored.basis,
-        factored.column_bounds,
-        factored.uncentred(_weights(problem, point)),
-        factored.qr.factor / math.sqrt(census.weight),
-        least_squares.tolerance_of(factored, problem.whitening @ point[len(problem.wide.indexed) :], rss, variation),
-        None if totals.misclassified is None else 0.1,
+    weights = factored.uncentred(_weights(problem, point))
+    spans_constant = nodes.ONE in factored.plan.terms or _spans_constant(problem)
+    forms, totals = least_squares.described(
+        factored, family, weights, problem.coefficients(point), rss, score.values, spans_constant
     )
     parameters = schur.parameters if penalised else int(schur.parameters)
-    noise = 1.0 if sample.sigma else math.sqrt(residual_variance(rss, census.rows, parameters))
+    noise = least_squares.noise_of(sample, rss, parameters)
     body = _body(problem, point, forms, schur, noise, schur)
     warn_redundant(problem.plan, sample, problem.estimated.tolist())
     notes = (SHRINKAGE_NOTE,) * penalised
@@ -162,15 +151,14 @@ def _irls(problem: Problem, family: Family, method: MaximumLikelihood) -> Soluti
     forms = Forms(factored.plan.terms, factored.basis, factored.column_bounds, weights, None, printing, share)
     body = _body(problem, point, forms, covariance, math.sqrt(dispersion), None if method.penalised else hessian)
     score = FittedScore(sample, likelihood.score, point, hessian)
-    fit = IrlsResult(body, covariance.parameters, minimum, dispersion, problem.estimated.tolist(), score, True)
-    totals = maximum_likelihood.totals_of(plan, sample, family, fit)
-    return maximum_likelihood.solution_of(plan, sample, family, method, fit, totals)
+    family = dataclasses.replace(family, dispersion=dispersion)
+    fit = IrlsResult(body, covariance.parameters, minimum, family, problem.estimated.tolist(), score, True)
+    return maximum_likelihood.solution_of(plan, sample, method, fit, maximum_likelihood.totals_of(plan, sample, fit))
 
 
 def _weights(problem: Problem, point: Floats) -> list[Exact]:
     """The weights of the other terms. No column that was kept may have a redundant term inside it."""
-    coefficients = problem.whitening @ point[len(problem.wide.indexed) :]
-    weights = problem.factored.basis.to_terms([exact(value) for value in coefficients.tolist()])
+    weights = problem.factored.basis.to_terms(list(map(exact, problem.coefficients(point).tolist())))
     is_kept = problem.estimated[problem.wide.others]
     _require(not any(weight for weight, kept in zip(weights, is_kept, strict=True) if not kept))
     return weights
@@ -183,8 +171,7 @@ def _body(
     to_weights = np.where(problem.estimated[wide.others, None], problem.to_weights, np.nan)
     unknowns = Unknowns(plan.terms, wide.indexed, factored.basis.columns, problem.whitening, to_weights)
     uncertainty = WideUncertainty(unknowns, covariance, noise, hessian)
-    rank = len(problem.ols.independent)
-    rows = RowSums(
-        problem.sums.hessian, factored.qr.factor @ problem.whitening[:, :rank], factored.sample.census.weight
-    )
-    return WideForms(point[: len(wide.indexed)], forms, uncertainty, problem.order, rows).body(problem.penalties)
+    axes = factored.qr.factor @ problem.whitening[:, : len(problem.ols.independent)]
+    levels, weight = point[: len(wide.indexed)], factored.sample.census.weight
+    whole = WideForms(levels, forms, uncertainty, problem.order, problem.sums.hessian, axes, weight)
+    return whole.body(problem.penalties)

@@ -135,7 +135,7 @@ class Table:
     load: Callable[[str], Column]
     positional: bool = False  # an array, whose columns have no names of their own
     index: Any = None  # of a pandas frame
-    prepare: Callable[[Sequence[str]], None] | None = None  # reads several columns in one pass, ahead of `load`
+    prepare: Callable[[Sequence[str]], object] | None = None  # reads several columns in one pass, ahead of `load`
     start: int = field(default=0, kw_only=True)  # the number of the first row, if this is part of some data
     # Some columns as they stand in a file: an Arrow array of each, for one batch of the table's rows after another.
     originals: Callable[[Sequence[str]], Iterator[list[Any]]] | None = field(default=None, kw_only=True)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from symfeat._data.table import Block, Floats
+from symfeat._engine.cpu.bytecode import DOUBLED_LANES
 from symfeat._engine.evaluator import ODD_RESULT, OUTSIDE, WATCH, Parameters
 from symfeat._engine.interface import Engine, Minimiser
 from symfeat._engine.signature import Signature
@@ -90,8 +91,9 @@ def _doubled_sums(roots: Sequence[Node], columns: dict[Node, Floats], parameters
         return parameters[node.value[0]][node.value[1]] if node.op == "parameter" else columns[node], 0.0
 
     *terms, other = nodes.fold(roots, visit, _dot_parts)
-    sums = np.array([doubled.total(doubled.multiply(term, other)) for term in terms])
-    return sums[:, :1], sums[:, 1:]
+    parts = np.zeros((len(terms), 2, DOUBLED_LANES))
+    parts[:, :, 0] = [doubled.total(doubled.multiply(term, other)) for term in terms]
+    return parts[:, 0], parts[:, 1]
 
 
 def _seconds(operations: int, rows: int) -> float:

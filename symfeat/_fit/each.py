@@ -29,7 +29,8 @@ from symfeat._fit.equation.groups import fitted_together
 from symfeat._fit.equation.problem import Places, gathered
 from symfeat._fit.planning import left_side, plan_for
 from symfeat._fit.sandwich import check_errors
-from symfeat._fit.solvers import Solver, check_suits
+from symfeat._fit.solution import Solver
+from symfeat._fit.solvers import check_suits
 from symfeat._language import nodes
 from symfeat._language.calendar import date_text
 from symfeat._model.model import Model

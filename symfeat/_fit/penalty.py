@@ -58,7 +58,7 @@ def _deviations(terms: Sequence[Node], factor: Floats, expansion: Expansion, con
     if constant is not None:
         ones = factor[:, constant] / np.linalg.norm(factor[:, constant])
         spreads = np.hypot.reduce(columns - np.outer(ones, ones @ columns), axis=0, initial=0.0)
-    return np.select([spreads > 1e-15 * sizes, sizes > 0], [spreads, sizes], 1.0)
+    return np.asarray(np.select([spreads > 1e-15 * sizes, sizes > 0], [spreads, sizes], 1.0))
 
 
 def selected(weights: Sequence[Exact], penalties: Floats) -> list[bool]:

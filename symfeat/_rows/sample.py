@@ -54,6 +54,15 @@ class Batch:
     def total_weight(self) -> float:
         return float(self.block.rows if self.weight is None else self.weight.sum())
 
+    @classmethod
+    def joined(cls, batches: Sequence["Batch"]) -> "Batch":
+        first = batches[0]
+        if len(batches) == 1:
+            return first
+        weight = None if first.weight is None else np.concatenate([batch.weights for batch in batches])
+        numbers = np.concatenate([batch.numbers for batch in batches])
+        return cls(Block.joined([batch.block for batch in batches]), numbers, weight, first.engine)
+
     def take(self, rows: NDArray[np.intp] | slice) -> "Batch":
         weight = None if self.weight is None else self.weight[rows]
         block = self.block.slice(rows.start, rows.stop) if isinstance(rows, slice) else self.block.take(rows)

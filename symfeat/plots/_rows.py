@@ -17,7 +17,6 @@ from symfeat._data.table import Block, Column, Dates, Floats, Label, Labels, Tab
 from symfeat._errors import DataError, SymfeatError, collected_warnings, listing
 from symfeat._families.classifier import class_indices
 from symfeat._families.transformed import BackTransformed
-from symfeat._fit.equation.problem import joined
 from symfeat._language import nodes
 from symfeat._language.calendar import date_text
 from symfeat._language.nodes import Node
@@ -73,7 +72,7 @@ class PlottedRows:
             # At random, as every nth row could fall in step with a period in the data.
             return [batch.take(np.flatnonzero(shuffled_places(batch.numbers, rows, 0) < MOST_POINTS * rows // total))]
 
-        batch = joined(sample.reduce(kept, operator.add))
+        batch = Batch.joined(sample.reduce(kept, operator.add))
         notes = (f"A random {batch.block.rows:,} of {total:,} rows.",) if batch.block.rows < total else ()
         return cls(model, batch, sample.target.node, sample.sigma, notes)
 

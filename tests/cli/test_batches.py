@@ -98,7 +98,7 @@ def test_kept_ids_stay_with_their_rows_across_files_and_blocks(kind, monkeypatch
     monkeypatch.setattr("symfeat._cli.rows._VALUES_AT_ONCE", 5000)
     monkeypatch.setattr("symfeat._data.files.parquet.VALUES_PER_BLOCK", 12_000)
     monkeypatch.setattr("symfeat._data.files.LARGE_BYTES", 0)
-    monkeypatch.setattr("symfeat._data.files.delimited.CHUNK_CHARACTERS", 30_000)
+    monkeypatch.setattr("symfeat._data.files.rows.CHUNK_CHARACTERS", 30_000)
     ids = np.random.default_rng(0).permutation(20_000)
     for i, part in enumerate(np.split(ids, [7001, 7003])):
         data = pd.DataFrame({"x": part, "id": part.astype(np.int32 if i == 0 else np.int64)})

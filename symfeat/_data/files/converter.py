@@ -74,7 +74,7 @@ class Converter:
         return DataError(
             f"{start}, which is {'neither true nor false' if self.content == 'boolean' else 'not a number'}; ",
             *("correct it, or mark it as missing with ", read_option("na", [cell if len(cell) <= 40 else "..."])),
-            *(". If the column holds labels, give ", read_option("text", [self.name]), "."),
+            *(". If the column holds labels, give ", read_option("text", [name]), "."),
         )
 
 

@@ -90,8 +90,8 @@ class Layout:
             remedies += [" If it is a remark, name the mark that starts it with ", read_option("comment", None), "."]
         return DataError(
             f"Line {record.line} of {self.grid.file} has {counted(len(record.cells), 'cell')} but line "
-            f"{self.first.line} has {self.width}; give every row one cell per column, with quotes round any that holds the "
-            f"separator, or name another than {self.dialect.separator!r} with ",
+            f"{self.first.line} has {self.width}; give every row one cell per column, with quotes round any that "
+            f"holds the separator, or name another than {self.dialect.separator!r} with ",
             *(read_option("separator", None), ".", *remedies),
         )
 

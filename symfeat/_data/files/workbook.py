@@ -88,13 +88,15 @@ def _with_errors_as_text(workbook: bytes) -> io.BytesIO:
 def _worksheet(file: InputFile, options: ReadOptions) -> Worksheet:
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
-    name = options.sheet
+    name, content = options.sheet, file.path.read_bytes()
+    knows_merges = b"opendocument" not in content[:100]  # Calamine cannot find the merged cells of an ODS file.
     try:
-        book = CalamineWorkbook.from_filelike(_with_errors_as_text(file.path.read_bytes()))
+        book = CalamineWorkbook.from_filelike(_with_errors_as_text(content))
         names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
         if name is not None and name not in book.sheet_names:
             raise DataError(f"{file} has no sheet {name!r}; choose one of {listing(book.sheet_names)}.")
-        sheets = [book.get_sheet_by_name(each) for each in (names or book.sheet_names if name is None else [name])]
+        wanted = names or book.sheet_names if name is None else [name]
+        sheets = [book.get_sheet_by_name(each, load_merged_cells=knows_merges) for each in wanted]
     except (CalamineError, BadZipFile, zlib.error):
         raise DataError(f"{file} is not a table that can be read; save the data as CSV, xlsx or Parquet.") from None
     filled = [sheet for sheet in sheets if sheet.height] or sheets[:1]

@@ -194,13 +194,7 @@ def _along(scales: Scales) -> Node:
 def gathered(sample: Sample, most: float = np.inf) -> Batch:
     """The rows, or about so many of them."""
     share = most / sample.census.rows
-    batches = sample.reduce(lambda batch: [thinned(batch, share)], operator.add)
-    first = batches[0]
-    if len(batches) == 1:
-        return first
-    weight = None if first.weight is None else np.concatenate([batch.weights for batch in batches])
-    numbers = np.concatenate([batch.numbers for batch in batches])
-    return Batch(Block.joined([batch.block for batch in batches]), numbers, weight, first.engine)
+    return Batch.joined(sample.reduce(lambda batch: [thinned(batch, share)], operator.add))
 
 
 def thinned(batch: Batch, share: float) -> Batch:

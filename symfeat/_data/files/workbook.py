@@ -3,7 +3,7 @@
 import io
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from itertools import islice
@@ -23,6 +23,7 @@ class Worksheet:
     sheet: Any
     options: ReadOptions
     dialect: Dialect
+    merged: Sequence[tuple[tuple[int, int], tuple[int, int]]]  # the corners of each merged cell
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Lets a worker of a cluster open the file for itself."""
@@ -32,7 +33,7 @@ class Worksheet:
         """The rows that are not empty. A merged cell stands in each of its rows."""
         merged = {
             (row, left - self.sheet.start[1])
-            for (top, left), (bottom, _) in self.sheet.merged_cell_ranges or ()
+            for (top, left), (bottom, _) in self.merged
             for row in range(top + 1, bottom + 1)
         }
         cells = list[str]()
@@ -106,7 +107,8 @@ def _worksheet(file: InputFile, options: ReadOptions) -> Worksheet:
         raise DataError(
             f"{file} has the sheets {listing(names)}; choose one, as with ", read_option("sheet", names[0]), "."
         )
-    sheet = Worksheet(file, filled[0], options, Dialect(file.label, "\t", "", options.comment is not None))
+    dialect = Dialect(file.label, "\t", "", options.comment is not None)
+    sheet = Worksheet(file, filled[0], options, dialect, (knows_merges and filled[0].merged_cell_ranges) or ())
     rows = [record.cells for record in islice(sheet.records((options.skip or 0) + 1), SAMPLE_ROWS)]
     mark = "" if options.comment is None and starts_labels(rows, options, file) else options.mark
     return replace(sheet, dialect=replace(sheet.dialect, mark=mark))

@@ -1,1 +1,1 @@
-"""Terms to numbers. Two engines stand behind one interface: NumPy through lambdify, and a compiled kernel."""
+"""Terms to numbers. Two engines stand behind one interface: NumPy, and a compiled kernel."""

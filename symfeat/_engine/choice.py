@@ -1,7 +1,7 @@
 """The choice of an engine, by the rule of ski rental: work runs on NumPy until it would have paid for machine code.
 
 The time lost on NumPy is reckoned from counts of operations, and never from a clock. So a script that meets the same
-cache makes the same choices, unless several threads choose at once. The engines' results can be mixed freely.
+cache makes the same choices, unless threads race to choose or to count. The engines' results can be mixed freely.
 """
 
 import functools

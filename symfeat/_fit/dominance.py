@@ -99,7 +99,9 @@ def _has_far_value(sample: Sample, with_target: bool) -> bool:
         batch = Batch(typical, range(typical.rows), None, sample.engine)
         columns.append((sample.target_range, batch.values(sample.target.node)))
     for (low, high), values in columns:
-        ordered, trimmed = np.sort(values), len(values) // 20
+        if len(ordered := np.sort(values[~np.isnan(values)])) < 2:
+            continue
+        trimmed = len(ordered) // 20
         first, last = float(ordered[trimmed]), float(ordered[-1 - trimmed])
         # The middle 90% of normal values spans about three standard deviations. A column of mostly 0 has no such span.
         deviation = (last - first or float(ordered[-2]) - float(ordered[1])) / 3

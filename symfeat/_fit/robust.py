@@ -46,7 +46,7 @@ def solve(plan: Plan, sample: Sample, family: Family, method: RobustMethod) -> S
     if penalty is not None and penalties is not None:
         curvature = family.sandwich(rows, fit, 0).curvature
         root = np.eye(whitening.rank) * curvature**0.5
-        shrunk = penalty.shrunk(root, coordinates + fit.pull / curvature, fit.point)
+        shrunk = penalty.shrunk(root, coordinates + fit.descent / curvature, fit.point)
         weights, parameters = list(fit.point.weights), shrunk.parameters
         estimated = selected(weights, penalties)
         sandwich = family.sandwich(rows, fit, parameters)

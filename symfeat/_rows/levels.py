@@ -15,7 +15,7 @@ from symfeat._language.nodes import ZERO, Node
 from symfeat._language.printing import text
 
 Levels: TypeAlias = Mapping[Node, tuple[Level, ...]]  # of each column or expression under onehot
-Rows: TypeAlias = NDArray[np.intp]
+Places: TypeAlias = NDArray[np.intp]
 
 _LEVELS_COMPARED = 50  # one by one, by the engine; more are quicker to search
 
@@ -53,13 +53,13 @@ def guarded(result: Node, levels: Levels) -> Node:
     return result
 
 
-def unknown_rows(levels: Levels, block: Block) -> dict[Node, Rows]:
+def unknown_rows(levels: Levels, block: Block) -> dict[Node, Places]:
     """The rows with an unknown level, for each category that has any."""
     found = {category: _unknown(category_values(category, block), known) for category, known in levels.items()}
     return {category: rows for category, rows in found.items() if len(rows)}
 
 
-def _unknown(values: NDArray[np.float64] | Labels, known: tuple[Level, ...]) -> Rows:
+def _unknown(values: NDArray[np.float64] | Labels, known: tuple[Level, ...]) -> Places:
     if isinstance(values, Labels):
         if set(values.levels) <= set(known):
             return np.zeros(0, np.intp)
@@ -72,7 +72,7 @@ def _unknown(values: NDArray[np.float64] | Labels, known: tuple[Level, ...]) -> 
     )
 
 
-def refuse_unknown(levels: Levels, block: Block, unknown: Mapping[Node, Rows], numbers: Rows | None = None) -> None:
+def refuse_unknown(levels: Levels, block: Block, unknown: Mapping[Node, Places], numbers: Places | None = None) -> None:
     """Refuse the first unknown level. `numbers` gives each row's place in the data, if they are not consecutive."""
     for category, rows in unknown.items():
         for row in rows[:1]:
@@ -88,5 +88,5 @@ def refuse_unknown(levels: Levels, block: Block, unknown: Mapping[Node, Rows], n
             )
 
 
-def check_levels(levels: Levels, block: Block, numbers: Rows | None = None) -> None:
+def check_levels(levels: Levels, block: Block, numbers: Places | None = None) -> None:
     refuse_unknown(levels, block, unknown_rows(levels, block), numbers)

@@ -206,10 +206,10 @@ class Sample:
         return census
 
     def same_rows(self, **changes: Any) -> "Sample":
-        """A copy with changes that keep the rows and their target, so that these need not be counted again."""
+        """A copy with changes that keep the rows, so that these need not be counted again."""
         sample = dataclasses.replace(self, **changes)
         vars(sample)["_census"] = self._census
-        if "target_range" in vars(self):
+        if "target_range" in vars(self) and "target" not in changes:
             vars(sample)["target_range"] = self.target_range
         return sample
 

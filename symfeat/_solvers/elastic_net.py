@@ -52,7 +52,7 @@ class ElasticNet:
     """The weights that minimise RSS/2 and the penalty. Terms with no penalty must be independent of each other."""
 
     def __init__(self, qr: QR, expansion: Expansion, penalties: Floats, start: Sequence[Exact] = ()) -> None:
-        """`start` only saves time."""
+        """A `start` near the weights saves time, and does not change the result."""
         basis = ScaledBasis(qr)
         scale_terms = functools.partial(ScaledTerms, basis, expansion, *penalties)
         self._solved = _solve(scale_terms, start or [0] * len(expansion))

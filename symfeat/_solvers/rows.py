@@ -38,7 +38,7 @@ class Part(NamedTuple):
 class Fit(NamedTuple):
     point: Point
     width: float  # of the quadratic part of the loss, if it has one
-    pull: Floats  # minus the gradient of the loss, which any penalty balances
+    descent: Floats  # minus the gradient of the loss, which any penalty balances
     steps: int
     converged: bool
     sides: Floats | None = None  # a row on a corner of the loss counts on the side of its score in this direction

@@ -89,17 +89,17 @@ class ScaledTerms:
         return [mpq(weight) if weight else 0 for weight in weights * self.weight_units]
 
     def to_basis(self, weights: Numbers) -> Numbers:
-        """N.T @ weights, for a vector or a matrix."""
+        """Multiply a vector or a matrix by the transpose of N."""
         result = np.full((self.basis.factor.shape[1], *weights.shape[1:]), mpfr(0))
         np.add.at(result, self.columns, (weights[self.rows].T * self.entries).T)
         return result
 
     def from_basis(self, values: Numbers) -> Numbers:
-        """N @ values."""
+        """Multiply by N, the sparse matrix that writes each term in the basis."""
         return np.add.reduceat(self.entries * values[self.columns], self.starts)
 
     def rounded(self) -> Floats:
-        """N in doubles."""
+        """The matrix N, dense and in doubles."""
         matrix = np.zeros((len(self.starts), self.basis.factor.shape[1]))
         matrix[self.rows, self.columns] = self.entries.astype(float)
         return matrix

@@ -174,3 +174,10 @@ def test_an_ordinary_large_fit_makes_no_pass_for_the_note(spy):
     y, passes = X[:, 0] + np.sin(7 * X[:, 1]), spy(Sample, "reduce")
     sf.fit("poly(2)", X, y)
     assert len(passes) == 1
+
+
+def test_gaps_do_not_hide_a_dominant_row():
+    x, noise = np.random.default_rng(0).normal(size=(2, 1200))
+    y = x + noise
+    x[::10], x[7] = np.nan, 1000
+    assert "row 7 " in sf.fit("impute(x)", {"x": x, "y": y}, "y").summary()

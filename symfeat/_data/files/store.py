@@ -18,7 +18,7 @@ MEMORY_BYTES = 8 << 20
 
 
 def stored(kinds: Mapping[str, Kind], blocks: Iterable[Block]) -> Block:
-    """The blocks as one."""
+    """Join the blocks into one, whose columns move to a temporary file as they grow."""
     levels: dict[str, dict[str, int]] = {name: {} for name, kind in kinds.items() if kind == "text"}
     offsets = {name: len(kinds) + i for i, name in enumerate(name for name in kinds if kinds[name] == "date")}
     store, zoned, dtypes = _Store(), set(), {}

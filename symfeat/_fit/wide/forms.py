@@ -12,7 +12,7 @@ from symfeat._formula.sums import ALL_DIGITS, Score, Sum, Tolerance, leading_wei
 from symfeat._language.nodes import Node
 from symfeat._model.fitted import Linear
 from symfeat._model.wide import WideUncertainty
-from symfeat._rows.levels import Rows
+from symfeat._rows.levels import Places
 from symfeat._solvers.jacobian import Gram
 
 
@@ -21,7 +21,7 @@ class WideForms:
     levels: Floats  # the weights of the indicators
     others: Forms
     uncertainty: WideUncertainty
-    order: Rows  # of the indicators and the basis in the stable form
+    order: Places  # of the indicators and the basis in the stable form
     # A model must not keep its rows, and these three are all that the forms need of them.
     gram: Gram  # of the indicators and the coordinates
     axes: Floats  # the coordinates' own columns, in the rows of the other terms' QR factor

@@ -19,7 +19,7 @@ from symfeat._language import nodes
 from symfeat._language.functions import CONDITIONS
 from symfeat._language.nodes import Node
 from symfeat._plan.plan import Plan, Wide
-from symfeat._rows.levels import Rows
+from symfeat._rows.levels import Places
 from symfeat._rows.sample import Batch
 from symfeat._solvers.least_squares import OLS, solve_ols
 from symfeat._solvers.newton import Loss
@@ -127,7 +127,7 @@ class Problem:
         return estimated
 
     @cached_property
-    def order(self) -> Rows:
+    def order(self) -> Places:
         """The indicators and the columns of the basis, as a basis of all the terms would have them."""
         span, places = self.factored.basis.span, self.wide.indexed.places
         stages, within = [1] * len(places), places.tolist()

@@ -3,11 +3,14 @@
 import contextlib
 import contextvars
 import difflib
+import functools
 import sys
+import traceback
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, ParamSpec, TypeVar
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
 
@@ -19,7 +22,12 @@ class Option(NamedTuple):
     call: str = "{}"  # where it goes in Python, such as "sf.read(path, {})"
 
     def __str__(self) -> str:
+        if spell := option_spelling.get():
+            return spell(self)
         return self.call.format(f"{self.name}={'' if self.value is None else repr(self.value)}")
+
+
+option_spelling = contextvars.ContextVar[Callable[[Option], str] | None]("option_spelling", default=None)
 
 
 def read_option(name: str, value: object) -> Option:
@@ -35,11 +43,8 @@ def method_option(name: str) -> Option:
 class _Message(Exception):
     """An exception whose arguments are the parts of one message: text, and any options that it names."""
 
-    def spelled(self, spell: Callable[[Option], str]) -> str:
-        return "".join(spell(part) if isinstance(part, Option) else str(part) for part in self.args)
-
     def __str__(self) -> str:
-        return self.spelled(str)
+        return "".join(map(str, self.args))
 
 
 class SymfeatError(_Message, ValueError):
@@ -61,6 +66,7 @@ class SymfeatWarning(_Message, UserWarning):
 
 
 _collecting: contextvars.ContextVar[list[SymfeatWarning] | None] = contextvars.ContextVar("collecting", default=None)
+_given: contextvars.ContextVar[list[SymfeatWarning] | None] = contextvars.ContextVar("given", default=None)
 
 
 @contextlib.contextmanager
@@ -73,6 +79,25 @@ def collected_warnings() -> Iterator[list[SymfeatWarning]]:
         _collecting.reset(token)
 
 
+def records_warnings(function: Callable[P, T]) -> Callable[P, T]:
+    """Decorate a function that fits, so that its models can keep the `warnings_so_far`."""
+
+    @functools.wraps(function)
+    def recording(*args: P.args, **options: P.kwargs) -> T:
+        token = _given.set([*(_given.get() or ())])
+        try:
+            return function(*args, **options)
+        finally:
+            _given.reset(token)
+
+    return recording
+
+
+def warnings_so_far() -> list[str]:
+    """The warnings that the calls under `records_warnings` have given, and then any that are being collected."""
+    return list(map(str, [*(_given.get() or ()), *(_collecting.get() or ())]))
+
+
 def warn(*parts: str | Option, topic: str | None = None) -> None:
     """Warn at the caller's own line, however deep in the package the trouble was found."""
     warning = SymfeatWarning(*parts)
@@ -80,10 +105,12 @@ def warn(*parts: str | Option, topic: str | None = None) -> None:
     if (collected := _collecting.get()) is not None:
         collected.append(warning)
         return
-    frame, level = sys._getframe(), 1
-    while frame.f_back is not None and frame.f_globals.get("__name__", "").partition(".")[0] == "symfeat":
-        frame, level = frame.f_back, level + 1
-    warnings.warn(warning, stacklevel=level)
+    if (given := _given.get()) is not None:
+        given.append(warning)
+    # Frames of other packages may lie among ours, as that of np.errstate does.
+    frames = traceback.walk_stack(sys._getframe())
+    packages = [frame.f_globals.get("__name__", "").partition(".")[0] for frame, _ in frames]
+    warnings.warn(warning, stacklevel=len(packages) - packages[::-1].index("symfeat") + 1)
 
 
 def unless_refused(ask: Callable[[], T]) -> T | None:

@@ -8,21 +8,23 @@ import sys
 import warnings
 
 from symfeat._cli.process import discard, prepare_streams, tell, unwind_on_signals
-from symfeat._errors import Option, SymfeatError, SymfeatWarning
+from symfeat._errors import Option, SymfeatError, SymfeatWarning, option_spelling, records_warnings
 
 
+@records_warnings
 def main() -> None:
     """Run the command. The user's mistakes end with one message and status 2."""
+    option_spelling.set(_flag)
     prepare_streams()
     unwind_on_signals()
     atexit.register(gc.freeze)  # a last search for garbage would take an eighth of a small fit's time
     with warnings.catch_warnings():
         warnings.simplefilter("default", SymfeatWarning)
-        warnings.showwarning = lambda message, *_: tell(f"Warning: {_spelled(message)}")
+        warnings.showwarning = lambda message, *_: tell(f"Warning: {message}")
         try:
             _run()
         except SymfeatError as error:
-            tell(f"Error: {_spelled(error)}")
+            tell(f"Error: {error}")
             sys.exit(2)
         except BrokenPipeError:
             discard(sys.stdout.fileno())  # the reader has all it wants, as with `| head`
@@ -46,10 +48,6 @@ def _run() -> None:
             raise cause from None
         sys.stdout.flush()  # at exit it would be too late to explain a failure
         raise
-
-
-def _spelled(message: object) -> str:
-    return message.spelled(_flag) if isinstance(message, SymfeatError | SymfeatWarning) else str(message)
 
 
 def _flag(option: Option) -> str:

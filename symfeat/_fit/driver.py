@@ -7,7 +7,7 @@ from typing import Any
 
 from symfeat._data.adapters import as_table
 from symfeat._data.threads import serial_blas
-from symfeat._errors import FeatureError
+from symfeat._errors import FeatureError, records_warnings, warnings_so_far
 from symfeat._families import as_method
 from symfeat._families.family import Family
 from symfeat._families.gaussian import LeastSquares
@@ -32,6 +32,7 @@ _MOST_SERIAL_TERMS = 600
 _FEW_VALUES = 32_000  # rows times terms
 
 
+@records_warnings
 def fit(
     features: Any,
     data: Any,
@@ -70,10 +71,11 @@ def fit(
     return Model(fit_sample(plan, plan.sample_of(dataset), method, errors=errors))
 
 
+@records_warnings
 def fit_sample(
     plan: Plan, sample: Sample, method: Method, solver: Solver | None = None, errors: str | None = None
 ) -> Fitted:
-    """Fit a plan on a sample. `select` repeats this for each fold."""
+    """Fit a plan on a sample. `select` repeats this for each fold. The summary keeps every warning given so far."""
     check_suits(method, plan, sample)
     notes, plan = plan.notes, plan.learned(sample)
     sample = sample.same_rows(size=plan.size)  # which chooses the engine for every later pass
@@ -104,7 +106,7 @@ def fit_sample(
         sample_weight=None if sample.sigma else sample.weight,
         variation=totals.tss if totals.tss_is_centred else None,
     )
-    return with_robust_errors(fitted, sample, errors, solution.score)
+    return with_robust_errors(fitted, sample, errors, solution.score).with_notes(warnings_so_far())
 
 
 def _offset_taken(plan: Plan, sample: Sample, family: Family, method: Method) -> tuple[Plan, Sample]:

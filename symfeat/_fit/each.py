@@ -17,9 +17,11 @@ from symfeat._errors import (
     collected_warnings,
     counted,
     listing,
+    records_warnings,
     spelling_in,
     unless_refused,
     warn,
+    warnings_so_far,
 )
 from symfeat._families import as_method
 from symfeat._families.gaussian import LeastSquares
@@ -77,6 +79,7 @@ class Fits(Mapping[Any, Model]):
         return {"by": self.by, "table": self.table, "_places": self._places, "_models": dict(self)}
 
 
+@records_warnings
 def fit_each(
     features: Any,
     data: Any,
@@ -123,6 +126,7 @@ class _Groups:
         # A sandwich, or any other loss, takes passes over each group.
         is_plain = isinstance(method, LeastSquares) and errors is None and sample.cluster is None
         self._together = fitted_together(plan, sample, self._rows, self._codes) if is_plain else None
+        self._shared_warnings = warnings_so_far()  # for the models that are made later
         self._alone: dict[int, Model] = {}
         self._failures: dict[int, SymfeatError] = {}
 
@@ -152,7 +156,9 @@ class _Groups:
     def _fit(self, group: int, solver: Solver | None = None) -> Model:
         rows = self._rows.take(np.flatnonzero(self._codes == group))
         sample = dataclasses.replace(self._sample, table=Table.of_block(rows.block))
-        return Model(fit_sample(self._plan, sample, self._method, solver, self._errors))
+        return Model(
+            fit_sample(self._plan, sample, self._method, solver, self._errors).with_notes(self._shared_warnings)
+        )
 
     def _model(self, group: int) -> Model:
         if group in self._alone or self._together is None:

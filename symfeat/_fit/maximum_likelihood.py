@@ -50,7 +50,8 @@ def solution_of(plan: Plan, sample: Sample, method: MaximumLikelihood, fit: Irls
     if not method.penalised:
         warn_redundant(plan, sample, fit.estimated)
     converged = fit.minimum.outcome == "converged"
-    notes = () if converged else (_warn_of_failure(fit.family, method, fit.minimum.outcome),)
+    if not converged:
+        _warn_of_failure(fit.family, method, fit.minimum.outcome)
     return Solution(
         plan,
         fit.body,
@@ -60,7 +61,7 @@ def solution_of(plan: Plan, sample: Sample, method: MaximumLikelihood, fit: Irls
         converged=converged,
         iterations=len(fit.minimum.history) - 1,
         history=fit.minimum.history,
-        notes=notes + (SHRINKAGE_NOTE,) * method.penalised,
+        notes=(SHRINKAGE_NOTE,) * method.penalised,
         family=fit.family,
         score=fit.score if converged and not method.penalised else None,
     )
@@ -73,8 +74,7 @@ def totals_of(plan: Plan, sample: Sample, fit: IrlsResult) -> Totals:
     return fit.family.totals(sample, scorer)
 
 
-def _warn_of_failure(family: Family, method: MaximumLikelihood, outcome: Outcome) -> str:
-    """It returns the note for the summary. That is saved, so only the warning spells an option."""
+def _warn_of_failure(family: Family, method: MaximumLikelihood, outcome: Outcome) -> None:
     if note := family.separation_note(outcome):
         remedy = Option("l2", 1, f"{type(method).__name__}({{}})")
     elif method.descends and outcome == "stopped":
@@ -82,7 +82,6 @@ def _warn_of_failure(family: Family, method: MaximumLikelihood, outcome: Outcome
     else:
         note, remedy = _NOT_CONVERGED, Option("standardize", True)
     warn(note.removesuffix("."), ", as with ", remedy, ".")
-    return note
 
 
 def null_deviance(plan: Plan, sample: Sample, family: Family, totals: Totals) -> float | None:

@@ -2,8 +2,8 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -188,6 +188,10 @@ class Fitted:
     robust: Robust | None = None
     variation: float | None = None  # the target's sum of squares about its mean, which helps to tell the rows
     saved_tests: tuple[Wald, ...] | None = None  # for `anova`, in a model that was loaded
+
+    def with_notes(self, notes: Iterable[str]) -> "Fitted":
+        """The model with further sentences for its summary, each of which stands there once."""
+        return replace(self, notes=tuple(dict.fromkeys([*self.notes, *notes])))
 
     @property
     def linear(self) -> Linear:

@@ -1,6 +1,7 @@
 """The choice among candidates by cross-validation."""
 
 import dataclasses
+import itertools
 import math
 import operator
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,7 +9,16 @@ from typing import Any
 
 from symfeat._checks import check_choice
 from symfeat._data.adapters import as_table
-from symfeat._errors import DataError, Option, SymfeatError, collected_warnings, counted, listing, warn
+from symfeat._errors import (
+    DataError,
+    Option,
+    SymfeatError,
+    collected_warnings,
+    counted,
+    listing,
+    records_warnings,
+    warn,
+)
 from symfeat._families import as_method
 from symfeat._families.family import Metric
 from symfeat._families.gaussian import LeastSquares
@@ -38,6 +48,7 @@ from symfeat._selection.shared_pass import MOST_VALUES, FoldLosses, SharedPass
 from symfeat._selection.strata import Strata, check_not_with, gathered, is_given, labels_in
 
 
+@records_warnings
 def select(
     candidates: Any,
     data: Any,
@@ -104,7 +115,12 @@ def select(
     index, method = pairs[winner]
     plan = validation.plans[index]
     assert isinstance(plan, Plan)
+    # The winner's summary keeps what has been said by then, so the warnings about other candidates come after its fit.
+    for parts in validation.warnings.pop(index, ()):
+        warn(*parts)
     best, score = fit_and_test(dataset, plan, method, division)
+    for parts in itertools.chain(*validation.warnings.values()):
+        warn(*parts)
     return Choice(best, Candidates.of(rows, judge.name), score, division)
 
 
@@ -153,7 +169,8 @@ class _Validation:
         self.all_groups = list(range(folds.groups))
         self.passes: list[SharedPass] = []
         self.errors: dict[tuple[int, Method], SymfeatError] = {}
-        self.plans = [self._plan(features, intercept, own) for features, own in zip(maps, hints, strict=True)]
+        self.warnings: dict[int, list[tuple[Any, ...]]] = {}  # about the text of each candidate
+        self.plans = [self._plan(index, intercept, own) for index, own in enumerate(hints)]
         sound = [plan for plan in self.plans if isinstance(plan, Plan)]
         # Candidates that give an array's columns different names cannot have their terms compared.
         namings = {() if all(map(is_position, plan.inputs.names)) else plan.inputs.names for plan in sound}
@@ -176,9 +193,11 @@ class _Validation:
                     )
         return None
 
-    def _plan(self, features: Any, intercept: bool, hints: Hints) -> Plan | SymfeatError:
+    def _plan(self, index: int, intercept: bool, hints: Hints) -> Plan | SymfeatError:
         try:
-            plan = plan_for(features, self.dataset, intercept, hints)
+            with collected_warnings() as warnings:
+                plan = plan_for(self.maps[index], self.dataset, intercept, hints)
+            self.warnings[index] = [warning.args for warning in warnings]
             # A faulty column must show now, as the other candidates would share their rows with it.
             _ = plan.sample_of(self.dataset, self.folds.learning).census
         except SymfeatError as error:

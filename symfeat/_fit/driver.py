@@ -56,6 +56,7 @@ def fit(
     target: an array, a column's name, or an expression such as "log(mpg)". An equation has it on its left.
     method: such as `Poisson(l2=1)`, or its name at the command line, such as "poisson".
     intercept: put the constant 1 first, unless the features have it already. Nothing is added to an equation.
+        If it is False, a generator such as poly loses its 1 too, while a 1 that is a term by itself stays.
     sample_weight: an array, a column or an expression. A weight of 2 counts a row twice.
     sigma: each row's known standard deviation, in the same ways or as one number. Errors are then absolute.
     start, bounds: for any of an equation's constants, as in {"K": 0.1} and {"K": (0, None)}.

@@ -8,7 +8,7 @@ from symfeat._errors import FeatureError, Option, SymfeatError, warn
 from symfeat._featuremap import FeatureMap, written
 from symfeat._language import nodes
 from symfeat._language.equations import sides
-from symfeat._language.pitfalls import slips, warn_of_dropped_gaps, warn_of_pitfalls
+from symfeat._language.pitfalls import check_gaps_are_kept, check_not_r_notation, slips
 from symfeat._language.printing import text
 from symfeat._language.resolve import formula_in
 from symfeat._language.wilkinson import in_our_words
@@ -56,11 +56,9 @@ def plan_for(features: Any, dataset: Dataset, intercept: bool, hints: Hints = Hi
         raise SymfeatError(option, ' applies only to an equation, whose constants have names, as in "y = a*exp(-k*t)".')
     plan = written(features).against(table, reserved=dataset.reserved, intercept=intercept)
     if not (_formula(features, table) or written(features).is_bound):  # a bound map has no text to put right
-        warn_of_pitfalls(plan.blocks, intercept)
-    for message in plan.warnings:
-        warn(message)
+        check_not_r_notation(plan.blocks, text(target.shown) if target.named else "")
     if plan.has_gaps:
-        warn_of_dropped_gaps(plan.terms, plan.required)
+        check_gaps_are_kept(plan.terms, plan.required)
     took_columns = plan.takes_all and len(plan.columns) > 1 and not table.positional
     copies = dataset.copies_of_target(plan.columns if took_columns else ())
     if copies or target.node in plan.terms:

@@ -1,12 +1,14 @@
 """Equations as text: their two sides, and the names in them that stand for constants."""
 
+import dataclasses
 import re
 from collections.abc import Collection
 from typing import NamedTuple
 
 from symfeat._errors import FeatureError
-from symfeat._language.functions import SPELLINGS
+from symfeat._language.functions import POWER_CALLS, SPELLINGS
 from symfeat._language.nodes import Node
+from symfeat._language.parser import Step
 
 _PIECE = re.compile(r'`[^`]*`|"[^"]*"|“[^”]*”|[<>=!]=|[()=]')
 
@@ -42,6 +44,26 @@ def sides(text: str, columns: Collection[str] = ()) -> tuple[str, str] | None:
             'An equation has a target, one = and a right side, as in "y = a*exp(-k*t)". To compare, write ==.'
         )
     return left, right
+
+
+def with_eulers_number(steps: list[Step], columns: Collection[str], has_hint: bool) -> list[Step]:
+    """The steps, in which each e that is Euler's number has the kind "constant". Any other e is to be fitted.
+
+    It is Euler's number only as the base of a power. Beside a fitted e, the exponent must have a column too, as the
+    eccentricity in (1 - e^2)/(1 + e*cos(t)) is one constant.
+    """
+    stack: list[tuple[int, bool]] = []  # the last step of each value, and whether the value reads a column
+    bases: dict[int, bool] = {}
+    for place, step in enumerate(steps):
+        args = step.pop_arguments(stack)
+        is_power = step.matches("operator", "**") or step.matches("call", *POWER_CALLS)
+        if is_power and args and steps[args[0][0]].matches("name", "e"):
+            bases[args[0][0]] = args[-1][1]
+        is_column = step.kind in ("name", "quoted") and step.text in columns
+        stack.append((place, is_column or any(reads for _, reads in args)))
+    is_bare_too = sum(step.matches("name", "e") for step in steps) > len(bases)
+    euler = {place for place, reads in bases.items() if (reads if is_bare_too else not has_hint)}
+    return [dataclasses.replace(step, kind="constant") if i in euler else step for i, step in enumerate(steps)]
 
 
 def split_index(name: str) -> tuple[str, str | None]:

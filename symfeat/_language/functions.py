@@ -115,16 +115,28 @@ FUNCTIONS = _by_name(
     Function("log10", np.log10, lambda sp, x: sp.log(x, 10), r"\log_{10}", slopes="1/(x*log(10))"),
     Function("sqrt", np.sqrt, "sqrt", r"\sqrt{#1}", slopes="1/(2*sqrt(x))"),
     Function("cbrt", np.cbrt, lambda sp, x: sp.sign(x) * sp.cbrt(abs(x)), r"\sqrt[3]{#1}", slopes="1/(3*cbrt(x)**2)"),
-    Function("abs", np.abs, "Abs", r"\left|#1\right|", slopes="sign(x)"),
+    Function("abs", np.abs, "Abs", r"\left|#1\right|", aliases=("absolute", "fabs"), slopes="sign(x)"),
     Function("sign", np.sign, "sign", r"\operatorname{sgn}"),
     Function("floor", np.floor, "floor", r"\left\lfloor #1\right\rfloor"),
     Function("ceil", np.ceil, "ceiling", r"\left\lceil #1\right\rceil"),
     Function("mod", np.mod, "Mod", parameters="x, divisor", slopes="1; -floor(x/divisor)"),
     Function(
-        "min", lambda *values: functools.reduce(np.minimum, values), "Min", r"\min", "a, b, ...", slopes="a <= b; a > b"
+        "min",
+        lambda *values: functools.reduce(np.minimum, values),
+        "Min",
+        r"\min",
+        "a, b, ...",
+        ("minimum",),
+        slopes="a <= b; a > b",
     ),
     Function(
-        "max", lambda *values: functools.reduce(np.maximum, values), "Max", r"\max", "a, b, ...", slopes="a >= b; a < b"
+        "max",
+        lambda *values: functools.reduce(np.maximum, values),
+        "Max",
+        r"\max",
+        "a, b, ...",
+        ("maximum",),
+        slopes="a >= b; a < b",
     ),
     Function(
         "clip",
@@ -196,4 +208,5 @@ DATES = _by_name(
 
 OPERATIONS = FUNCTIONS | GAPS | DATES | CONDITIONS | ARITHMETIC
 SPELLINGS = {spelling: row for row in (FUNCTIONS | GAPS | DATES).values() for spelling in (row.name, *row.aliases)}
+POWER_CALLS = ("pow", "power")
 CONSTANTS = {"pi": np.pi, "π": np.pi, "e": np.e}

@@ -35,6 +35,8 @@ GENERATORS = {name: f"{name}(3) or {name}(a, b, 3)" for name in _BY_DEGREE} | {
     "impute": "impute(x), or impute(_) for every input",
     "rbf": "rbf(10) or rbf(a, b, 10)",
 }
+# These combine their inputs, so that a `_` among those stands for all the inputs at once.
+CROSSING = ("poly", "polykernel", "interactions", "legendre", "chebyshev", "rbf")
 _NUMBER = re.compile(r"\s*[-+]?[0-9.,]+([eE][-+]?[0-9]+)?\s*")
 _OPTIONS = {"fourier": ("period",), "onehot": ("ref", "min_count"), "spline": ("df", "knots")}
 
@@ -48,7 +50,6 @@ class GeneratorCalls:
     takes_all: bool = False
     needs: str = ""
     levels: dict[Node, tuple[Level, ...]] = field(default_factory=dict)
-    warnings: list[str] = field(default_factory=list)
     # The last three describe the term that is being read.
     generated: list[Generated] = field(default_factory=list)
     baselines: set[tuple[Node, int]] = field(default_factory=set)
@@ -156,9 +157,9 @@ class GeneratorCalls:
         levels = [level for level in self.levels.get(column, ()) if isinstance(level, str)]
         words = [level for level in levels if not _NUMBER.fullmatch(level)]
         if 0 < 10 * len(words) < len(levels):
-            self.warnings.append(
-                f"{text(column)} is a category of {len(levels):,} levels, as it has text such as {words[0]!r} among "
-                f"its numbers. Mend those cells, or write C({text(column)}) if it is a category."
+            raise DataError(
+                f"{text(column)} has text such as {words[0]!r} among its numbers. If it is a number, mend those cells. "
+                f"If it is a category of {len(levels):,} levels, write C({text(column)})."
             )
         return terms
 

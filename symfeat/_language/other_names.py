@@ -1,14 +1,32 @@
 """Functions that users try and the language lacks, with what to write instead."""
 
+from collections.abc import Collection
+
+from symfeat._errors import nearest
+from symfeat._language.functions import SPELLINGS
+
+_IN_FULL = {"sine": "sin", "cosine": "cos", "tangent": "tan", "ceiling": "ceil"}
+
 WRITTEN_OUT = {
-    "asinh": "log(x + sqrt(x**2 + 1))",
-    "acosh": "log(x + sqrt(x**2 - 1))",
-    "atanh": "log((1 + x)/(1 - x))/2",
+    **dict.fromkeys(("asinh", "arcsinh"), "log(x + sqrt(x**2 + 1))"),
+    **dict.fromkeys(("acosh", "arccosh"), "log(x + sqrt(x**2 - 1))"),
+    **dict.fromkeys(("atanh", "arctanh"), "log((1 + x)/(1 - x))/2"),
     "cot": "1/tan(x)",
     "sec": "1/cos(x)",
-    "csc": "1/sin(x)",
+    **dict.fromkeys(("csc", "cosec"), "1/sin(x)"),
+    "coth": "1/tanh(x)",
+    "sech": "1/cosh(x)",
+    "csch": "1/sinh(x)",
+    "exp2": "2**x",
+    "exp10": "10**x",
+    "hypot": "sqrt(x**2 + y**2)",
+    "heaviside": "(x > 0)",
+    **dict.fromkeys(("radians", "deg2rad"), "x*pi/180"),
+    **dict.fromkeys(("pnorm", "ndtr", "normcdf", "Phi"), "(1 + erf(x/sqrt(2)))/2 for the standard normal CDF"),
+    **dict.fromkeys(("dnorm", "normpdf"), "exp(-x**2/2)/sqrt(2*pi) for the standard normal density"),
+    **dict.fromkeys(("plogis", "expit", "logistic", "invlogit"), "sigmoid(x)"),
     "erfc": "1 - erf(x)",
-    "logit": "log(x/(1 - x))",
+    **dict.fromkeys(("logit", "qlogis"), "log(x/(1 - x))"),
     **dict.fromkeys(("pow", "power"), "x**y"),
     "square": "x**2",
     "round": "floor(x + 0.5)",
@@ -26,8 +44,8 @@ WRITTEN_OUT = {
     "relevel": 'onehot(g, ref="b")',
     **dict.fromkeys(("bs", "ns", "cr", "rcs", "s"), "spline(x, df=4), a natural cubic spline"),
     **dict.fromkeys(("ifelse", "if_else", "if", "iif"), "where(condition, a, b)"),
-    **dict.fromkeys(("pmin", "minimum"), "min(a, b)"),
-    **dict.fromkeys(("pmax", "maximum"), "max(a, b)"),
+    "pmin": "min(a, b)",
+    "pmax": "max(a, b)",
     **dict.fromkeys(("isnan", "isnull", "is_na"), "isna(x)"),
     **dict.fromkeys(("fillna", "ifnull", "nvl"), "coalesce(x, 0)"),
     **dict.fromkeys(("standardize", "center", "zscore"), "scale(x)"),
@@ -40,3 +58,17 @@ IN_R_NOTATION = {
     **dict.fromkeys(("C", "factor", "as.factor", "relevel"), "onehot"),
     **dict.fromkeys(("Treatment", "contr.treatment"), "ref"),
 }
+
+
+def advice_for(function: str, generators: Collection[str]) -> str:
+    """What to write for an unknown function.
+
+    One letter tells functions apart, as in coth and cosh. So only the same letters count as a slip for one of ours.
+    """
+    if ours := WRITTEN_OUT.get(function, WRITTEN_OUT.get(function.lower())):
+        return f"Write {ours}."
+    name = _IN_FULL.get(function.lower(), function.lower())
+    anagrams = [known for known in SPELLINGS if sorted(known) == sorted(name)]
+    if guess := nearest(name, anagrams, cutoff=0) or nearest(name, generators, cutoff=0.85):
+        return f"Did you mean {guess!r}?"
+    return "Write it out in the functions that there are, or give its values as a column."

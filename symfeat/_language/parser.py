@@ -2,16 +2,19 @@
 
 import re
 from dataclasses import dataclass
+from typing import TypeVar
 
 from symfeat._errors import FeatureError
 from symfeat._language.functions import COMPARISONS, MEMBERSHIPS, SPELLINGS
 from symfeat._language.limits import MAX_CHARACTERS, MAX_NESTING
 from symfeat._language.tokens import TermText, Token
 
+T = TypeVar("T")
+
 _PRECEDENCE = dict.fromkeys(COMPARISONS, 1) | {"+": 2, "-": 2, "*": 3, "/": 3, ":": 4, "neg": 5, "**": 6}
 _COMMA_IN_NUMBER = re.compile(r"0,\d.*|\d+,\d{3}", re.DOTALL)
 _BRACKETS = ("call", "(", "list")
-_OPERANDS = ("number", "name", "quoted", "text", ".")
+_OPERANDS = ("number", "constant", "name", "quoted", "text", ".")
 
 
 @dataclass(slots=True)
@@ -25,6 +28,14 @@ class Step:
     start: int
     end: int
     count: int = 0
+
+    def matches(self, kind: str, *texts: str) -> bool:
+        return self.kind == kind and self.text in texts
+
+    def pop_arguments(self, stack: list[T]) -> list[T]:
+        arguments = stack[len(stack) - self.count :]
+        del stack[len(stack) - self.count :]
+        return arguments
 
 
 def parse(source: TermText, nesting: int = MAX_NESTING) -> list[tuple[str, list[Step]]]:

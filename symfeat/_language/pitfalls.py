@@ -5,53 +5,58 @@ import functools
 import re
 from collections.abc import Collection, Sequence
 
-from symfeat._errors import Option, listing, warn
+from symfeat._errors import FeatureError, Option
 from symfeat._language import nodes
 from symfeat._language.blocks import TermBlock
 from symfeat._language.equations import Constant
 from symfeat._language.nodes import ONE, Node
-from symfeat._language.printing import text, texts
+from symfeat._language.printing import text
 from symfeat._language.tokens import TermText
 
 _DROPPING = (("+", "0"), ("-", "1"))
 _SQUARE = re.compile(r"((\*\*|\^)\s*2|(?<![⁰¹²³⁴⁵⁶⁷⁸⁹⁻])²)$")
 
 
-def warn_of_pitfalls(blocks: Sequence[TermBlock], intercept: bool) -> None:
-    terms = [term for block in blocks for term in block.terms]
-    written = [(term, block.text) for block in blocks if block.text for term in block.terms]
-    if len(written) == 1 and len(terms) <= 1 + intercept and written[0][0].op in ("+", "-"):
-        _warn_if_r_notation(written[0][1])
-    if not intercept and (maker := dict(written).get(ONE)) and "(" in maker and len(terms) > 1:
-        others = texts([term for term in terms if term is not ONE])
-        spelt = f'"{listing(others)}"' if len(others) <= 10 else "the map's names[1:]"
-        warn(
-            f"{maker} includes the constant 1, so the model has one although the intercept is off. "
-            f'To drop it, give the other terms alone: {spelt}. To keep it without this warning, write "1, {maker}".'
-        )
-
-
-def warn_of_dropped_gaps(terms: Sequence[Node], required: Collection[Node]) -> None:
-    for node in nodes.postorder(terms):
-        if node.op == "isna" and node.args[0] in required:
-            x = text(node.args[0])
-            warn(
-                f"{x} is also used bare, so the rows that lack it are dropped, and isna({x}) is 0 on all the others. "
-                f"To keep them, write impute({x}) or coalesce({x}, 0) in each such place."
-            )
-
-
-def _warn_if_r_notation(written: str) -> None:
-    """Warn of a sum that in R would be several terms, as `a + b` is, or would drop the constant, as `+ 0` does."""
-    summands = _summands(written)
+def check_not_r_notation(blocks: Sequence[TermBlock], target: str) -> None:
+    """Refuse a lone sum that in R would be several terms, as `a + b` is, or would drop the constant, as `+ 0` does."""
+    typed = [block for block in blocks if block.text or block.terms != (ONE,)]
+    if len(typed) != 1 or len(typed[0].terms) != 1 or typed[0].terms[0].op not in ("+", "-"):
+        return
+    summands = _summands(written := typed[0].text)
     others = [(sign, part) for sign, part in summands if (sign, part) not in (*_DROPPING, ("+", "1"))]
     # A difference, a number or a coefficient shows that arithmetic was meant, and so does a squared radius.
     is_arithmetic = any(sign == "-" or re.match(r"[\d.]", part) for sign, part in others)
     if len(summands) > 1 and not is_arithmetic and not all(_SQUARE.search(part) for _, part in others):
         advice: list[str | Option] = ['"' + ", ".join(part for _, part in others) + '"']
         advice += [", with ", Option("intercept", False)] if set(summands) & set(_DROPPING) else []
-        problem = f"{written} is one term, a sum with a single weight. Terms are separated by commas: "
-        warn(problem, *advice, f'. If you meant the sum, put it in brackets: "({written})".')
+        formula = f"{target} ~ {written}".lstrip()
+        raise FeatureError(
+            f"{written} may be a formula as in R, or one term with a single weight. For the first, write ",
+            *advice,
+            f', or "{formula}". For the one term, put it in brackets: "({written})".',
+        )
+
+
+def check_gaps_are_kept(terms: Sequence[Node], required: Collection[Node]) -> None:
+    for node in nodes.postorder(terms):
+        if node.op == "isna" and node.args[0] in required:
+            x = text(node.args[0])
+            raise FeatureError(
+                f"{x} is also used bare, which drops the rows that lack it, so isna({x}) would be 0 on every row. "
+                f"To keep them, write impute({x}) or coalesce({x}, 0) in each such place."
+            )
+
+
+def check_eulers_powers(right: Node) -> None:
+    """Refuse an e that has the exponent of a column, as a half-way point does in x^b/(e^b + x^b)."""
+    powers = [node.args for node in nodes.postorder([right]) if node.op == "**"]
+    of_columns = {exponent for base, exponent in powers if base.op == "input"}
+    for base, exponent in powers:
+        if base is nodes.constant("e") and exponent in of_columns:
+            raise FeatureError(
+                "As the base of a power e is Euler's number, but here it has the same exponent as a column. For "
+                "Euler's number, write exp(...). To fit it, give it another name or a start."
+            )
 
 
 def _summands(written: str) -> list[tuple[str, str]]:
@@ -79,12 +84,6 @@ def slips(right: Node, constants: tuple[Constant, ...], columns: tuple[str, ...]
             )
     if len(left) == 1 and left[0] in (*used, *(constant.name for constant in constants)):
         messages.append(f"{left[0]} is on both sides of the equation, so the fit may mean nothing. Solve for it first.")
-    euler = nodes.constant("e")
-    if any(euler in node.args[node.op == "**" :] for node in nodes.postorder([right])):
-        messages.append(
-            "e is the number 2.718 here, and was not fitted. To fit it, give it another name or a start. "
-            "To keep it without this warning, write exp(1)."
-        )
     return messages
 
 

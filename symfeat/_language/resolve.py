@@ -1,9 +1,11 @@
 """Postfix steps to terms: names become columns or constants, and operators and functions are applied."""
 
+import dataclasses
 import functools
 import itertools
 import math
 import numbers
+import operator
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,13 +16,13 @@ from symfeat._language import nodes, values
 from symfeat._language.blocks import Generated, TermBlock, regrouped
 from symfeat._language.categories import Level
 from symfeat._language.contrasts import Coding, Factor
-from symfeat._language.equations import Constant, split_index
-from symfeat._language.functions import COMPARISONS, CONSTANTS, DATES, MEMBERSHIPS, SPELLINGS
-from symfeat._language.generator_calls import GENERATORS, GeneratorCalls
+from symfeat._language.equations import Constant, split_index, with_eulers_number
+from symfeat._language.functions import COMPARISONS, CONSTANTS, DATES, MEMBERSHIPS, POWER_CALLS, SPELLINGS
+from symfeat._language.generator_calls import CROSSING, GENERATORS, GeneratorCalls
 from symfeat._language.learned import Questions
 from symfeat._language.limits import MAX_DEGREE, MAX_NESTING, check_operation_count, check_term_count
 from symfeat._language.nodes import ONE, Node, TermKey, apply
-from symfeat._language.other_names import WRITTEN_OUT
+from symfeat._language.other_names import WRITTEN_OUT, advice_for
 from symfeat._language.parser import Step, parse
 from symfeat._language.polynomials import ORTHOGONAL
 from symfeat._language.tokens import TermText, is_plain_name
@@ -31,6 +33,7 @@ T = TypeVar("T")
 Item = str | Node | TermBlock  # a block is one that was read before
 
 _CONSTANT = TermBlock.of("", [ONE])
+_LETTER = re.compile(r"[^\W\d]|[abckxABC][0-9]+")  # J0 and its like are functions
 _FROM_SUBSCRIPT = str.maketrans("₀₁₂₃₄₅₆₇₈₉", "0123456789")
 
 
@@ -43,7 +46,7 @@ class Scope:
     positional: bool = False
     dates: Collection[str] = ()  # the columns that are known to hold dates
     indexed: bool = False  # whether a name may have a level after it, as in Vm[treated]
-    # In an equation, where a name that is no column is a constant to fit: those of e and pi that are such names.
+    # In an equation, where a name that is no column is a constant to fit: those of e and pi that have hints.
     constants: Collection[str] | None = None
     # For R's notation, once there is data: the columns that are categories, and all those that a dot stands for.
     categories: Collection[str] | None = None
@@ -61,7 +64,6 @@ class Reading:
     levels: Mapping[Node, tuple[Level, ...]] = field(default_factory=dict)  # the known ones, for each category
     constants: tuple[Constant, ...] = ()  # the ones that an equation names
     offsets: tuple[Node, ...] = ()  # parts of the score whose weight is 1
-    warnings: tuple[str, ...] = ()
 
     @property
     def terms(self) -> tuple[Node, ...]:
@@ -79,7 +81,10 @@ def formula_in(items: Sequence[Any], columns: Collection[str]) -> tuple[str, str
 def read_terms(
     items: Sequence[Item], scope: Scope, questions: Questions | None = None, *, intercept: bool | None = None
 ) -> Reading:
-    """The terms that the items stand for, each once. With `intercept`, 1 is among them, as by default it is after ~."""
+    """The terms that the items stand for, each once.
+
+    With `intercept`, 1 is among them, as by default it is after ~. If it is False, generators lose their constant.
+    """
     resolver = _Resolver(scope, questions)
     calls = resolver.generators
     awkward = [name for name in scope.columns or () if name.strip() not in ("", "1") and not is_plain_name(name)]
@@ -94,7 +99,10 @@ def read_terms(
     for block in blocks:
         operations += sum(term.size for term in block.terms)
         check_operation_count(operations)
+        loses_constant = intercept is False and (len(block.terms) > 1 or block.text.startswith(CROSSING))
         for term in block.terms:
+            if loses_constant and term.constant is not None:
+                continue
             key = nodes.term_key(term)
             terms.setdefault(key, (block, term))
             if key.isdisjoint(calls.baselines):
@@ -114,7 +122,6 @@ def read_terms(
         levels=calls.levels,
         constants=tuple(resolver.constants.values()),
         offsets=tuple(resolver.offsets),
-        warnings=tuple(calls.warnings),
     )
 
 
@@ -162,6 +169,8 @@ class _Resolver:
             return
         source = TermText(item, awkward, self.scope.indexed)
         for text, steps in parse(source):
+            if self.scope.constants is not None and "e" not in self._columns:
+                steps = with_eulers_number(steps, self._columns, "e" in self.scope.constants)
             if not self._took_offset(source, steps):
                 for terms in self._repeated(source, steps):
                     yield TermBlock.of(text, terms, self.generators.generated)
@@ -170,9 +179,8 @@ class _Resolver:
         """A block for each interaction in R's notation."""
         calls, columns = self.generators, self._columns
         on_the_left = _names_in(in_our_words(left, columns), columns)
-        design = design_of(source, [name for name in self.scope.others if name not in on_the_left])
+        design = design_of(source, [name for name in self.scope.others if name not in on_the_left], self.scope.columns)
         calls.takes_all = design.takes_all
-        calls.warnings += design.warnings
         if self.scope.categories is None:
             calls.needs = "A formula takes its categories from data. Use the map that bind(training data) returns."
         interactions = [i for i in design.interactions if len(i) > 1 or not self._took_offset(source, i[0].steps)]
@@ -200,24 +208,24 @@ class _Resolver:
     def _took_offset(self, source: TermText, steps: list[Step]) -> bool:
         """Add the term to the offsets if it is one, and say whether it was."""
         last = steps[-1]
-        if is_offset := (last.kind, last.text, last.count) == ("call", "offset", 1) and self.scope.constants is None:
+        if is_offset := last.matches("call", "offset") and last.count == 1 and self.scope.constants is None:
             self.offsets.append(self.run(source, steps[:-1], ONE, lambda value: single(value, "offset")))
         return is_offset
 
     def _repeated(self, source: TermText, steps: list[Step]) -> Iterator[list[Node]]:
         """The terms of one written term: once, or once for each input that `_` stands for."""
-        has_blank = any((step.kind, step.text) == ("name", "_") for step in steps)
-        for filler in self.generators.all_inputs("_") if has_blank else [ONE]:
+        if _has_blank(steps):
+            steps = _spread(steps, inputs := self.generators.all_inputs("_"))
+        for filler in inputs if _has_blank(steps) else [ONE]:
             yield self.run(source, steps, filler, lambda value: flattened([value]))
 
     def run(self, source: TermText, steps: list[Step], filler: Node, finish: Callable[[Value], T]) -> T:
         stack: list[Value] = []
         self.generators.start_term()
         for step in steps:
-            args = stack[len(stack) - step.count :]
-            del stack[len(stack) - step.count :]
+            args = step.pop_arguments(stack)
             try:
-                value = filler if (step.kind, step.text) == ("name", "_") else self._value(step, args)
+                value = filler if step.matches("name", "_") else self._value(step, args)
                 if isinstance(value, Node):
                     check_operation_count(value.size)
                 if step is steps[-1]:
@@ -233,6 +241,12 @@ class _Resolver:
                 return _number(step.text)
             case "text":
                 return nodes.label(step.text)
+            case "constant" if step.text == "pi":
+                return self.pi
+            case "constant":
+                return apply("exp", ONE) if "e" in self._columns else nodes.constant("e")
+            case "input":
+                return nodes.column(step.text)
             case "name" | "quoted":
                 return self._name(step.text, quoted=step.kind == "quoted")
             case "list":
@@ -244,6 +258,8 @@ class _Resolver:
                 return Keyword(step.text, args[0] if is_label(args[0]) else single(args[0], step.text))
             case "call" if step.text in MEMBERSHIPS and args:
                 return values.membership(step.text, args, self.scope.dates)
+            case "call" if step.text in POWER_CALLS and len(args) == 2:
+                return values.arithmetic("**", args)
             case "call":
                 return self.generators.call(step.text, args) if step.text in GENERATORS else self._call(step.text, args)
             case "chained":
@@ -259,7 +275,7 @@ class _Resolver:
     def _name(self, name: str, quoted: bool) -> Node:
         columns = self.scope.columns
         if not quoted and (columns is None or name not in columns):
-            if name in CONSTANTS and name not in (self.scope.constants or ()):
+            if name in CONSTANTS and (self.scope.constants is None or name not in ("e", *self.scope.constants)):
                 return self.pi if name == "π" and columns is not None else nodes.constant(name)
             if self.scope.constants is not None and name.translate(_FROM_SUBSCRIPT) not in self._columns:
                 return self._constant(*split_index(name))
@@ -297,17 +313,21 @@ class _Resolver:
             'To fit a constant, write an equation, as in "y = a*exp(-k*t)".'
         )
 
+    def _unknown_function(self, name: str) -> FeatureError:
+        problem = f"There is no function {name!r}."
+        if name in self._columns or name in CONSTANTS or name in self.constants:
+            return FeatureError(f"{problem} To multiply, write {name}*(...).")
+        may_be_a_value = self.scope.constants is not None or (self.scope.columns is None and name not in WRITTEN_OUT)
+        if may_be_a_value and _LETTER.fullmatch(name):
+            return FeatureError(f"{problem} If it is a value that multiplies the bracket, write {name}*(...).")
+        if name == "offset":
+            return FeatureError('An offset is one expression, and stands alone among terms: "x, offset(log(t))".')
+        return FeatureError(f"{problem} {advice_for(name, GENERATORS)}")
+
     def _call(self, name: str, args: list[Value]) -> Node:
         function = SPELLINGS.get(name)
         if function is None:
-            if name == "offset" and name not in self._columns:
-                raise FeatureError('An offset is one expression, and stands alone among terms: "x, offset(log(t))".')
-            if (ours := WRITTEN_OUT.get(name, WRITTEN_OUT.get(name.lower()))) and name not in self._columns:
-                raise FeatureError(f"There is no function {name!r}. Write {ours}.")
-            guess = nearest(name, [*SPELLINGS, *GENERATORS])
-            if name in self._columns or name in CONSTANTS or not guess:
-                raise FeatureError(f"There is no function {name!r}. To multiply, write {name}*(...).")
-            raise FeatureError(f"There is no function {name!r}. Did you mean {guess!r}?")
+            raise self._unknown_function(name)
         if not function.accepts(len(args)):
             other = ", or log(x)/log(b) for the base b" * (function.name == "log")
             raise FeatureError(f"Wrong number of arguments: write {name}({function.parameters}){other}.")
@@ -325,6 +345,28 @@ class _Resolver:
             return apply(name, date)
         hint = f" To multiply, write {name}*(...)." * (name in self._columns)
         raise FeatureError(f"{name} takes a column of dates, as in {name}(d).{hint}")
+
+
+def _has_blank(steps: list[Step]) -> bool:
+    return any(step.matches("name", "_") for step in steps)
+
+
+def _spread(steps: list[Step], inputs: Sequence[Node]) -> list[Step]:
+    """The steps with poly(log(_), 2) written as poly(log(a), log(b), 2), and so for each crossing generator."""
+
+    def copies(argument: list[Step]) -> Iterator[list[Step]]:
+        for name in [each.value for each in inputs] if _has_blank(argument) else [""]:
+            yield [Step("input", name, s.start, s.end) if s.matches("name", "_") else s for s in argument]
+
+    stack: list[list[Step]] = []
+    for step in steps:
+        args = step.pop_arguments(stack)
+        if step.matches("call", *CROSSING):
+            check_operation_count(len(inputs) * sum(map(len, filter(_has_blank, args))))
+            args = [copy for argument in args for copy in copies(argument)]
+            step = dataclasses.replace(step, count=len(args))
+        stack.append(functools.reduce(operator.iadd, [*args, [step]]))
+    return stack[0]
 
 
 def _names_in(target: str, columns: Collection[str]) -> set[str]:

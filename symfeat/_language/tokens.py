@@ -20,10 +20,11 @@ _TOKEN = re.compile(
        | (?P<symbol>\*\*|[<>=!]=|[-+*/^<>(),−–×·⋅∗÷≤≥≠])""",
     re.VERBOSE,
 )
-# What R's notation adds: names with dots, NumPy's prefix, single quotes, and two symbols.
+_PREFIXED = re.compile(rf"(?:np|numpy|math)\.(?:(?P<call>{_NAME})\s*\(|(?P<constant>pi|e)\b)")
+# What R's notation adds: names with dots, single quotes, and two symbols.
 _DOTTED = rf"{_NAME}(?:\.[^\W{_SUPERSCRIPTS}]*)*"
 _FORMULA_TOKEN = re.compile(
-    rf"""(?:np\.|numpy\.)?(?P<call>not\s+in|{_DOTTED})\s*\(
+    rf"""(?P<call>not\s+in|{_DOTTED})\s*\(
        | (?P<keyword>{_DOTTED})\s*=(?!=)
        | (?P<name>{_DOTTED})
        | '(?P<curly>[^']*)'
@@ -46,7 +47,7 @@ _REMEDIES = {
     "{": "Use round brackets.",
     "&": "For 'and', multiply the comparisons: (a > 0)*(b > 0).",
     "|": "For an absolute value write abs(x), and for 'or' write max(a > 0, b > 0).",
-    ".": "Functions take no prefix: write sin(x), onehot(g) or isna(x). A name with a dot goes in backticks.",
+    ".": "There are no methods: write sin(x), onehot(g) or isna(x). A name with a dot goes in backticks.",
     ";": "Terms are separated by commas.",
     ":": 'For an interaction write a*b, or use R\'s notation, as in "y ~ a:b".',
     "~": 'A formula such as "y ~ a + b" is the whole of the features.',
@@ -126,7 +127,8 @@ class TermText:
     def _token(self, at: int) -> Token:
         if self._indexed and (match := _INDEXED.match(self.text, at)):
             return Token("name", f"{match[1]}[{match[2]}]", at, match.end())
-        match = (self.is_formula and _FORMULA_TOKEN.match(self.text, at)) or _TOKEN.match(self.text, at)
+        match = _PREFIXED.match(self.text, at)
+        match = match or (self.is_formula and _FORMULA_TOKEN.match(self.text, at)) or _TOKEN.match(self.text, at)
         if match is None or match.lastgroup is None:
             character = self.text[at]
             remedies = _FORMULA_REMEDIES if self.is_formula else _REMEDIES

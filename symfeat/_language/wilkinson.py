@@ -64,7 +64,6 @@ class Design(NamedTuple):
     interactions: list[Interaction]  # main effects first
     intercept: bool | None  # None unless the formula has a 0 or a 1
     takes_all: bool
-    warnings: list[str]
 
 
 @dataclass
@@ -73,20 +72,22 @@ class _Part:
     intercept: bool | None = None
 
 
-def design_of(source: TermText, others: Sequence[str]) -> Design:
-    """Expand a formula's right side, in which a dot stands for the columns in `others`."""
+def design_of(source: TermText, others: Sequence[str], columns: Collection[str] | None) -> Design:
+    """Expand a formula's right side. A dot stands for `others`, which are some of the `columns` if those are known."""
     written = [steps for _, steps in parse(source)]
     if len(written) != 1:
         at = written[1][0].start if written else len(source.text)
         raise source.error(at, at + 1, "After a ~, terms are joined by +, as in y ~ a + b.")
-    return _Expansion(source, others, written[0]).design()
+    return _Expansion(source, others, columns, written[0]).design()
 
 
 class _Expansion:
-    def __init__(self, source: TermText, others: Sequence[str], steps: list[Step]) -> None:
-        self.source, self.others, self.steps = source, others, steps
+    def __init__(
+        self, source: TermText, others: Sequence[str], columns: Collection[str] | None, steps: list[Step]
+    ) -> None:
+        self.source, self.others, self.columns, self.steps = source, others, columns, steps
+        self.takes_all = any(step.kind == "." for step in steps)
         self.variables: dict[object, Variable] = {}
-        self.warnings: list[str] = []
         self.work = Work()
         self.first: list[int] = []  # for each step, the first of those that make its value
         self.spans: list[tuple[int, int]] = []  # and where that value stands in the text
@@ -96,7 +97,7 @@ class _Expansion:
             for _ in range(step.count):
                 start, end = min(start, self.spans[place - 1][0]), max(end, self.spans[place - 1][1])
                 head, place = place - 1, self.first[place - 1]
-            is_as_its_head = step.kind == "(" or _is(step, "operator", "**")
+            is_as_its_head = step.kind == "(" or step.matches("operator", "**")
             self.is_several.append(self.is_several[head] if is_as_its_head else _joins(step) or step.kind == ".")
             self.first.append(place)
             self.spans.append((start, end))
@@ -116,8 +117,7 @@ class _Expansion:
                 check_term_count(len(stack[-1].terms))
             except FeatureError as error:
                 raise self.source.error(*self.spans[place], str(error)) from None
-        takes_all = any(step.kind == "." for step in self.steps)
-        return Design(sorted(stack[0].terms.values(), key=len), stack[0].intercept, takes_all, self.warnings)
+        return Design(sorted(stack[0].terms.values(), key=len), stack[0].intercept, self.takes_all)
 
     def _outline(self) -> Iterator[tuple[int, bool]]:
         """The steps that are the notation's operators, and those that end their operands, from last to first."""
@@ -141,7 +141,7 @@ class _Expansion:
             if len(steps) > 1 or float(steps[0].text) not in (0, 1):
                 raise FeatureError("The only numbers among terms are 0 and 1. Put arithmetic in I(), as in I(2*x).")
             return _Part(intercept=float(steps[0].text) == 1)
-        if any(step.kind == "." or _is(step, "operator", ":") for step in steps):
+        if any(step.kind == "." or step.matches("operator", ":") for step in steps):
             raise FeatureError("This is mathematics, in which . and : have no place. Write a*b for a product.")
         is_condition = last.kind not in ("quoted", "text") and last.text in (*COMPARISONS, *MEMBERSHIPS)
         if is_condition and any(step.kind == "operator" and step.text in ("+", "-", "*", ":") for step in steps):
@@ -165,17 +165,22 @@ class _Expansion:
             if op == "+":
                 _extend(left.terms, right.terms)
             elif right.terms and not [left.terms.pop(key) for key in right.terms if key in left.terms]:
-                name = label(next(iter(right.terms.values())))
-                self.warnings.append(
-                    f"In a formula, - removes a term, but {name} is not among those before it. Check the spelling, "
-                    f"or write I(a - {name}) for a difference."
-                )
+                self._check_removed(next(iter(right.terms.values())))
             return left
         _check_no_number(left, right)
         self.work.add(sum(map(len, left.terms)) // 4)
         outer = [tuple(dict.fromkeys(itertools.chain(*left.terms.values())))] if op == "/" else left.terms.values()
         crossed = self._crossed(outer, right.terms)
         return _Part(crossed if op == ":" else _extend(_extend(left.terms, right.terms if op == "*" else {}), crossed))
+
+    def _check_removed(self, absent: Interaction) -> None:
+        """Refuse to remove what is not there, unless it is a column that the dot passed over, as it does a date."""
+        is_known = self.columns is None or all(each.steps[-1].text in self.columns for each in absent)
+        if not (self.takes_all and is_known):
+            raise FeatureError(
+                f"In a formula, - removes a term, but {label(absent)} is not among those before it. Check the "
+                f"spelling, or write I(a - {label(absent)}) for a difference."
+            )
 
     def _power(self, base: _Part, exponent: list[Step]) -> _Part:
         _check_no_number(base)
@@ -212,10 +217,6 @@ def _extend(terms: _Terms, more: _Terms) -> _Terms:
     return terms
 
 
-def _is(step: Step, kind: str, text: str) -> bool:
-    return (step.kind, step.text) == (kind, text)
-
-
 def _joins(step: Step) -> bool:
     return step.kind == "operator" and step.text in _JOINING
 
@@ -239,11 +240,17 @@ def _respelt(steps: list[Step]) -> list[Step]:
         elif name == "onehot":
             _respell_reference(step, ours)
             ours.append(Step("call", name, step.start, step.end, step.count))
-        elif _is(step, "call", "poly") and step.count > 1:  # ours is raw, and its degree has no keyword
-            is_raw = _is(ours[-1], "keyword", "raw") and ours[-2].text in ("1", "T")
+        elif step.matches("call", "poly") and step.count > 1:  # ours is raw, and its degree has no keyword
+            is_raw = ours[-1].matches("keyword", "raw") and ours[-2].text in ("1", "T")
             del ours[len(ours) - 2 * is_raw :]
-            del ours[len(ours) - _is(ours[-1], "keyword", "degree") :]
+            del ours[len(ours) - ours[-1].matches("keyword", "degree") :]
             ours.append(Step("call", "poly", step.start, step.end, step.count - is_raw))
+        elif step.matches("call", "cut") and step.count == 2 and _is_count(ours[-1]):
+            n = ours[-1].text
+            raise FeatureError(
+                f"In R this is {n} bands of equal width, and in our own terms it is one edge at {n}. For bands, give "
+                f"the edges between them, as in cut(x, 20, 40). For the one edge, write C(x > {n})."
+            )
         elif name != "":
             ours.append(step)
         elif step.count != 1:
@@ -251,12 +258,16 @@ def _respelt(steps: list[Step]) -> list[Step]:
     return ours
 
 
+def _is_count(step: Step) -> bool:
+    return step.kind == "number" and float(step.text).is_integer() and float(step.text) >= 2
+
+
 def _respell_reference(call: Step, ours: list[Step]) -> None:
     if call.count == 1:
         return
     if call.text == "relevel" and call.count == 2:
         ours += [Step("keyword", "ref", call.start, call.end, 1)] * (ours[-1].kind != "keyword")
-        if _is(ours[-3], "call", "onehot"):  # relevel(factor(g), "b")
+        if ours[-3].matches("call", "onehot"):  # relevel(factor(g), "b")
             del ours[-3]
     if not (call.count and ours[-1].kind == "keyword" and ours[-1].text in ("ref", "min_count")):
         raise FeatureError('Write C(g), or C(g, ref="b") for a reference level. There are no other contrasts.')

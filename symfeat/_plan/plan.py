@@ -15,7 +15,7 @@ from symfeat._engine.choice import map_size
 from symfeat._engine.missing import requirements
 from symfeat._engine.program import WAVES
 from symfeat._engine.signature import Signature
-from symfeat._errors import FeatureError, warn
+from symfeat._errors import FeatureError
 from symfeat._language.blocks import Generated, TermBlock, regrouped
 from symfeat._language.functions import CONDITIONS, GAPS, MEMBERSHIPS
 from symfeat._language.learned import Questions
@@ -58,7 +58,6 @@ class Plan:
     notes: tuple[str, ...] = ()  # sentences for the summary
     equation: Equation | None = None  # present if the one term is an equation's right side
     offsets: tuple[Node, ...] = ()  # parts of the score whose weight is 1
-    warnings: tuple[str, ...] = ()  # warnings about the text, which each fit gives
 
     @staticmethod
     @functools.lru_cache(maxsize=32)
@@ -74,8 +73,7 @@ class Plan:
     @classmethod
     def read(cls, first: Reading, inputs: Inputs, reread: Callable[[Questions], Reading]) -> "Plan":
         """The plan of terms that have been read once, before they learn from any rows."""
-        plan = cls(first.blocks, inputs, first.inputs, first.takes_all, first.needs, reread)
-        return dataclasses.replace(plan, offsets=first.offsets, warnings=first.warnings)
+        return cls(first.blocks, inputs, first.inputs, first.takes_all, first.needs, reread, offsets=first.offsets)
 
     @cached_property
     def terms(self) -> tuple[Node, ...]:
@@ -135,11 +133,8 @@ class Plan:
         questions = Questions(Statistics(sample, is_partial))
         last = self._last_learned.get(is_partial)
         if last is None or not questions.agree_with(last.answers):
-            reading = self.reread(questions)
-            warnings = [message for message in reading.warnings if message not in self.warnings]
-            last = self._last_learned[is_partial] = _Learned(questions.answers, self._settled_by(reading), warnings)
-        for message in last.warnings:
-            warn(message)
+            last = _Learned(questions.answers, self._settled_by(self.reread(questions)))
+            self._last_learned[is_partial] = last
         return last.plan
 
     @cached_property
@@ -258,7 +253,6 @@ class Plan:
 class _Learned(NamedTuple):
     answers: dict[tuple[Any, ...], Any]
     plan: Plan
-    warnings: list[str]
 
 
 @functools.lru_cache(maxsize=32)

@@ -13,6 +13,7 @@ from symfeat._errors import DataError, FeatureError, collected_warnings, listing
 from symfeat._language.blocks import TermBlock
 from symfeat._language.functions import CONSTANTS
 from symfeat._language.limits import MAX_EQUATION_CHARACTERS, MAX_EQUATION_OPERATIONS, MAX_TERMS
+from symfeat._language.pitfalls import check_eulers_powers
 from symfeat._language.resolve import Item, Reading, Scope, as_item, formula_in, read_terms
 from symfeat._plan.equation import Equation, Hints
 from symfeat._plan.plan import Plan
@@ -118,6 +119,7 @@ def _equation_plan(right: str, scope: Scope) -> tuple[Plan, Reading]:
         )
     if first.terms[0].size > MAX_EQUATION_OPERATIONS:
         raise FeatureError(f"The equation passes the limit of {MAX_EQUATION_OPERATIONS:,} operations. Shorten it.")
+    check_eulers_powers(first.terms[0])
     names = [constant.name for constant in first.constants]
     if not first.inputs:
         guesses = [f"{name} is near the column {near!r}" for name in names if (near := nearest(name, columns))]

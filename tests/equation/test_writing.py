@@ -1,16 +1,18 @@
 """What an equation's text means, and the data that it can be fitted on."""
 
 import contextlib
+import pickle
+import re
 import warnings
 
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import expressions
+from helpers import expressions, right_side
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import optimize
+from scipy import optimize, special, stats
 
 import symfeat as sf
 
@@ -38,12 +40,60 @@ def test_a_misspelt_column():
     assert "'conc'" in str(caught[0].message)
 
 
-def test_e_is_eulers_number_unless_it_has_a_start():
-    quartic = "y = a + b*x + c*x^2 + d*x^3 + e*x^4"
-    with pytest.warns(sf.SymfeatWarning, match="e is the number 2.718"):
-        assert list(sf.fit(quartic, DATA).constants) == [*"abcd"]
-    assert values(sf.fit(quartic, DATA, start={"e": 0})) == pytest.approx(np.polyfit(X, Y, 4)[::-1])
-    assert values(sf.fit("y = a*e^(-k*x) + c", DATA)) == by_scipy(X, Y)
+def test_e_is_fitted_as_any_other_letter_is(tmp_path):
+    sf.fit("y = a + b*x + c*x^2 + d*x^3 + e*x^4", DATA).save(tmp_path / "m.json")
+    model = sf.load(tmp_path / "m.json")
+    assert model.constants == pytest.approx(dict(zip("abcde", np.polyfit(X, Y, 4)[::-1], strict=True)))
+    assert model.estimate("2*e").value == pytest.approx(2 * model.constants["e"])
+
+
+@pytest.mark.parametrize(
+    "decay", ["e^(-k*x)", "(e)**(-k*x)", "pow(e, -k*x)", "np.e**(-k*x)", "np.exp(-k*x)", "math.exp(-k*x)"]
+)
+@pytest.mark.parametrize("last", ["c", "e"])
+def test_e_is_eulers_number_as_the_base_of_a_power(decay, last):
+    model = pickle.loads(pickle.dumps(sf.fit(f"y = a*{decay} + {last}", DATA)))
+    assert list(model.constants) == ["a", "k", last]
+    assert values(model) == by_scipy(X, Y)
+    np.testing.assert_allclose(right_side(model.formula, DATA), model.predict(DATA), rtol=0.01)
+
+
+def test_a_power_of_a_fitted_e_is_of_that_constant():
+    orbit = {"t": X, "r": 2 * (1 - 0.3**2) / (1 + 0.3 * np.cos(X))}
+    assert sf.fit("r = a*(1 - e^2)/(1 + e*cos(t))", orbit).constants == pytest.approx({"a": 2, "e": 0.3})
+    hill, curve = "y = x^b/(e^b + x^b)", {"x": X, "y": X**3 / (8 + X**3)}
+    with pytest.raises(sf.FeatureError, match=r"write exp.*another name or a start"):
+        sf.fit(hill, curve)
+    assert sf.fit(hill, curve, start={"e": 1}).constants == pytest.approx({"b": 3, "e": 2})
+
+
+@pytest.mark.parametrize("power", ["math.pow(x, n)", "numpy.power(x, n)", "pow(np.abs(x), n)", "x^(n*np.pi/math.pi)"])
+def test_the_spellings_of_numpy_and_math(power):
+    assert sf.fit(f"y = a*{power}", {"x": X, "y": 2 * X**1.5}).constants == pytest.approx({"a": 2, "n": 1.5})
+
+
+@pytest.mark.parametrize(
+    ("name", "peer"),
+    [
+        ("pnorm", stats.norm.cdf),
+        ("dnorm", stats.norm.pdf),
+        ("expit", special.expit),
+        ("coth", lambda x: np.cosh(x) / np.sinh(x)),
+        ("np.arcsinh", np.arcsinh),
+        ("np.exp2", np.exp2),
+    ],
+)
+def test_an_unknown_function_gets_our_spelling(name, peer):
+    with pytest.raises(sf.FeatureError) as raised:
+        sf.fit(f"y = a*{name}(x)", DATA)
+    ours = re.search(r"Write (.*?)( for .*)?\.\n", str(raised.value))[1]
+    np.testing.assert_allclose(sf.FeatureMap(ours).transform(X)[:, 0], peer(X))
+
+
+@pytest.mark.parametrize("name", ["sinc", "erfinv", "gamma", "J0", "log3", "lg", "cosd", "qnorm", "sqr"])
+def test_no_other_model_is_advised_for_an_unknown_function(name):
+    with pytest.raises(sf.FeatureError, match=f"no function '{name}'. Write it out"):
+        sf.fit(f"y = a*{name}(x)", DATA)
 
 
 def test_an_equation_with_no_input():
@@ -85,6 +135,9 @@ def test_long_data_in_blocks(kind, tmp_path):
         ("y = ", {}, "right side"),
         ("= a*x", {}, "a target, one = and"),
         ("y = a*x = b", {}, "To compare, write =="),
+        ("y = C(1 - exp(-k*x))", {}, r"write C\*\("),
+        ("y = a*sqtr(x)", {}, "Did you mean 'sqrt'"),
+        ("y = a*Exp(x)", {}, "Did you mean 'exp'"),
         ("y = 2*x", {}, "no constant"),
         ("z = a*x", {}, "'z'"),
         ("y = a*x, b", {}, "one expression|comma"),

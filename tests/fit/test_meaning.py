@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from helpers import CARS
+from sklearn.preprocessing import PolynomialFeatures
 
 import symfeat as sf
 
@@ -26,10 +27,10 @@ TABLE = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "y": X[:, 0] + 10 * X[:, 1] **
         ("log(a) + (a*b) + 1", '"log(a), (a*b)"'),
     ],
 )
-def test_a_lone_sum_shows_the_commas(terms, advice):
-    with pytest.warns(sf.SymfeatWarning, match=re.escape(advice)):
-        model = sf.fit(terms, TABLE, "y")
-    np.testing.assert_array_equal(model.weights, sf.fit(f"({terms})", TABLE, "y").weights)
+def test_a_lone_sum_is_refused_with_each_reading(terms, advice):
+    with pytest.raises(sf.FeatureError, match=".*".join(map(re.escape, [advice, f'"y ~ {terms}"', f'"({terms})"']))):
+        sf.fit(terms, TABLE, "y")
+    assert len(sf.fit(f"({terms})", TABLE, "y").weights) == 2
 
 
 @pytest.mark.parametrize("terms", ["a**2 + b**2", "a - b", "a - 1980", "2*a + b", "a + b, a", "log(a + b)"])
@@ -37,10 +38,48 @@ def test_other_sums_are_meant(terms):
     assert len(sf.fit(terms, TABLE, "y").weights) == 2 + terms.count(",")
 
 
-def test_a_generator_keeps_its_constant_without_an_intercept():
-    with pytest.warns(sf.SymfeatWarning, match=r'poly\(a, 2\) includes the constant.*"a, a\*\*2"'):
-        assert sf.fit("poly(a, 2)", TABLE, "y", intercept=False).features.names == ["1", "a", "a**2"]
-    assert len(sf.fit("1, poly(a, 2)", TABLE, "y", intercept=False).weights) == 3
+@pytest.mark.parametrize(
+    "terms",
+    [
+        *("poly(a, 2)", "powers(a, 2)", "polykernel(a, 2)", "-poly(a, 2)", "poly(a, 1)*poly(a, 1)"),
+        *("expand((a + 1)^2)", "poly(a, 0), a, a^2", "y ~ poly(a, 2)"),
+        sf.FeatureMap("poly(a, 2)"),
+        sf.FeatureMap("poly(a, 2)").bind(TABLE),
+    ],
+    ids=str,
+)
+def test_a_generator_has_no_constant_without_an_intercept(terms):
+    model, peer = sf.fit(terms, TABLE, "y", intercept=False), sm.OLS(TABLE.y, np.c_[TABLE.a, TABLE.a**2]).fit()
+    assert len(model.weights) == 2
+    np.testing.assert_allclose(model.predict(TABLE), peer.fittedvalues)
+
+
+def test_a_typed_constant_stays_without_an_intercept():
+    assert sf.fit("poly(a, 2), 1", TABLE, "y", intercept=False).features.names == ["a", "a**2", "1"]
+    names = sf.fit("poly(a, 1), onehot(b > 1.5)", TABLE, "y", intercept=False).features.names
+    assert names == ["a", "(b > 1.5) == 0", "(b > 1.5) == 1"]
+
+
+@pytest.mark.parametrize(
+    ("blank", "named"),
+    [
+        ("poly(scale(_), 2)", "poly(scale(a), scale(b), 2)"),
+        ("poly(log(_), 2)", "poly(log(a), log(b), 2)"),
+        ("y ~ poly(log(_), 2)", "poly(log(a), log(b), 2)"),
+        ("chebyshev(scale(_), 3)", "chebyshev(scale(a), scale(b), 3)"),
+        ("interactions(_, sqrt(_), 2)", "interactions(a, b, sqrt(a), sqrt(b), 2)"),
+        ("rbf(log(_), 3)", "rbf(log(a), log(b), 3)"),
+        ("exp(_)*poly(log(_), 1)", "exp(a)*poly(log(a), log(b), 1), exp(b)*poly(log(a), log(b), 1)"),
+        ("powers(log(_), 2)", "poly(log(a), 2), poly(log(b), 2)"),
+    ],
+)
+def test_a_blank_in_a_generator_that_crosses_is_all_the_inputs(blank, named):
+    assert sf.fit(blank, TABLE, "y").features.names == sf.fit(named, TABLE, "y").features.names
+
+
+def test_a_polynomial_of_all_logarithms_is_scikit_learns():
+    expected = PolynomialFeatures(3).fit_transform(np.log(X))
+    np.testing.assert_allclose(sf.FeatureMap("poly(log(_), 3)").transform(X), expected)
 
 
 def test_the_summary_says_which_columns_a_generator_took():

@@ -70,8 +70,8 @@ def test_select_compares_on_the_rows_that_all_candidates_can_use():
     assert both[0].train_error == pytest.approx(both[1].train_error)
 
 
-def test_a_gap_that_is_tested_but_dropped_is_warned_of():
-    with pytest.warns(sf.SymfeatWarning, match=r"also used bare.*impute\(income\)"):
+def test_a_gap_that_is_tested_but_dropped_is_refused():
+    with pytest.raises(sf.FeatureError, match=r"also used bare.*impute\(income\)"):
         sf.fit("where(isna(income), 0, income)", applicants(50), "age")
 
 

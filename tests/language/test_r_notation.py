@@ -82,7 +82,7 @@ SUMS = st.recursive(
 
 
 @settings(max_examples=30)
-@given(SUMS, SUMS, st.sampled_from(["", " - 1", " + 0", " - g", " - a", " - g:h"]))
+@given(SUMS, SUMS, st.sampled_from(["", " - 1", " + 0", " + g - g", " + a - a", " + g:h - g:h"]))
 def test_any_formula_spans_what_formulaics_does(first, second, last):
     formula = f"y ~ {first} + {second} + x{last}"
     assert_same_span(formula, formula)
@@ -211,6 +211,10 @@ def test_the_command_line(tmp_path):
         ("y ~ 0", "no terms"),
         ("y ~ a + bb", "Did you mean 'b'"),
         ("y ~ 2*x", "I(2*x)"),
+        ("y ~ a - b", "I(a - b)"),
+        ("y ~ . - bb", "bb is not among those before it"),
+        ("y ~ cut(x, 3)", "3 bands of equal width, and in our own terms it is one edge at 3"),
+        ("y ~ a:factor(cut(log(x), 4))", "cut(x, 20, 40). For the one edge, write C(x > 4)"),
         ("y ~ 1/x", "I(1/x)"),
         ("y ~ (x - 1)^2", "I((x - 1)^2)"),
         ("y ~ (a + b)^0.5", "use I()"),
@@ -244,11 +248,20 @@ def test_another_target_or_a_start_is_refused():
             function("y ~ a", DATA, start={"k": 1})
 
 
-def test_likely_slips_get_warnings():
-    with pytest.warns(sf.SymfeatWarning, match=r"b is not among those before it.*I\(a - b\)"):
-        sf.fit("y ~ a - b", DATA)
-    with pytest.warns(sf.SymfeatWarning, match=r"power is a category of 21 levels.*'\?'"):
-        sf.fit("y ~ power", DATA.assign(power=[str(i % 21 or "?") for i in range(len(DATA))]))
+def test_numbers_with_a_slip_are_a_category_only_on_request():
+    data = DATA.assign(power=[str(i % 21 or "?") for i in range(len(DATA))])
+    with pytest.raises(sf.DataError, match=r"'\?' among its numbers.*category of 21 levels, write C\(power\)"):
+        sf.fit("y ~ power", data)
+    assert len(sf.fit("y ~ C(power)", data).weights) == 21
+
+
+def test_a_dot_may_lose_a_column_that_it_passed_over():
+    data = DATA[["a", "y"]].assign(day=pd.Timestamp("2020-03-01"))
+    assert sf.fit(sf.FeatureMap("y ~ . - day"), data).features.names == ["1", "a"]
+
+
+def test_one_edge_of_cut_is_read_where_it_can_be_no_count():
+    assert_same_span("y ~ cut(x, 1.5) + C(x > 2)", "y ~ C(x > 1.5) + C(x > 2)")
 
 
 @pytest.mark.parametrize(

@@ -46,13 +46,6 @@ def test_a_refit_is_refused_in_the_words_of_a_first_fit():
     assert messages[0] == messages[1]
 
 
-def test_a_warning_about_the_levels_comes_with_every_fit():
-    rows = {"g": [*map(str, range(20)), "n/k"] * 2, "y": np.arange(42.0) ** 2}
-    for _ in range(2):
-        with pytest.warns(sf.SymfeatWarning, match="text such as 'n/k'"):
-            sf.fit("y ~ g", rows)
-
-
 def test_blocks_keep_what_generators_made_at_any_depth():
     found = plan_of(sf.fit("y ~ g*spline(scale(p), 2)", table(1)).features)
     assert [(block.label, len(block.terms), block.variables) for block in found.blocks] == [

@@ -63,6 +63,8 @@ def in_plain_terms(dialect: Dialect, kinds: Mapping[str, Kind], node: Node) -> N
             else apply("hour" if kind == "duration" else "year", first)
         )
         return apply("isna", again(probe))
+    if node.op == "hour" and kind == "duration" and "hour of a duration" in dialect.templates:
+        return apply("hour of a duration", first)
     if compares_dates(node):
         return apply(node.op, *map(again, on_the_clock(node).args))
     if node.op in ("days", "years") and (kind == "duration" or first.op == "-"):

@@ -41,6 +41,8 @@ class Dialect:
     # Limits of a dialect that has no variables, so that a shared value is written out at each use.
     longest: int | None = None
     deepest: int | None = None
+    has_infinity: bool = True
+    refuses_overflow: bool = False  # It gives an error, and not an infinity.
 
     def recipe(self, op: str) -> str | None:
         return self.recipes.get(op, None if op in self.templates else _RECIPES.get(op))

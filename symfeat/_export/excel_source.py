@@ -65,6 +65,8 @@ EXCEL = Dialect(
     text=_text,
     recipes={"sigmoid": "1/(1 + exp(min(-x, 700)))"},
     longest=8192,
+    has_infinity=False,
+    refuses_overflow=True,
 )
 
 

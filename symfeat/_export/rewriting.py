@@ -9,6 +9,7 @@ import numpy as np
 from symfeat._engine.program import Program, lower
 from symfeat._export.columns import in_plain_terms
 from symfeat._export.emit import Dialect
+from symfeat._export.infinities import with_infinities
 from symfeat._export.routine import Routine
 from symfeat._language import nodes
 from symfeat._language.functions import COMPARISONS
@@ -39,10 +40,10 @@ def program_for(dialect: Dialect, routine: Routine, *, innermost_first: bool = F
         return nodes.total(summands) if has_variables else _grouped(summands)
 
     outputs = rewritten(routine.outputs, functools.partial(in_plain_terms, dialect, routine.kinds))
-    outputs = _exact_under_steps(outputs)
+    outputs = rewritten(_exact_under_steps(outputs), written_out)
     if not has_variables:
-        outputs = rewritten(outputs, _with_few_repeats)
-    return lower(rewritten(rewritten(outputs, written_out), from_recipe))
+        outputs = rewritten(with_infinities(dialect, outputs), _with_few_repeats)
+    return lower(rewritten(outputs, from_recipe))
 
 
 def _exact_under_steps(roots: Sequence[Node]) -> list[Node]:

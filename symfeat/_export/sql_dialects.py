@@ -91,7 +91,7 @@ def _shared(cast: str) -> dict[str, str]:
 
 def _calendar(cast: str, **fields: str) -> dict[str, str]:
     """The templates that take each part from a date or a timestamp by the standard's EXTRACT."""
-    fields = {"year": "YEAR", "month": "MONTH", "day": "DAY", "hour": "HOUR", **fields}
+    fields = {"year": "YEAR", "month": "MONTH", "day": "DAY", **fields}
     return {op: cast.format(f"EXTRACT({field} FROM {{0}})") for op, field in fields.items()}
 
 
@@ -99,7 +99,8 @@ def _with_epoch(double: str) -> dict[str, str]:
     """The date templates of DuckDB and PostgreSQL, where a timestamp with a zone is on the session's clock."""
     days = f"EXTRACT(EPOCH FROM {{}})::{double}/86400"
     return _calendar(f"{{}}::{double}", weekday="ISODOW", dayofyear="DOY") | {
-        "hour": f"mod(EXTRACT(HOUR FROM {{0}})::int, 24)::{double}",
+        # The sum makes a timestamp of a date, which has no hour, and leaves a duration as it is.
+        "hour": f"mod(EXTRACT(HOUR FROM {{0}} + INTERVAL '0 seconds')::int, 24)::{double}",
         "clock": days.format("{0}::timestamp"),
         **dict.fromkeys(("days", "length"), days.format("{0}")),
     }
@@ -167,6 +168,7 @@ _POSTGRES = _dialect(
     | _with_epoch("float8"),
     number=_typed_number("float8", ""),
     text=_postgres_text,
+    refuses_overflow=True,
     careful=_careful("nullif({0}, 'NaN')"),
     # What the clipping leaves is subtracted, as a later product with 1e-304 could underflow.
     recipes={
@@ -217,12 +219,16 @@ _ANSI = _dialect(
         "where": _choice("{0} <> 0", "{1}", "{0} = 0", "{2}"),
         "filled": "COALESCE({0}, {1})",
         "isna": _DOUBLE.format("CASE WHEN ({0}) IS NULL THEN 1 ELSE 0 END"),
+        "hour": _DOUBLE.format(f"EXTRACT(HOUR FROM {_STAMP})"),
+        "hour of a duration": _DOUBLE.format("MOD(CAST(EXTRACT(HOUR FROM {0}) AS INTEGER), 24)"),
         "seconds": _DOUBLE.format(
             f"3600*EXTRACT(HOUR FROM {_STAMP}) + 60*EXTRACT(MINUTE FROM {_STAMP}) + EXTRACT(SECOND FROM {_STAMP})"
         ),
     },
     number=_ansi_number,
     text=quoted_text,
+    has_infinity=False,
+    refuses_overflow=True,
     recipes={
         "log2": "log(x)/log(2)",
         "log10": "log(x)/log(10)",

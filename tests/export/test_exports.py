@@ -218,6 +218,46 @@ def test_small_cases_that_other_tools_get_wrong(export_engine):
         )
 
 
+THROUGH_INFINITY = [
+    "5 + 95/(1 + (3.2/x)**1.3)",
+    "5 + 95/(1 + (x/3.2)**-1.3)",
+    "5 + 95/(1 + x**-2)",
+    "5 + 95/(1 + 10**((0.5 - log10(x))*1.2))",
+    "5 + 95/(1 + 10**((0.5 - log10(x))*-150))",
+    "5 + 95/(1 + (x/3.2)**250)",
+    "5 + 95/(1 + exp(z*(log(x) - log(3.2))))",
+    "z + (95 - z)/(1 + ((2 + z)/x)**z)",
+    "95*exp(-exp(-1.3*(log(x) - 1)))",
+    "95/(1 + exp(-2*(x - 900)))",
+    "1/cosh(x)**2 + 1/sinh(x*z) + x/expm1(x + 1)",
+    "exp(-z/x)",
+    "exp(-1/x**2)",
+    "1/(1/x + 1/z)",
+    "exp(2*log(x) + 0.5*log(z))",
+    "exp(2*log(x) - 0.5*log(z) + sqrt(z))",
+    "sigmoid(1 + 2*log(x) - z)",
+    "sigmoid(1 + log(x)*(2 + 3*log(x)))",
+    "softplus(log2(x)) + tanh(1/x) + atan(z/x) + expm1(log1p(x - 1))",
+    "max(log(x), z) + min(1/x, 5) + clip(log(x), -3, 3) + relu(log(x))",
+    "(log(x) < z) + sign(1/x) + (log10(x) > 2)",
+    "isna(log(x)) + exp(coalesce(log(x), 2))",
+    "exp(where(z > 0, log(x), 1))",
+    "z**log(x)",
+]
+
+
+def test_a_step_may_be_infinite_on_the_way_to_a_finite_result(export_engine):
+    x, z = np.array(list(itertools.product([0, 1e-3, 2, 1000], [0, 0.5, 2, -1.5, NAN]))).T
+    jobs = [(term(f"{text} + 0*z"), {"x": x, "z": z}, {}) for text in THROUGH_INFINITY]
+    target, run = export_engine
+    results = run(jobs, lenient=True) if target in ("postgres", "ansi") else run(jobs)
+    for text, (formula, data, _), values in zip(THROUGH_INFINITY, jobs, results, strict=True):
+        with np.errstate(all="ignore"):
+            wanted = engines.python_function(formula.export("python"))(**data)
+        values, wanted = (np.where(np.isfinite(each), each, NAN) for each in (values, wanted))
+        np.testing.assert_allclose(values, wanted, rtol=1e-12, atol=1e-290, err_msg=text)
+
+
 def test_literals_keep_every_digit(export_engine):
     if export_engine[0] == "excel":
         assert "0.30000000000000004*A2" in term("0.30000000000000004*x").export("excel")

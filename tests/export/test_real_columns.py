@@ -45,6 +45,15 @@ def test_the_parts_of_a_date_are_those_of_python(export_engine):
         np.testing.assert_allclose(values, [*map(part, MOMENTS), math.nan], rtol=1e-14, atol=1e-11, err_msg=text)
 
 
+def test_a_date_with_no_time_is_at_midnight(export_engine):
+    days = [moment.date() for moment in MOMENTS]
+    jobs = [(term(text), {"d": days}) for text in ("hour(d)", "years(d)", 'd < "2000-02-29 07:00"')]
+    hours, *others = run(export_engine, jobs)
+    assert not hours.any()
+    for (formula, data), values in zip(jobs[1:], others, strict=True):
+        np.testing.assert_allclose(values, formula.evaluate(data), rtol=1e-14)
+
+
 def table(rows=150):
     random = np.random.default_rng(1)
     days = [dt.date(2019, 1, 1) + dt.timedelta(int(n)) for n in random.integers(0, 900, rows)]
@@ -87,6 +96,9 @@ def test_models_of_real_tables_agree_with_predict(export_engine):
 def test_durations(export_engine):
     waits = [dt.timedelta(hours=hours) for hours in (0, 5, 23.5, 30, 77)]
     model = sf.fit("days(wait), hour(wait)", {"wait": waits, "y": [1, 2, 4, 3, 9]}, "y")
+    if export_engine[0] == "ansi":
+        hours = sf.fit("hour(wait)", {"wait": waits, "y": [0, 5, 23, 6, 5]}, "y").formula
+        np.testing.assert_allclose(run(export_engine, [(hours, {"wait": waits})])[0], [0, 5, 23, 6, 5], atol=1e-12)
     if export_engine[0] in ("sqlite", "ansi"):
         with pytest.raises(sf.SymfeatError, match="no function for the length of a duration"):
             engines.export(model.formula, export_engine[0])

@@ -1,6 +1,7 @@
 """symfeat as scikit-learn estimators. Needs the extra `sklearn`."""
 
 import dataclasses
+import sys
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -159,6 +160,24 @@ class _Predictor(_Estimator):
         is_constant = np.array([term is nodes.ONE for term in fitted.plan.terms], bool)
         return fitted.body.weights[:, ~is_constant], fitted.body.weights[:, is_constant].sum(axis=1)
 
+    def _check_reader(self) -> None:
+        """Refuses coef_ to a selector that would take its terms for other columns.
+
+        Selectors read that attribute as a user does, so only the calling module tells them apart.
+        """
+        if not sys._getframe(2).f_globals.get("__name__", "").startswith("sklearn.feature_selection"):
+            return
+        check_is_fitted(self)
+        plan = fitted_of(self.model_).plan
+        is_renamed = not hasattr(self, "feature_names_in_") and len(plan.inputs.names) == self.n_features_in_
+        columns = plan.inputs.names if is_renamed else self._names
+        read = [tuple(nodes.input_names([term])) for term in plan.terms if term is not nodes.ONE]
+        if read != [(name,) for name in columns]:
+            raise DataError(
+                f"A selector needs one weight for each column of X, in the order {listing(columns)}, but coef_ has one "
+                'for each term. Use the terms "_", or select among terms: put a FeatureTransformer before the selector.'
+            )
+
 
 def _fit_equation(equation: Any, left: str, table: Table, y: NDArray[Any], options: dict[str, Any]) -> Model:
     """Fits with y as the one name on the left. The model predicts y, and not a function of it."""
@@ -220,6 +239,7 @@ class FeatureRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
     @property
     def coef_(self) -> Floats:
         """The weight of each term of `model_.features` but the constant."""
+        self._check_reader()
         return self._weights()[0].ravel()
 
     @property
@@ -247,19 +267,31 @@ class FeatureClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
     @property
     def coef_(self) -> Floats:
         """A column for each term of `model_.features` but the constant. Two classes have one row, and more one each."""
+        self._check_reader()
         return self._weights()[0]
 
     @property
     def intercept_(self) -> Floats:
         return self._weights()[1]
 
+    def decision_function(self, X: Any) -> Floats:
+        """The score of the second of two classes, or a column of scores for each of more."""
+        table = self._table(X, reset=False)
+        scores: Floats = self.model_.decision_function(table)
+        if len(self.classes_) == 2:
+            return scores
+        return self._for_each_class(scores if scores.ndim == 2 else np.outer(scores, [0, 1]), -np.inf)
+
     @available_if(lambda self: self._method.family.has_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Floats:
         table = self._table(X, reset=False)
-        # A class whose rows all had the weight 0 is unknown to the model.
-        chances = np.zeros((table.rows, len(self.classes_)))
-        chances[:, np.isin(self.classes_, np.asarray(self.model_.classes))] = self.model_.predict_proba(table)
-        return chances
+        return self._for_each_class(self.model_.predict_proba(table), 0.0)
+
+    def _for_each_class(self, known: Floats, otherwise: float) -> Floats:
+        """A column for each of `classes_`. One whose rows all had the weight 0 is unknown to the model."""
+        values = np.full((len(known), len(self.classes_)), otherwise)
+        values[:, np.isin(self.classes_, np.asarray(self.model_.classes))] = known
+        return values
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -8,9 +8,11 @@ from scipy.optimize import curve_fit
 from sklearn import linear_model
 from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
+from sklearn.feature_selection import RFE, SelectFromModel
 from sklearn.linear_model import LinearRegression
-from sklearn.metrics import r2_score
+from sklearn.metrics import get_scorer, r2_score, roc_auc_score
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
+from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
@@ -203,3 +205,36 @@ def test_a_formula_names_the_columns_of_an_array_in_order(left):
     expected = sf.fit(f"{left} ~ a*b", named.assign(y=y)).predict(named)
     found = FeatureRegressor(f"{left} ~ a*b").fit(named.to_numpy(), y.to_numpy()).predict(named.to_numpy())
     np.testing.assert_allclose(found, expected if left == "y" else np.exp(expected), rtol=1e-10)
+
+
+SCALED = StandardScaler().set_output(transform="pandas").fit_transform(cars[["acceleration", "weight"]])
+
+
+@pytest.mark.parametrize("wrapped", [clone, OneVsRestClassifier, OneVsOneClassifier])
+@pytest.mark.parametrize("target", [y > 25, cars.origin], ids=["two classes", "three"])
+def test_the_decision_function_is_that_of_scikit_learn(wrapped, target):
+    ours, theirs = FeatureClassifier("_", method=sf.Logistic(l2=1)), linear_model.LogisticRegression(tol=1e-12)
+    found, expected = (wrapped(each).fit(SCALED, target).decision_function(SCALED) for each in (ours, theirs))
+    np.testing.assert_allclose(found, expected, atol=1e-5, strict=True)
+
+
+def test_a_perceptron_has_an_auc_and_takes_more_classes_one_at_a_time():
+    estimator = FeatureClassifier("_", method=sf.Perceptron(max_updates=50))
+    fitted = clone(estimator).fit(SCALED, y > 25)
+    assert get_scorer("roc_auc")(fitted, SCALED, y > 25) == roc_auc_score(y > 25, SCALED @ fitted.coef_[0])
+    assert OneVsRestClassifier(estimator).fit(SCALED, cars.origin).score(SCALED, cars.origin) > 0.5
+
+
+@pytest.mark.parametrize("selector", [SelectFromModel, RFE])
+@pytest.mark.parametrize("terms", ["_", "scale(_)", "y ~ ."])
+def test_a_selector_picks_the_column_that_matters(selector, terms):
+    assert selector(FeatureRegressor(terms)).fit(SCALED, y).get_support().tolist() == [False, True]
+
+
+@pytest.mark.parametrize("terms", ["weight, acceleration", "weight, weight**2", "weight", "poly(2)", "x2, x1", "x1"])
+@pytest.mark.parametrize(("estimator", "target"), [(FeatureRegressor, y), (FeatureClassifier, y > 25)])
+def test_a_selector_is_refused_terms_that_are_not_the_columns(estimator, target, terms):
+    inputs = SCALED.to_numpy() if "x" in terms else SCALED
+    assert estimator(terms).fit(inputs, target).coef_.size
+    with pytest.raises(sf.DataError, match="one weight for each column"):
+        SelectFromModel(estimator(terms)).fit(inputs, target).get_support()

@@ -95,7 +95,8 @@ print(count)
 """
     reader, terminal = os.openpty()
     with open(reader, "rb", buffering=0) as shown, open(terminal, "wb") as errors:
-        options = {"env": os.environ | {"SYMFEAT_CACHE_DIR": str(tmp_path)}, "stderr": errors, "timeout": 300}
+        settings = {"SYMFEAT_CACHE_DIR": str(tmp_path), "NUMBA_DISABLE_JIT": "1"}  # The second must change nothing.
+        options = {"env": os.environ | settings, "stderr": errors, "timeout": 300}
         count = int(subprocess.check_output([sys.executable, "-c", PRELUDE + loop], **options))
         errors.write(b"\n")  # so that the read cannot wait for ever
         errors.flush()

@@ -31,7 +31,14 @@ _per_thread = threading.local()
 
 
 def _lowered(module: str) -> object:
-    return importlib.import_module(f"symfeat._engine.cpu.{module}").lowered()
+    from numba import config
+
+    # NUMBA_DISABLE_JIT is for debugging the user's own code. Ours has no meaning unless it is compiled.
+    setting, config.DISABLE_JIT = config.DISABLE_JIT, 0
+    try:
+        return importlib.import_module(f"symfeat._engine.cpu.{module}").lowered()
+    finally:
+        config.DISABLE_JIT = setting
 
 
 def address(array: NDArray[Any]) -> int:

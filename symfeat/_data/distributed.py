@@ -30,6 +30,7 @@ class Distributed(Table):
     old: Mapping[str, str] = field(default_factory=dict)  # the collection's name for each of its columns
     extra: Mapping[str, Any] = field(default_factory=dict)  # columns that are paired by position, such as a target
     seen: dict[_Place, int] = field(default_factory=dict)  # a checksum of each column of each partition
+    is_divided: bool = False  # whether rows go to folds or to a test by their position
 
     @classmethod
     def of(cls, collection: Any, as_table: Callable[[Any], Table]) -> "Distributed":
@@ -59,6 +60,9 @@ class Distributed(Table):
             return replace(table, partitions=both, old={**self.old, name: name})
         return replace(table, extra={**self.extra, name: column})
 
+    def divided_by_position(self) -> "Distributed":
+        return replace(self, is_divided=True)
+
     def aliased(self, old: Mapping[str, str]) -> "Distributed":
         kinds = {new: self.kinds[name] for new, name in old.items()}
         own = {new: self.old[name] for new, name in old.items() if name not in self.extra}
@@ -74,7 +78,8 @@ class Distributed(Table):
         blocks = self._blocks(names)
         starts = [0, *itertools.accumulate(self.partitions.lengths(blocks))]
         extra = {name: _divided(self.extra[name], starts) for name in names if name in self.extra}
-        job = dask.delayed(_Job(work, merge, size), traverse=False, pure=False)
+        checked = {name: self.old.get(name, name) for name in names if extra or self.is_divided}
+        job = dask.delayed(_Job(work, merge, size, checked), traverse=False, pure=False)
         summaries = [
             dask.delayed(_Job.summarise)(job, blocks[i], start, stop, {name: each[i] for name, each in extra.items()})
             for i, (start, stop) in enumerate(itertools.pairwise(starts))
@@ -87,8 +92,8 @@ class Distributed(Table):
         result, checksums = computed(*summaries)[0]
         if any(self.seen.setdefault(place, checksum) != checksum for place, checksum in checksums.items()):
             raise DataError(
-                "Dask gives these rows in another order each time, so a separate target or weight would not line up "
-                "with them. Make it a column of the dataframe and give its name, or persist() the dataframe first."
+                "Dask gives these rows in another order each time, so folds, test rows, or a separate target or weight "
+                "would not line up with them. persist() the dataframe first."
             )
         return result
 
@@ -113,20 +118,21 @@ class Distributed(Table):
 
 
 class _Job:
-    def __init__(self, work: Callable[[Block], Any], merge: Any, size: int) -> None:
+    def __init__(self, work: Callable[[Block], Any], merge: Any, size: int, checked: Mapping[str, str] = {}) -> None:
         self.work, self.merge, self.size = work, merge, size
+        self.checked = checked  # the columns that must keep their order, with the collection's name for each
 
     def applied(self, block: Block, start: int = 0) -> Any:
         return self.work(Block(block.columns, block.rows, start))
 
     def summarise(self, block: Block, start: int, stop: int, extra: Mapping[str, Column]) -> Any:
-        """The partition's summary, and checksums to show that columns paired by position keep their order."""
+        """The partition's summary, and checksums to show that its rows keep their order."""
         if block.rows != stop - start:
             raise DataError(
                 "A partition has another number of rows each time that Dask computes it. persist() the data."
             )
         whole = Block({**block.columns, **extra}, block.rows, start)
-        checksums = {(name, start, stop): _checksum(column) for name, column in whole.columns.items() if extra}
+        checksums = {(own, start, stop): _checksum(whole.columns[name]) for name, own in self.checked.items()}
         with serial_blas():
             summaries = map(self.work, whole.pieces(self.size) if whole.rows else [whole])
             return functools.reduce(self.merge, summaries), checksums

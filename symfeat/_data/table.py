@@ -166,6 +166,10 @@ class Table:
         row = self.as_row(inputs) if self.as_row else None
         return self if row is None else row
 
+    def divided_by_position(self) -> "Table":
+        """The table, for work whose folds or test rows must be the same rows in every pass."""
+        return self
+
     def check_has(self, names: Iterable[str]) -> None:
         for name in names:
             if name not in self.kinds:

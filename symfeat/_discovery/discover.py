@@ -70,7 +70,7 @@ def discover(
     """
     check_amount("effort", effort, positive=True)
     check_count("max_size", max_size, 1, MOST_SIZE)
-    table = as_table(data)
+    table = as_table(data) if test is None else as_table(data).divided_by_position()
     primitives = allowed_primitives(functions)
     dataset = Dataset(table, target, sample_weight)
     folds = Folds.test_only(table, test, seed)

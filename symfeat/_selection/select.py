@@ -96,7 +96,7 @@ def select(
     judge = metric_for(tried, metric)
     if not maps:
         raise SymfeatError('There are no candidates. Give a list such as ["poly(1)", "poly(2)"].')
-    lefts = left_sides(maps, table := as_table(data))
+    lefts = left_sides(maps, table := as_table(data).divided_by_position())
     dataset = Dataset(table, target, sample_weight, missing, sigma, shared_left(lefts, table, target))
     hints = hints_for_each(Hints.of(start, bounds), maps, lefts, table)
     if hasattr(folds, "iloc"):

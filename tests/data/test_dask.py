@@ -208,6 +208,15 @@ def test_rows_in_a_new_order_each_time_cannot_be_paired_by_position():
                 sf.fit("poly(1)", data, target)
 
 
+@pytest.mark.parametrize("options", [{}, {"test": 0.3}, {"groups": "x > 1500", "folds": 2}], ids=str)
+def test_rows_in_a_new_order_each_time_cannot_be_divided_into_folds(options):
+    lazy = dd.from_pandas(LINE, 3).map_partitions(lambda part: part.sample(frac=1))
+    with dask.config.set(scheduler="threads"):
+        with pytest.raises(sf.DataError, match=r"folds, test rows.*persist"):
+            sf.select(["1", "x"], lazy, "y", **options)
+        np.testing.assert_allclose(sf.select(["1", "x"], lazy.persist(), "y", **options).best.weights, [1, 2])
+
+
 def test_a_series_with_another_index_is_paired_by_position():
     lazy = dd.from_pandas(LINE.set_index(LINE.index + 5), 3)
     with dask.config.set(scheduler="threads"):

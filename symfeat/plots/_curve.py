@@ -35,7 +35,7 @@ def curve(
     """The data, the fitted curve with its band, and the formula. For a logistic model the curve is a probability.
 
     model: a model, or what `fit_each` returns. Each of its groups, or each level of the first category, gets a curve.
-    along: the input to vary, by default the first. Other inputs are held at their median or commonest level.
+    along: the input to vary, by default the one with most effect. Others are at their median or commonest level.
     band: the interval for the "mean" or for a new "observation", at `level`; or None. Some models have none.
     sigma: for error bars, given as to `fit`. It is by default the model's own, and False draws none.
     log: the axes to make logarithmic: "x", "y" or "xy".
@@ -48,7 +48,7 @@ def curve(
     groups = Groups.of(model, data, target, sigma)
     rows = groups.rows
     log = log or ""
-    along = _checked_axes(rows, along, log)
+    along = _checked_axes(rows, _main_input(groups) if along is None else along, log)
     y = rows.observed()
     fitted = fitted_values(groups) if residuals else None
     axes = canvas.stacked(ax) if residuals else canvas.panels(ax, 1)
@@ -77,10 +77,18 @@ def curve(
     return (top, bottom) if residuals else top
 
 
-def _checked_axes(rows: PlottedRows, along: str | None, log: str) -> str:
-    if along is None and not rows.numeric:
+def _main_input(groups: Groups) -> str:
+    """The input that carries the curve. An exposure is the axis only if nothing else can be."""
+    rows = groups.members[0].rows
+    if not rows.numeric:
         raise SymfeatError("The model has no numeric input to draw a curve along. See its summary or its residuals.")
-    rows.axis(along := rows.numeric[0] if along is None else along)
+    weighted = nodes.input_names(rows.plan.terms)
+    names = [name for name in rows.numeric if name in weighted] or rows.numeric
+    return max(names, key=rows.effect) if len(names) > 1 else names[0]
+
+
+def _checked_axes(rows: PlottedRows, along: str, log: str) -> str:
+    rows.axis(along)
     if "x" in log and isinstance(rows.column(along), Dates):
         raise SymfeatError(f"{along} is a date or a duration, which a log axis cannot show. Fit on a column of days.")
     if "y" in log and rows.classes:
@@ -96,6 +104,7 @@ def _curves(
     settings, notes = groups.held(along)
     for group, held in zip(groups.members, settings, strict=True):
         own = sweep if group.rows is rows else group.rows.sweep(along, ax.xaxis.get_transform())
+        own = group.rows.refined(own, along, held)
         table, index = group.rows.grid({along: own.values}, held), group.index
         style = {"lw": 0.8, "alpha": 0.7} if index is None else {"ls": dashes(index), "lw": 2, "zorder": 3}
         (lines[index],) = ax.plot(own.steps, group.rows.means(table), color=colour(index), **style)
@@ -176,6 +185,7 @@ def _class_probabilities(
     ax: Axes, rows: PlottedRows, along: str, sweep: Sweep, indices: Floats
 ) -> tuple[list[Entry], list[str]]:
     held, classes = rows.typical([along]), rows.classes
+    sweep = rows.refined(sweep, along, held)
     probabilities = rows.model.predict_proba(rows.grid({along: sweep.values}, held), unknown="nan")
     name = name_of(rows.fitted.target)
     entries: list[Entry] = []

@@ -29,7 +29,10 @@ from symfeat._rows.sample import Batch, Sample
 from symfeat.plots._canvas import mark_dates
 
 MOST_POINTS = 10_000
-_STEPS = 900  # A curve is drawn through so many points.
+_STEPS = 900  # A curve is drawn through at least so many points.
+_REFINEMENTS = 7  # Each may double them.
+_VISIBLE = 0.002  # A line that misses the curve by this share of its range is off by about a pixel.
+_GOLDEN = 0.381966  # A point at this share of a step falls in line with no period.
 _CYCLES = ("month", "day", "weekday", "dayofyear", "hour")
 
 
@@ -157,6 +160,36 @@ class PlottedRows:
         places = self.batch.values(part)
         steps, first = np.unique(places, return_index=True)
         return Sweep(name_of(part), places, steps, values[first])
+
+    def refined(self, sweep: Sweep, name: str, held: Mapping[str, Any]) -> Sweep:
+        """The sweep, with more steps wherever straight lines would miss the curve, as at many cycles or a thin peak."""
+
+        def curve(values: Floats) -> Floats:
+            table = self.grid({name: values}, held)
+            return self.scores(table).sum(axis=1) if len(self.classes) > 2 else self.means(table)
+
+        if sweep.steps is not sweep.values:
+            return sweep
+        steps, heights = sweep.steps, curve(sweep.steps)
+        probes = sweep.places[np.isfinite(sweep.places)]
+        for _ in range(_REFINEMENTS):
+            probes = np.union1d(probes, steps[:-1] + _GOLDEN * np.diff(steps))
+            found = curve(probes)
+            finite = found[np.isfinite(found)] if np.isfinite(found).any() else np.zeros(1)
+            tolerance = _VISIBLE * np.ptp(finite) + 1e-9 * np.abs(finite).max()
+            with np.errstate(invalid="ignore"):
+                is_missed = np.abs(found - np.interp(probes, steps, heights)) > tolerance
+            if not is_missed.any():
+                break
+            steps, order = np.unique(np.append(steps, probes[is_missed]), return_index=True)
+            heights, probes = np.append(heights, found[is_missed])[order], probes[:0]
+        return sweep._replace(steps=steps, values=steps)
+
+    def effect(self, name: str) -> float:
+        """How much the scores vary along an input, with the others at their typical values."""
+        scores = self.scores(self.grid({name: self.present(name)}, self.typical([name])))
+        scores = scores[np.isfinite(scores).all(axis=1)]
+        return float(np.abs(scores - np.median(scores, axis=0)).mean()) if len(scores) else 0.0
 
     def mark(self, axis: Any, name: str) -> None:
         """Give the axis of a date its calendar."""

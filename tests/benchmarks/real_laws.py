@@ -186,7 +186,7 @@ time:      median {np.median(seconds) * 1e3:.3g} ms, total {sum(seconds):.3g} s,
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("half", nargs="?", choices=["tuning", "held-out"], default="tuning")
-    parser.add_argument("--only", default="", metavar="TEXT", help="part of a name, such as drc::ryegrass or gompertz")
+    parser.add_argument("--only", default="", metavar="TEXT", help="part of a name, such as drc::lettuce or gompertz")
     parser.add_argument("--totals", action="store_true", help="show no single case, so that the half stays unseen")
     options = parser.parse_args()
     cases = {"tuning": TUNING, "held-out": HELD_OUT}[options.half]

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from symfeat._data import dates
 from symfeat._data.columns import check_distinct
-from symfeat._data.table import Column, Kind, Labels, Table, kind_of, position_names
-from symfeat._errors import DataError, listing, warn
+from symfeat._data.table import Column, Kind, Labels, Table, kind_of, position_names, tagged, with_order
+from symfeat._errors import DataError, listing
 
 _HAVE_NAN = (float, np.floating, np.datetime64, np.timedelta64)
 _CODED = ("category", "str", "string")
@@ -44,11 +44,11 @@ def as_table(data: Any) -> Table:
         return replace(_from_columns(list(data), list(data.values())), index=index)
     frame, series = _through_narwhals(data)
     if frame is not None:
-        return _from_frame(frame.columns, frame.iter_columns(), len(frame), getattr(data, "index", None))
+        return _from_frame(frame.columns, frame.iter_columns(), len(frame), _index_of(data))
     if series is None:
         return _from_array(_array(data, "The data"))
     if not (series.implementation.is_pandas_like() and data.index.inferred_type == "string"):
-        return _from_series(series)
+        return _from_series(series, _index_of(data))
 
     def row() -> Table:
         return _from_columns(list(data.index), [[value] for value in data])
@@ -57,11 +57,12 @@ def as_table(data: Any) -> Table:
         return row() if data.name not in names and data.index.isin(names).any() else None
 
     # This is one row of a frame, or a column of a frame whose rows have names. The terms show which.
-    return row() if data.dtype == object else replace(_from_series(series), as_row=row_if_named)
+    return row() if data.dtype == object else replace(_from_series(series, data.index), as_row=row_if_named)
 
 
-def as_column(values: Any, what: str) -> tuple[Kind, Column]:
-    """One column of any library. `what` names it in errors."""
+def as_column(values: Any, what: str, index: Any = None) -> tuple[Kind, Column]:
+    """One column of any library, with its rows paired with those of a pandas `index`. `what` names it in errors."""
+    values = paired(values, index, what)
     frame, series = (None, values) if _is_pandas(values, "Series") else _through_narwhals(values)
     if frame is not None and frame.shape[1] == 1:
         series = frame.get_column(frame.columns[0])
@@ -101,24 +102,35 @@ def _is_pandas(data: Any, kind: str) -> bool:
     return isinstance(data, getattr(sys.modules.get("pandas"), kind, ()))
 
 
+def _index_of(data: Any) -> Any:
+    return data.index if hasattr(data, "iloc") and not is_lazy(data) else None
+
+
+def paired(values: Any, index: Any, what: str) -> Any:
+    """A pandas series or frame in the order of an index that has the same labels. Other values pair by position."""
+    if index is None or (own := _index_of(values)) is None or len(own) != len(index) or own.equals(index):
+        return values
+    is_shared = index.to_flat_index().isin(own.to_flat_index())
+    if is_shared.all() and index.is_unique:
+        return values.reindex(index)
+    # The index that pandas gives by default holds no labels, but only positions.
+    if is_shared.any() and not any(np.array_equal(each, np.arange(len(each))) for each in (own, index)):
+        raise DataError(
+            f"{what} has an index that differs from the data's, and the labels cannot be paired one to one. To pair "
+            "the rows by position, give it as an array, with to_numpy(). To pair them by label, join it to the data."
+        )
+    return values
+
+
+def paired_together(parts: Sequence[Any], names: Iterable[str]) -> tuple[list[Any], Any]:
+    """The parts, each paired with the first that has a pandas index; and that index."""
+    index = next((index for index in map(_index_of, parts) if index is not None), None)
+    return [paired(part, index, name) for part, name in zip(parts, names, strict=True)], index
+
+
 def _aligned(columns: Mapping[Any, Any]) -> tuple[dict[Any, Any], Any]:
-    """The columns with any pandas series paired by index, in the order of the first; and that index."""
-    columns = {key: columns[key] for key in columns}
-    indexed = {key: c for key, c in columns.items() if hasattr(c, "iloc") and c.ndim == 1}
-    if not indexed:
-        return columns, None
-    (first, index), *others = ((key, series.index) for key, series in indexed.items())
-    for key, own in others:
-        if own.equals(index) or len(own) != len(index):
-            continue
-        if own.is_unique and index.is_unique and own.isin(index).all():
-            columns[key] = columns[key].reindex(index)
-        else:
-            warn(
-                f"The series {first!r} and {key!r} have different indexes, so their rows are paired by position. "
-                "To pair them by index, make a data frame; to keep this, give arrays."
-            )
-    return columns, index
+    parts, index = paired_together([columns[key] for key in columns], (f"Column {key!r}" for key in columns))
+    return dict(zip(columns, parts, strict=True)), index
 
 
 def _through_narwhals(data: Any) -> tuple[Any, Any]:
@@ -173,9 +185,9 @@ def _from_array(array: np.ndarray) -> Table:
     return replace(_from_columns(list(names), list(matrix.T)), positional=True)
 
 
-def _from_series(series: Any) -> Table:
+def _from_series(series: Any, index: Any) -> Table:
     kind, load = _reader(series, "The data")
-    return Table({"x1": kind}, len(series), functools.cache(lambda _: load()), positional=True)
+    return Table({"x1": kind}, len(series), functools.cache(lambda _: load()), positional=True, index=index)
 
 
 def _from_columns(keys: list[Any], values: list[Any]) -> Table:
@@ -239,11 +251,15 @@ def _reader(column: Any, what: str) -> tuple[Kind, Callable[[], Column]]:
     if _is_pandas(column, "Series"):
         return _reader(column.values if _is_plain(column) else _through_narwhals(column)[1], what)
     if not _is_plain(column):
-        return _series_kind(column), lambda: _series_values(column, what)
+        return _series_kind(column), lambda: with_order(_series_values(column, what), _series_order(column))
     is_category = column.dtype.name == "category"
     if np.count_nonzero(column.isna()) == len(column) or (is_category and _is_number(column.categories[0])):
-        return "category" if is_category else "number", lambda: _array_values(np.asarray(column), what)
-    return "text", lambda: _pandas_labels(column)
+        return "category" if is_category else "number", lambda: _pandas_numbers(column, what)
+    return "text", lambda: with_order(_pandas_labels(column), column.categories.tolist() if is_category else ())
+
+
+def _pandas_numbers(values: Any, what: str) -> Column:
+    return with_order(_array_values(np.asarray(values), what), filter(_is_number, getattr(values, "categories", ())))
 
 
 def _pandas_labels(values: Any) -> Labels:
@@ -273,6 +289,16 @@ def _series_kind(series: Any) -> Kind:
     return _kind_of_value(first[0]) if first else "number"
 
 
+def _series_order(series: Any) -> Sequence[Any]:
+    import narwhals as nw
+
+    if series.dtype == nw.Categorical and not series.implementation.is_polars():
+        from symfeat._data.arrow import declared_order
+
+        return declared_order(series.to_arrow())
+    return series.dtype.categories if series.dtype == nw.Enum and series.null_count() < len(series) else ()
+
+
 def _series_values(series: Any, what: str) -> Column:
     import narwhals as nw
 
@@ -280,7 +306,9 @@ def _series_values(series: Any, what: str) -> Column:
         return dates.from_arrow(series.to_arrow(), what)
     if series.dtype in (nw.Float64, nw.Float32, nw.Int64, nw.Int32, nw.UInt64):  # Arrow will not round large ones
         return _array_values(series.to_numpy(), what)
-    if (series.dtype.is_numeric() and series.dtype != nw.Decimal) or series.dtype == nw.Boolean:
+    if series.dtype == nw.Boolean:
+        return tagged(series.cast(nw.Float64).to_numpy(), is_boolean=True)
+    if series.dtype.is_numeric() and series.dtype != nw.Decimal:
         return _array_values(series.cast(nw.Float64).to_numpy(), what)
     is_text = series.dtype in (nw.String, nw.Categorical, nw.Enum) and _series_kind(series) == "text"
     is_coded = series.implementation.is_polars() or (series.dtype == nw.String and series.implementation.is_pyarrow())
@@ -300,12 +328,14 @@ def _array_values(array: np.ndarray, what: str) -> Column:
     if array.dtype.kind in "mM":
         return dates.from_numpy(array, what)
     values = [None if _is_missing(value) else value for value in array.tolist()]
-    kinds = {_kind_of_value(value) for value in {type(v): v for v in values if v is not None}.values()}
+    examples = {type(value): value for value in values if value is not None}
+    kinds = set(map(_kind_of_value, examples.values()))
     if kinds <= {"number"}:
         try:
-            return np.array([np.nan if value is None else value for value in values], dtype=np.float64)
+            floats = np.array([np.nan if value is None else value for value in values], dtype=np.float64)
         except (OverflowError, ValueError):
             raise DataError(f"{what} has a number that float64 cannot hold, such as 10**400. Rescale it.") from None
+        return tagged(floats, is_boolean=True) if examples and examples.keys() <= {bool, np.bool_} else floats
     if kinds == {"text"}:
         return Labels.of(values)
     if kinds in ({"date"}, {"duration"}):

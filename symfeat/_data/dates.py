@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from symfeat._data.date_text import DAY, DateParser, Moment, moment_of
-from symfeat._data.table import Column, Dates, Floats, Kind, Labels, missing_rows
+from symfeat._data.table import Column, Dates, Floats, Kind, Labels, missing_rows, tag_of
 from symfeat._errors import DataError, read_option
 
 _MOST_DAYS = 10**8  # whose microseconds fit in 64 bits
@@ -24,7 +24,7 @@ def as_dates(column: Column, name: str) -> Dates:
         return column
     if isinstance(column, Labels):
         return _parsed_levels(_Levels(column.levels), name)[column.codes]
-    if unit := unit_of(column):
+    if unit := tag_of(column, "unit"):
         counts = np.asarray(column)
         return from_numpy(np.where(np.isnan(counts), -(2.0**63), counts).astype(np.int64).view(f"m8[{unit}]"), name)
     if not missing_rows(column).all():
@@ -33,16 +33,6 @@ def as_dates(column: Column, name: str) -> Dates:
             *("with dates such as 20200331 give ", read_option("date_format", "%Y%m%d"), "."),
         )
     return Dates(np.full(len(column), np.nan))
-
-
-def as_counts(counts: Floats, unit: str) -> Floats:
-    """The counts of a duration in Parquet, in a dtype that keeps their unit for `as_dates`."""
-    return counts.view(np.dtype(np.float64, metadata={"unit": unit}))
-
-
-def unit_of(column: Column) -> str | None:
-    metadata = None if isinstance(column, Labels | Dates) else column.dtype.metadata
-    return metadata.get("unit") if metadata else None
 
 
 class _Levels(NamedTuple):

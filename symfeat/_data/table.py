@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
@@ -26,6 +26,7 @@ class Labels:
 
     codes: NDArray[np.intp]
     levels: tuple[str, ...]
+    order: tuple[str, ...] = ()  # of the levels, if the column's type declares one
 
     @classmethod
     def of(cls, values: Iterable[str | None]) -> "Labels":
@@ -37,7 +38,7 @@ class Labels:
         return len(self.codes)
 
     def __getitem__(self, rows: slice | NDArray[Any]) -> "Labels":
-        return Labels(self.codes[rows], self.levels)
+        return Labels(self.codes[rows], self.levels, self.order)
 
     def renamed(self, levels: Iterable[str | None]) -> "Labels":
         """The column with a new text for each level, or None to make it missing. Levels that become equal merge."""
@@ -75,6 +76,41 @@ def missing_rows(column: Column) -> NDArray[np.bool_]:
     return np.isnan(column.days if isinstance(column, Dates) else column)
 
 
+def tagged(numbers: NDArray[Any], **tags: Any) -> Floats:
+    """The numbers, with facts about their column. The dtype holds those, so that every slice keeps them."""
+    return np.asarray(numbers, np.float64).view(np.dtype(np.float64, metadata=tags))
+
+
+def tag_of(column: Column, name: str) -> Any:
+    tags = None if isinstance(column, Labels | Dates) else column.dtype.metadata
+    return tags.get(name) if tags else None
+
+
+def with_order(column: Column, order: Iterable[Any]) -> Column:
+    """The column with the order that its type declares for its levels.
+
+    A sorted one says nothing, and must not be kept, as it may be that of one partition's levels alone.
+    """
+    levels: list[Any] = [str(level) if isinstance(column, Labels) else level for level in order]
+    if isinstance(column, Dates) or levels == sorted(levels):
+        return column
+    return replace(column, order=tuple(levels)) if isinstance(column, Labels) else tagged(column, order=tuple(levels))
+
+
+def order_of(column: Column) -> tuple[Any, ...]:
+    return column.order if isinstance(column, Labels) else tag_of(column, "order") or ()
+
+
+def in_level_order(levels: Iterable[R], order: Sequence[R]) -> list[R]:
+    """The levels in their declared order, and then any others in sorted order."""
+    places = {level: place for place, level in enumerate(order)}
+    return sorted(levels, key=lambda level: (places.get(level, len(places)), level))
+
+
+def is_boolean(column: Column) -> bool:
+    return isinstance(column, np.ndarray) and (column.dtype == np.bool_ or bool(tag_of(column, "is_boolean")))
+
+
 def kind_of(column: Column) -> Kind:
     if isinstance(column, Dates):
         return "duration" if column.is_duration else "date"
@@ -96,8 +132,9 @@ def _joined(parts: Sequence[Any]) -> Column:
         return Dates(np.concatenate([part.days for part in parts]), offset, parts[0].is_duration)
     if not isinstance(parts[0], Labels):
         whole: NDArray[Any] = np.concatenate(parts)
-        return whole.view(parts[0].dtype) if parts[0].dtype.metadata else whole  # which holds a duration's unit
-    return Labels.of(part.levels[code] if code >= 0 else None for part in parts for code in part.codes.tolist())
+        return whole.view(parts[0].dtype) if parts[0].dtype.metadata else whole  # which holds its tags
+    labels = Labels.of(part.levels[code] if code >= 0 else None for part in parts for code in part.codes.tolist())
+    return replace(labels, order=max(map(order_of, parts), key=len))
 
 
 @dataclass(frozen=True)

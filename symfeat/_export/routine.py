@@ -35,7 +35,8 @@ class Routine:
         others = {key: known for key, known in inputs.levels_within(plain.used).items() if key.value not in levels}
         outputs = [guarded(output, others) for output in outputs]
         at_risk = {*inputs_at_risk(outputs, required, (*HIDING_NAN, "clip", "relu", "in", "not in")), *levels}
-        kinds = {**plain.kinds, **{name: kind for name, kind in domain.kinds.items() if name in plain.used}}
+        own = {name: kind for name, kind in domain.kinds.items() if name in plain.used and kind != "category"}
+        kinds = {**plain.kinds, **own}
         checked = tuple(name for name in required if name in at_risk or name in kinds)
         return cls(tuple(outputs), inputs.names, plain.used, kinds, required, checked, levels, domain)
 

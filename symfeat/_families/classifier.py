@@ -91,7 +91,7 @@ def _classes(sample: Sample) -> tuple[Label, ...]:
     target, statistics = sample.target, Statistics(sample)
     labels: list[Any]
     if sample.target_is_text:
-        labels = list(statistics.levels(target.node))
+        labels = sorted(statistics.levels(target.node))
     else:
         low, high = sample.target_range  # which refuses a target that is not finite
 

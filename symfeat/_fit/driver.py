@@ -23,7 +23,7 @@ from symfeat._model.model import Model
 from symfeat._model.report import training_report
 from symfeat._plan.equation import Hints
 from symfeat._plan.plan import Plan
-from symfeat._rows.checks import warn_of_bare_durations
+from symfeat._rows.checks import warn_of_bare_durations, warn_of_many_gaps
 from symfeat._rows.dataset import Dataset
 from symfeat._rows.sample import SIGMA, Sample
 from symfeat._solvers.linalg import MOST_WITHOUT_SCIPY
@@ -80,6 +80,7 @@ def fit_sample(
     check_suits(method, plan, sample)
     notes, plan = plan.notes, plan.learned(sample)
     sample = sample.same_rows(size=plan.size)  # which chooses the engine for every later pass
+    warn_of_many_gaps(sample)
     warn_of_bare_durations(plan.signature.as_number - plan.signature.as_date, sample)
     given = family_of(plan, sample, method)
     with blas_threads(plan, sample, method):

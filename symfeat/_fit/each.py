@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from symfeat._data.adapters import as_table
-from symfeat._data.table import Column, Dates, Floats, Label, Labels, Table
+from symfeat._data.table import Column, Dates, Floats, Label, Labels, Table, in_level_order, order_of
 from symfeat._errors import (
     DataError,
     Option,
@@ -195,20 +195,21 @@ class _Groups:
 
 
 def _factorised(column: Column) -> tuple[list[Label], Places]:
-    """The sorted levels, and each row's place among them."""
+    """The levels in order, and each row's place among them."""
     values = column.codes if isinstance(column, Labels) else column.days if isinstance(column, Dates) else column
     # A group's rows mostly stand together, so there are far fewer runs to sort than rows.
     firsts = np.flatnonzero(np.append(True, values[1:] != values[:-1]))
     distinct, codes = np.unique(values[firsts], return_inverse=True)
     levels: list[Any] = distinct.tolist()
     if isinstance(column, Labels):
-        texts = [column.levels[code] for code in levels]
-        order = sorted(range(len(texts)), key=texts.__getitem__)
-        levels, codes = [texts[i] for i in order], np.argsort(order)[codes]
+        levels = [column.levels[code] for code in levels]
     elif isinstance(column, Dates):
         levels = levels if column.is_duration else list(map(date_text, levels))
     elif distinct.dtype.kind == "f" and (distinct % 1 == 0).all():
         if np.abs(distinct).max() >= 2.0**53:
             raise DataError("The levels are numbers too large to tell apart. Convert them to text.")
         levels = distinct.astype(np.int64).tolist()
+    if isinstance(column, Labels) or order_of(column):
+        places = {level: place for place, level in enumerate(in_level_order(levels, order_of(column)))}
+        levels, codes = list(places), np.array([places[level] for level in levels])[codes]
     return levels, np.repeat(codes, np.diff(firsts, append=len(values)))

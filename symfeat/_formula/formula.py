@@ -99,6 +99,8 @@ class Formula:
             raise FeatureError(f"The input {name!r} is a date. For a slope, fit on a column that counts the days.")
         if name in signature.as_text or name in self._inputs.column_levels:
             raise FeatureError(f"The input {name!r} is a category, so the formula has no slope in it.")
+        if self._domain.kinds.get(name) == "category":
+            raise FeatureError(f"The input {name!r} is true or false, so it has no slope. Predict at each value.")
         count = len(self._scores)
         seeds = {nodes.column(name): nodes.ONE} | {slot(i): slot(count + i) for i in range(count)}
         slopes = derivatives([line.value for line in self._lines], seeds)

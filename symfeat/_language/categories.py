@@ -20,7 +20,7 @@ class Indicators(NamedTuple):
 class Grouping(NamedTuple):
     """Which levels of a category have a term, and where the others go."""
 
-    kept: tuple[Level, ...]  # sorted
+    kept: tuple[Level, ...]  # in the order that the column declares, or else sorted
     baseline: Level
     has_rest: bool = False  # whether rare and unseen levels have a term together
     host: Level | None = None  # the level whose term unseen levels share

@@ -33,7 +33,7 @@ class Learner(Protocol):
         """The `most` least distinct values."""
 
     def levels(self, category: Node) -> dict[Level, float]:
-        """The category's values, sorted, each with its number of rows."""
+        """The category's values in order, each with its number of rows."""
 
     def clusters(self, terms: Sequence[Node], count: int) -> list[list[float]]:
         """The centres of `count` clusters of rows, or of fewer if there are too few distinct rows."""

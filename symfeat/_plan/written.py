@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from symfeat._data.table import Table, position_names
-from symfeat._errors import DataError, FeatureError, collected_warnings, listing, nearest
+from symfeat._errors import DataError, FeatureError, listing, nearest
 from symfeat._language.blocks import TermBlock
 from symfeat._language.functions import CONSTANTS
 from symfeat._language.limits import MAX_EQUATION_CHARACTERS, MAX_EQUATION_OPERATIONS, MAX_TERMS
@@ -57,8 +57,7 @@ class Written:
     def against(self, table: Table, *, reserved: Collection[str] = (), intercept: bool | None = None) -> Plan:
         """The terms read with the table's columns in view. Generators leave the `reserved` columns alone."""
         if self.declared:
-            with collected_warnings():  # reading the rows gives them
-                kinds = self.declared.view(table).kinds
+            kinds = self.declared.view(table).kinds
             names = self.declared.names
             numeric = [name for name in names if kinds.get(name, "number") == "number"]
             dates = tuple(name for name in names if kinds.get(name) == "date")
@@ -143,6 +142,11 @@ def _inputs(reading: Reading, scope: Scope, width: int | None) -> Inputs:
     else:
         names = natural_order(reading.inputs)
         likely = tuple(filter(set(names).__contains__, scope.columns))
+        numbered = tuple(filter(is_position, scope.columns))
+        if all(map(is_position, names)) and tuple(scope.columns)[: len(numbered)] != position_names(len(numbered)):
+            # In the array of a whole table such as y, x1, x2, the first column is not x1. So only x1 to xn will do.
+            width = max((int(name[1:]) for name in numbered), default=None)
+            return Inputs(names, width, other_order=() if likely == names else likely)
     return Inputs(names, width if reading.takes_all else None, other_order=() if likely == names else likely)
 
 

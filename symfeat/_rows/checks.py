@@ -5,22 +5,33 @@ import operator
 import re
 from collections.abc import Iterable, Sequence
 
-from symfeat._data.dates import unit_of
-from symfeat._data.table import Labels
+from symfeat._data.table import Labels, tag_of
 from symfeat._errors import listing, nearest, warn
 from symfeat._language.categories import Level
 from symfeat._language.limits import MAX_LEVELS
 from symfeat._language.nodes import Node
 from symfeat._rows.levels import described
-from symfeat._rows.sample import TARGET, Batch, Sample
+from symfeat._rows.sample import TARGET, Batch, Sample, describe
 
 _SPACING = re.compile(r"(?<=[^\W\d])[-_](?=[^\W\d])|\s+")
 
 
 def warn_of_bare_durations(numbers: Iterable[str], sample: Sample) -> None:
     for name in numbers:
-        if unit := unit_of(sample.census.typical[0].columns[name]):
+        if unit := tag_of(sample.census.typical[0].columns[name], "unit"):
             warn(f"The column {name!r} holds durations, which count here in the file's unit, {unit}. Use days({name}).")
+
+
+def warn_of_many_gaps(sample: Sample) -> None:
+    """Warn if most rows are dropped. Fewer are usual in real tables, and the report counts them."""
+    rows, dropped = sample.census.rows, sample.census.dropped
+    if dropped > rows:
+        gaps = [f"{describe(node)} has {count:,}" for node, count in sample.gap_counts().most_common(3) if count]
+        warn(
+            f"{dropped:,} of {rows + dropped:,} rows are dropped for their gaps: {listing(gaps)}. The rest may be "
+            'unlike them. To keep them, leave such an input out, or write impute(x) or onehot(coalesce(g, "none")). '
+            "To fit the rest without this warning, pass only those rows."
+        )
 
 
 def warn_of_misspelt_levels(tests: Sequence[Node], sample: Sample) -> None:

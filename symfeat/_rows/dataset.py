@@ -2,6 +2,7 @@
 
 import functools
 import numbers
+import operator
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -9,15 +10,17 @@ import numpy as np
 
 from symfeat._checks import check_choice
 from symfeat._data.adapters import as_column, as_table, is_lazy
-from symfeat._data.table import Kind, Labels, Table
+from symfeat._data.table import Block, Column, Kind, Labels, Table
 from symfeat._engine.missing import requirements
-from symfeat._errors import DataError, FeatureError, Option, SymfeatError, counted, unless_refused, warn
+from symfeat._errors import DataError, FeatureError, Option, SymfeatError, counted, unless_refused
 from symfeat._language import nodes
 from symfeat._language.nodes import Node
 from symfeat._language.printing import text
 from symfeat._language.resolve import Reading, Scope, as_item, read_terms
 from symfeat._rows.inputs import Inputs
 from symfeat._rows.sample import CLUSTER, SIGMA, TARGET, WEIGHT, Sample, Target, Weighting
+
+_ROWS_COMPARED = 1 << 16
 
 
 class Dataset:
@@ -33,6 +36,7 @@ class Dataset:
         self._drop_missing = missing == "drop"
         self.reserved: list[str] = []  # columns that generators must leave alone
         self._arrays: dict[str, tuple[Kind, Any]] = {}  # columns that came apart from the table
+        self.namesake: str | None = None  # the column whose name a target that came as a series has
         self._samples: dict[object, Sample] = {}  # kept, as each has made a pass to count its rows
         self._given = self._read_target(left if target is None else target)
         self.target = self._given if left is None else self.target_for(left)
@@ -95,8 +99,9 @@ class Dataset:
         name = None if hasattr(target, "chunks") else getattr(target, "name", None)  # a Dask array's is a hash
         name = name if isinstance(name, str) else ""
         if name in table.kinds:
-            self.reserved.append(name)
-            if _is_column(table, name, values):
+            self.namesake = name
+            if _is_in_memory(table) and _is_same(table.column(name), values):
+                self.reserved.append(name)
                 return Target(nodes.column(name), nodes.column(name))
         self._arrays[TARGET] = kind, values
         # A series keeps its name through log() and the like, so a name that is also a different column would mislead.
@@ -105,9 +110,20 @@ class Dataset:
         return Target(nodes.column(TARGET), nodes.column(free), free == name, is_bool)
 
     def copies_of_target(self, names: Iterable[str]) -> list[str]:
-        """Those of these columns that equal a target that came as an array."""
-        array = self._arrays.get(TARGET)
-        return [name for name in names if array and _is_column(self.table, name, array[1])]
+        """Those of these columns that equal a target that came as an array.
+
+        Where the rows are not in memory, only the target's namesake is worth a pass.
+        """
+        if TARGET not in self._arrays:
+            return []
+        if _is_in_memory(self.table):
+            return [name for name in names if _is_same(self.table.column(name), self._arrays[TARGET][1])]
+        table = self.table.with_column(TARGET, *self._arrays[TARGET])
+        return [
+            name
+            for name in names
+            if name == self.namesake and table.scan([name, TARGET], _has_twins, operator.and_, _ROWS_COMPARED)
+        ]
 
     def sample(
         self, inputs: Inputs, columns: Iterable[str], required: Iterable[Node], part: Callable[[Any], Any] | None = None
@@ -155,35 +171,33 @@ def date_columns(table: Table) -> tuple[str, ...]:
     return tuple(name for name, kind in table.kinds.items() if kind == "date")
 
 
-def _is_column(table: Table, name: str, second: Any) -> bool:
-    """Whether some values are those of a column. Rows that are not in memory are not fetched to find out."""
-    if table.prepare is not None or type(table) is not Table or isinstance(second, Table):
-        return False
-    first = table.column(name)
+def _is_in_memory(table: Table) -> bool:
+    return table.prepare is None and type(table) is Table
+
+
+def _has_twins(block: Block) -> bool:
+    return _is_same(*block.columns.values())
+
+
+def _is_same(first: Column, second: Column) -> bool:
+    """Whether two columns hold the same values. Two readers of a file may differ in a number's last bits."""
     if isinstance(first, Labels) and isinstance(second, Labels):
-        return first.levels == second.levels and np.array_equal(first.codes, second.codes)
+        return np.array_equal(first.encode(second.levels), second.encode(second.levels), True)
     if not (isinstance(first, np.ndarray) and isinstance(second, np.ndarray)):
         return False
-    return np.array_equal(first[:8], second[:8], True) and np.array_equal(first, second, True)
+    if not np.allclose(first[:8], second[:8], 1e-12, 0, True):
+        return False
+    return np.array_equal(first, second) or np.allclose(first, second, 1e-12, 0, True)
 
 
 def _as_rows(values: Any, what: str, table: Table) -> tuple[Kind, Any]:
-    if is_lazy(values):
-        lazy = as_table(values)
-        if len(lazy.kinds) != 1:
-            raise DataError(f"{what} must be one column of values, but it has {len(lazy.kinds):,}.")
-        kind, column = (
-            (lazy.kinds[lazy.names[0]], lazy) if isinstance(table, type(lazy)) else as_column(values.compute(), what)
-        )
+    if is_lazy(values) and len((lazy := as_table(values)).kinds) != 1:
+        raise DataError(f"{what} must be one column of values, but it has {len(lazy.kinds):,}.")
+    column: Any
+    if is_lazy(values) and isinstance(table, type(lazy)):
+        kind, column = lazy.kinds[lazy.names[0]], lazy
     else:
-        kind, column = as_column(values, what)
-    if hasattr(values, "iloc") and not is_lazy(values):
-        warn_if_reordered(values, what, table)
+        kind, column = as_column(values.compute() if is_lazy(values) else values, what, table.index)
     if len(column) != table.rows:
         raise DataError(f"{what} has {counted(len(column), 'value')}, but the data has {counted(table.rows, 'row')}.")
     return kind, column
-
-
-def warn_if_reordered(series: Any, what: str, table: Table) -> None:
-    if table.index is not None and not series.index.equals(table.index) and series.index.isin(table.index).all():
-        warn(f"{what} has the data's index in another order, but rows are matched by position. Sort both alike.")

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from symfeat._data.dates import as_dates
-from symfeat._data.table import Block, Kind
+from symfeat._data.table import Block, Kind, is_boolean
 from symfeat._engine.choice import computed
 from symfeat._language.calendar import date_text
 from symfeat._language.nodes import Node
@@ -23,7 +23,9 @@ _FAR_TARGET = 30  # widths of the targets' range
 @dataclass(frozen=True)
 class Domain:
     ranges: Mapping[str, Range] = field(default_factory=dict)  # of numbers, and in days of dates that have a trend
-    kinds: Mapping[str, Kind] = field(default_factory=dict)  # of the inputs that are not numbers
+    kinds: Mapping[str, Kind] = field(
+        default_factory=dict
+    )  # of the inputs that are not numbers; true/false is a "category"
     target_range: Range | None = None  # of a regression
 
     @classmethod
@@ -34,9 +36,12 @@ class Domain:
         for name, days in trends.items():
             ends = _range_over(sample, days)
             ranges |= {} if math.isnan(ends[0]) else {name: ends}
-        kinds = {
+        kinds: dict[str, Kind] = {
             name: kind for name in sample.names if (kind := sample.table.kinds[name]) not in ("number", "category")
         }
+        for name in numbers:
+            if any(name in block.columns and is_boolean(block.columns[name]) for block in census.typical):
+                kinds[name] = "category"
         for name in dates:
             is_duration = any(as_dates(block.columns[name], name).is_duration for block in census.typical)
             kinds[name] = "duration" if is_duration else "date"

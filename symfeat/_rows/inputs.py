@@ -11,7 +11,7 @@ from symfeat._data.adapters import as_table
 from symfeat._data.table import Block, Floats, Labels, Table, missing_rows
 from symfeat._engine.choice import computed
 from symfeat._engine.interface import Engine, FastPath
-from symfeat._errors import DataError, counted, listing, spelling_in, warn
+from symfeat._errors import DataError, counted, listing, spelling_in
 from symfeat._language.categories import Level
 from symfeat._language.nodes import Node, input_names
 from symfeat._rows.levels import Levels, is_guarded, refuse_unknown, unknown_rows
@@ -92,8 +92,8 @@ class Inputs:
         if by_number and (beyond := [name for name in self.names if name not in array.kinds]):
             raise DataError(f"There is no {beyond[0]}: the array has only the columns {listing(array.names)}.")
         if self.other_order:
-            warn(
-                f"The array's columns are read as {listing(self.names)}, and not as {listing(self.other_order)}. "
+            raise DataError(
+                f"The array's columns may be {listing(self.names)}, as in the terms, or {listing(self.other_order)}. "
                 "Pass a table with names, or state the order by fitting FeatureMap(terms, inputs=[...])."
             )
         return {} if by_number else places or dict(zip(self.names, array.names, strict=True))
@@ -106,7 +106,7 @@ class Inputs:
         self, engine: Engine, outputs: tuple[Node, ...], width: int, limits: Floats | None = None
     ) -> FastPath | None:
         """A fast path for matrices of one width. With `limits` it watches the results, which must be `guarded`."""
-        if self.other_order or (self.levels and (limits is None or not all(map(is_guarded, self.levels.values())))):
+        if self.levels and (limits is None or not all(map(is_guarded, self.levels.values()))):
             return None
         array = as_table(np.zeros((0, width)))
         names = {old: new for new, old in self.aliases(array).items()}

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import math
 import operator
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -12,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from symfeat._caching import cached_property
-from symfeat._data.table import Block, Floats, Table, missing_rows
+from symfeat._data.table import Block, Floats, Table, missing_rows, order_of
 from symfeat._engine.choice import choose_engine
 from symfeat._engine.evaluator import Parameters
 from symfeat._engine.interface import Engine, InnerProducts
@@ -204,6 +205,19 @@ class Sample:
             cause = f"nothing is given for {listing(empty)}" if empty else "each lacks a value or has the weight 0"
             raise DataError(f"None of the {counted(self.table.rows, 'row')} can be used: {cause}.")
         return census
+
+    def order_of(self, name: str) -> tuple[Any, ...]:
+        """The order that a column's type declares for its levels, if it does."""
+        return max((order_of(block.columns[name]) for block in self.census.typical), key=len)
+
+    def gap_counts(self) -> Counter[Node]:
+        """For each required value, the number of rows that lack it."""
+
+        def count(block: Block) -> Counter[Node]:
+            own = slice(None) if self.part is None else self.part(np.arange(block.start, block.start + block.rows))
+            return Counter({node: int(missing[own].sum()) for node, missing in incomplete(self.required, block)})
+
+        return self._scan(count, operator.add)
 
     def same_rows(self, **changes: Any) -> "Sample":
         """A copy with changes that keep the rows, so that these need not be counted again."""

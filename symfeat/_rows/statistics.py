@@ -15,11 +15,11 @@ from gmpy2 import mpq
 from numpy.typing import NDArray
 
 from symfeat._caching import cached_property
-from symfeat._data.table import Floats, Labels
+from symfeat._data.table import Floats, Labels, in_level_order
 from symfeat._errors import DataError
 from symfeat._language.categories import Level
 from symfeat._language.limits import MAX_LEVELS
-from symfeat._language.nodes import ONE, Node, apply, input_names
+from symfeat._language.nodes import ONE, Node, apply, input_names, is_text
 from symfeat._language.printing import text
 from symfeat._rows.checks import warn_of_look_alikes
 from symfeat._rows.levels import category_values, described
@@ -112,7 +112,9 @@ class Statistics:
         warn_of_look_alikes(category, total)
         # Sums of fractional weights are rounded, so that the order of the rows cannot tip a level past min_count.
         rounded = float if self._sample.weight is None else lambda count: float(f"{count:.12g}")
-        return {level: rounded(total[level]) for level in sorted(total)}
+        column = category.args[0] if is_text(category) else category
+        order = self._sample.order_of(column.value) if column.op == "input" else ()
+        return {level: rounded(total[level]) for level in in_level_order(total, order)}
 
     def clusters(self, terms: Sequence[Node], count: int) -> list[list[float]]:
         """The centres by k-means, on distinct rows that a hash of their values picks, from starts far apart."""

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from symfeat._checks import check_choice
-from symfeat._data.adapters import as_table
+from symfeat._data.adapters import as_table, paired
 from symfeat._errors import (
     DataError,
     Option,
@@ -36,7 +36,7 @@ from symfeat._model.report import Report
 from symfeat._plan.equation import Hints
 from symfeat._plan.plan import Plan
 from symfeat._progress import progress
-from symfeat._rows.dataset import Dataset, warn_if_reordered
+from symfeat._rows.dataset import Dataset
 from symfeat._rows.inputs import Inputs, is_position
 from symfeat._rows.levels import guarded, unknown_rows
 from symfeat._rows.sample import Batch, Sample
@@ -99,9 +99,7 @@ def select(
     lefts = left_sides(maps, table := as_table(data).divided_by_position())
     dataset = Dataset(table, target, sample_weight, missing, sigma, shared_left(lefts, table, target))
     hints = hints_for_each(Hints.of(start, bounds), maps, lefts, table)
-    if hasattr(folds, "iloc"):
-        warn_if_reordered(folds, "folds", dataset.table)
-    division = Folds.of(folds, dataset.table.rows, test, seed, time_order)
+    division = Folds.of(paired(folds, table.index, "folds"), dataset.table.rows, test, seed, time_order)
     if is_given(stratify) or is_given(groups):
         division = _stratified_or_grouped(division, dataset, stratify, groups)
     validation = _Validation(dataset, division, maps, hints, intercept, judge)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from symfeat._checks import check_count
-from symfeat._data.adapters import as_table, is_lazy, take_rows
+from symfeat._data.adapters import as_table, is_lazy, paired_together, take_rows
 from symfeat._data.shuffle import held_out_count, shuffled_places
 from symfeat._data.table import Column
 from symfeat._errors import DataError
@@ -45,12 +45,13 @@ def split(
     ]
     if len(set(lengths)) > 1:
         raise DataError(f"The arguments differ in their number of rows: {lengths}. Options go by name, as in test=0.2.")
+    parts, index = paired_together(parts, (f"Argument {place + 1}" for place in range(len(parts))))
     rows, count = lengths[0], held_out_count(test, lengths[0])
 
     def column(given: Any, name: str) -> Column | None:
         if isinstance(given, str) or given is True:
             return labels_in(as_table(parts[0]), given, name)[0]
-        return labels_of(given, name, rows) if is_given(given) else None
+        return labels_of(given, name, rows, index) if is_given(given) else None
 
     if is_given(stratify) or is_given(groups):
         labels = column(parts[-1] if stratify is True else stratify, "stratify")

@@ -14,7 +14,7 @@ from symfeat._engine.choice import computed
 from symfeat._errors import DataError, Option, SymfeatError, counted
 from symfeat._language import nodes
 from symfeat._language.nodes import Node
-from symfeat._rows.dataset import Dataset, warn_if_reordered
+from symfeat._rows.dataset import Dataset
 
 MOST_GATHERED = 20_000_000  # rows of a file or a Dask collection, each of which needs its label in memory
 _MOST_DEALT, _MOST_STRATA = 10_000, 100
@@ -122,13 +122,11 @@ def labels_in(table: Table, given: Any, name: str) -> tuple[Column, list[str]]:
     if isinstance(given, str):
         dataset = Dataset(table, nodes.column(given) if given in table.kinds else given)
         return gathered(table, dataset.target.node, name), dataset.reserved
-    if hasattr(given, "iloc") and not hasattr(given, "compute"):
-        warn_if_reordered(given, name, table)
-    return labels_of(given, name, table.rows), []
+    return labels_of(given, name, table.rows, table.index), []
 
 
-def labels_of(values: Any, name: str, rows: int) -> Column:
-    column = as_column(values.compute() if hasattr(values, "compute") else values, name)[1]
+def labels_of(values: Any, name: str, rows: int, index: Any) -> Column:
+    column = as_column(values.compute() if hasattr(values, "compute") else values, name, index)[1]
     if len(column) != rows:
         raise DataError(f"{name} has {len(column):,} labels, but the data has {rows:,} rows.")
     return column

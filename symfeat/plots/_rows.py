@@ -13,7 +13,18 @@ from numpy.typing import NDArray
 
 from symfeat._data.dates import as_dates
 from symfeat._data.shuffle import shuffled_places
-from symfeat._data.table import Block, Column, Dates, Floats, Label, Labels, Table, missing_rows
+from symfeat._data.table import (
+    Block,
+    Column,
+    Dates,
+    Floats,
+    Label,
+    Labels,
+    Table,
+    in_level_order,
+    missing_rows,
+    order_of,
+)
 from symfeat._errors import DataError, SymfeatError, collected_warnings, listing
 from symfeat._families.classifier import class_indices
 from symfeat._families.transformed import BackTransformed
@@ -209,9 +220,9 @@ class PlottedRows:
         return self.values(name)
 
     def commonest(self, name: str, count: int) -> list[Any]:
-        """Up to `count` levels of a category, sorted."""
+        """Up to `count` levels of a category, in their order."""
         levels, counts = np.unique(self.present(name), return_counts=True)
-        return sorted(levels[np.argsort(-counts, kind="stable")[:count]].tolist())
+        return in_level_order(levels[np.argsort(-counts, kind="stable")[:count]].tolist(), order_of(self.column(name)))
 
     def typical(self, apart_from: Sequence[str]) -> dict[str, Any]:
         """Each other input's median or commonest level. Both are values that occur, so the terms are defined there."""

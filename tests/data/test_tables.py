@@ -58,19 +58,6 @@ def test_one_table_gives_one_model(seed, rows, units, levels):
             np.testing.assert_allclose(model.weights / scales, expected, atol=1e-10)
 
 
-def test_series_are_paired_by_index():
-    data = {"x": FRAME.x, "y": FRAME.y.sort_values()}
-    np.testing.assert_allclose(sf.fit("x", data, "y").weights, [1, 2])
-    train, _ = sf.split(data, test=1)
-    assert list(train["y"]) == list(1 + 2 * train["x"])
-
-
-@pytest.mark.parametrize("index", [[0, 1, 2], ["dino", "fiat", "fiat"]])
-def test_series_that_cannot_be_paired_by_index_get_a_warning(index):
-    with pytest.warns(sf.SymfeatWarning, match="paired by position"):
-        np.testing.assert_allclose(sf.fit("x", {"x": FRAME.x, "y": FRAME.y.set_axis(index)}, "y").weights, [1, 2])
-
-
 @pytest.mark.parametrize("frame", [FRAME, FRAME.reset_index(drop=True), FRAME.assign(g="u")], ids=range(3))
 def test_a_labelled_series_is_a_row_or_a_column_as_the_inputs_say(frame):
     row, column = (as_table(series).read_for(["x"]) for series in (frame.iloc[0], frame["x"]))

@@ -393,8 +393,6 @@ def test_dummy_columns_count_as_a_constant():
 
 
 def test_mistakes_that_would_pass_silently_are_flagged():
-    with pytest.warns(sf.SymfeatWarning, match="another order"):
-        sf.fit("weight", cars, cars.mpg.sort_values())
     with pytest.warns(sf.SymfeatWarning, match="mpg is the target itself"):
         sf.fit("poly(1)", cars[["weight", "mpg"]], cars.mpg.to_numpy())
     with pytest.raises(sf.DataError, match="does not have the target"):

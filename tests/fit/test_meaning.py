@@ -117,15 +117,26 @@ def test_a_name_in_another_case_reads_the_one_column_that_matches(tmp_path):
 
 
 @pytest.mark.parametrize("copies", [1, 30], ids=["numpy", "kernel"])
-def test_an_array_in_the_order_of_the_frame_is_warned_of(copies, tmp_path):
+def test_an_array_that_may_be_in_the_order_of_the_frame_is_refused(copies, tmp_path):
     data = pd.concat([TABLE] * copies)
     sf.fit("b, a", data, "y").save(tmp_path / "m.json")
-    with pytest.warns(sf.SymfeatWarning, match="read as b, a.*not as a, b"):
-        sf.load(tmp_path / "m.json").predict(X)
-    with pytest.warns(sf.SymfeatWarning, match="read as z2, z1.*not as z1, z2"):
+    model = sf.load(tmp_path / "m.json")
+    for use in (model.predict, model.predict_interval, model.formula, model.features.transform):
+        with pytest.raises(sf.DataError, match=r"may be b, a, as in the terms, or a, b.*inputs="):
+            use(np.tile(X, (copies, 1)))
+    with pytest.raises(sf.DataError, match="may be z2, z1, as in the terms, or z1, z2"):
         sf.fit("z2, z1", X, TABLE.y)
     stated = sf.fit(sf.FeatureMap("b, a", inputs=["a", "b"]), data, "y")
     np.testing.assert_allclose(stated.predict(X), sf.fit("a, b", data, "y").predict(X))
+
+
+@pytest.mark.parametrize("first", ["y", "x0"])
+def test_a_column_named_x1_is_not_taken_for_the_first_of_its_table(first):
+    data = pd.DataFrame({first: TABLE.y, "x1": TABLE.a, "x2": TABLE.b})
+    model = sf.fit("x1, x2", data, first)
+    np.testing.assert_array_equal(model.predict(X), model.predict(data))
+    with pytest.raises(sf.DataError, match="has 3 columns, but the map expects 2"):
+        model.predict(data.to_numpy())
 
 
 def test_a_subscript_is_a_place_in_an_array():

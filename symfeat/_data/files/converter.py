@@ -12,7 +12,7 @@ from symfeat._data.date_text import DateParser
 from symfeat._data.files.cells import BOOLEANS, Content, Markers, content_of_cell
 from symfeat._data.files.contents import Batch, Cells
 from symfeat._data.files.numerals import Notation, currency_of, readings
-from symfeat._data.table import Column, Floats, Kind, Labels
+from symfeat._data.table import Column, Floats, Kind, Labels, tagged
 from symfeat._errors import DataError, read_option
 
 # A column without values is "other" so that generators leave it alone.
@@ -39,7 +39,8 @@ class Converter:
             values, fault = numbers_of(cells, self.notation.mark if self.content == "number" else "", self._value)
             if fault is not None:
                 raise self._error(name, str(cells[fault]), batch.place(fault))
-            return self.markers.without_numbers(values)
+            values = self.markers.without_numbers(values)
+            return tagged(values, is_boolean=True) if self.content == "boolean" else values
         has_date_marker = any(content_of_cell(word) == "date" for word in self.markers.words)
         if not (isinstance(cells, list) or parser.date_format or parser.is_duration or has_date_marker):
             import pyarrow as pa

@@ -15,14 +15,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from symfeat._data import dates
-from symfeat._data.arrow import ArrowArray, to_labels, to_numpy
+from symfeat._data.arrow import ArrowArray, declared_order, to_labels, to_numpy
 from symfeat._data.date_text import DateParser, mostly_fit
 from symfeat._data.files.cells import Markers
 from symfeat._data.files.contents import Batch, Contents, faults_of_names
 from symfeat._data.files.options import ReadOptions
 from symfeat._data.files.records import SAMPLE_ROWS
 from symfeat._data.files.sources import InputFile
-from symfeat._data.table import Column, Floats, Kind, Labels, of_kind
+from symfeat._data.table import Column, Floats, Kind, Labels, of_kind, tagged, with_order
 from symfeat._errors import DataError
 
 VALUES_PER_BLOCK = 1 << 18
@@ -54,7 +54,8 @@ def parquet_contents(files: Sequence[InputFile], options: ReadOptions, folder: s
     types |= {name: value.type for file in files for name, value in folders[file].items()}
     labelled, markers, explicit = options.labelled([]), options.markers, Markers.of(options.na, [])
     kinds = {name: "text" if name in labelled else _kind(data_type) for name, data_type in types.items()}
-    kinds |= {name: "category" for name in _pandas_labels(schemas[files[0]]) if kinds.get(name) == "number"}
+    of_pandas = _pandas_labels(schemas[files[0]])
+    kinds |= {name: "category" for name in of_pandas if kinds.get(name) == "number"}
 
     def batches(file: InputFile, row_groups: list[int], names: Sequence[str]) -> Iterator[Batch]:
         with _opened(file) as reader:
@@ -81,10 +82,13 @@ def parquet_contents(files: Sequence[InputFile], options: ReadOptions, folder: s
             return labelled[name].labels(_labels(array))
         if kind == "text":  # Parquet has a null of its own, so NA is a label, as it is in a data frame
             cells = _labels(array)
-            return cells.renamed(None if level in explicit else level for level in cells.levels)
+            cells = cells.renamed(None if level in explicit else level for level in cells.levels)
+            return with_order(cells, declared_order(array, name in of_pandas))
+        if pa.types.is_boolean(types[name]):
+            return tagged(_numbers(array, markers), is_boolean=True)
         if pa.types.is_duration(types[name]):
             counts = array.cast(types[name], safe=False).view(pa.int64())
-            return dates.as_counts(_numbers(counts, markers), types[name].unit)
+            return tagged(_numbers(counts, markers), unit=types[name].unit)
         if pa.types.is_null(array.type) or kind in ("number", "category"):
             return of_kind(_numbers(array, markers), kind)
         if kind == "other":

@@ -21,11 +21,12 @@ def stored(kinds: Mapping[str, Kind], blocks: Iterable[Block]) -> Block:
     """Join the blocks into one, whose columns move to a temporary file as they grow."""
     levels: dict[str, dict[str, int]] = {name: {} for name, kind in kinds.items() if kind == "text"}
     offsets = {name: len(kinds) + i for i, name in enumerate(name for name in kinds if kinds[name] == "date")}
-    store, zoned, dtypes = _Store(), set(), {}
+    store, zoned, dtypes, orders = _Store(), set(), {}, dict[str, tuple[str, ...]]()
     for block in blocks:
         matrix = np.empty((len(kinds) + len(offsets), block.rows))
         for position, name in enumerate(kinds):
             if isinstance(column := block.columns[name], Labels):
+                orders[name] = max(orders.get(name, ()), column.order, key=len)
                 codes = [levels[name].setdefault(level, len(levels[name])) for level in column.levels]
                 column = np.array([*codes, -1])[column.codes]
             elif isinstance(column, Dates):
@@ -45,7 +46,7 @@ def stored(kinds: Mapping[str, Kind], blocks: Iterable[Block]) -> Block:
     columns: dict[str, Column] = {}
     for position, (name, kind) in enumerate(kinds.items()):
         if kind == "text":
-            columns[name] = Labels(values(position, np.intp), tuple(levels[name]))
+            columns[name] = Labels(values(position, np.intp), tuple(levels[name]), orders.get(name, ()))
         elif kind in ("date", "duration"):
             columns[name] = Dates(
                 values(position), values(offsets[name]) if name in zoned else None, kind == "duration"

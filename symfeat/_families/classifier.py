@@ -20,11 +20,11 @@ MAX_CLASSES = 100
 
 _SEPARATION = {
     "separated": (
-        "The terms separate the classes perfectly, so the likelihood has no maximum. These weights are finite and "
-        "separate the classes, but their size and their standard errors mean nothing. Add a penalty."
+        "The terms separate the classes perfectly, by {}, so the likelihood has no maximum. These weights are finite "
+        "and separate the classes, but their size and their standard errors mean nothing. Add a penalty."
     ),
     "partly separated": (
-        "The terms separate some of the rows perfectly, so some weights grow without limit, and their size and "
+        "The terms separate some of the rows perfectly, so the weights of {} grow without limit, and their size and "
         "standard errors mean nothing. Use fewer terms, or add a penalty."
     ),
 }

@@ -52,6 +52,8 @@ class Totals:
     tss: float | None = None  # what R² compares `rss` with
     tss_is_centred: bool = True  # on the mean, or else on 0
     chi2: float | None = None  # `rss` again, if each row's standard deviation is known
+    pearson: float | None = None  # Pearson's χ², if the family's mean gives its variance
+    farrington: float | None = None  # the same, less the part that is due to skewness
 
 
 class RowLoss(NamedTuple):
@@ -80,6 +82,7 @@ class Family:
     pearson_residual: ClassVar[str]
     plain_residual: ClassVar[str | None] = None  # for a table of residuals, if Pearson's does not suit
     curvature_ratio: ClassVar[str] = "1"  # of the second derivative to its expected value
+    skew: ClassVar[str | None] = None  # (y - mean)·V'/V, where the mean fixes the variance V and so it can be tested
     misclassified: ClassVar[str] = "1"  # 0 where the score puts a row in its own class, as a regression's never does
 
     metric: ClassVar[Metric] = Metric("NLL", "mean_nll")
@@ -98,6 +101,10 @@ class Family:
     def tolerance(self) -> float:
         """Newton's method stops at a step that promises less than this share of the loss."""
         return 1e-12
+
+    @property
+    def knows_variance(self) -> bool:
+        return not (self.has_dispersion or self.estimates_dispersion)
 
     @property
     def curvature(self) -> str:
@@ -201,10 +208,14 @@ class Family:
 
     def row_figures(self, scores: Floats, batch: Batch, target: Node) -> dict[str, NDArray[Any]]:
         """Each row's share of the `Totals`, by name."""
-        (losses,) = self.on_rows([self.loss], scores, batch, target)
+        scatter = (f"({self.pearson_residual})**2", self.skew) if self.skew else ()
+        losses, *parts = self.on_rows([self.loss, *scatter], scores, batch, target)
         targets = batch.values(target)
         residuals = targets - self.means(scores[:, 0])
         figures = {"deviance": 2 * losses, "rss": residuals**2, "absolute": np.abs(residuals)}
+        if parts:
+            trials = batch.weights if self.weights_are_trials else 1.0
+            figures |= {"pearson": parts[0], "farrington": parts[0] - parts[1] / trials}
         nll = self.nll(losses, targets, 1.0 if batch.weight is None else batch.weight)
         return figures if nll is None else {**figures, "nll": nll}
 
@@ -218,12 +229,12 @@ class Family:
         return max(min(0.005, 0.05 * noise), 1e-9)
 
     def separation_note(self, outcome: Outcome) -> str | None:
-        """Why the likelihood has no maximum, if that is the outcome."""
+        """Why the likelihood has no maximum, if that is the outcome, with {} for the terms that are to blame."""
         if outcome != "partly separated" or self.unreachable is None:
             return None
         return (
-            f"The terms single out rows whose {self.unreachable}, so some weights grow without limit, and their size "
-            "and standard errors mean nothing. Group rare levels, or add a penalty."
+            f"The terms single out rows whose {self.unreachable}, so the weights of {{}} grow without limit, and their "
+            "size and standard errors mean nothing. Group rare levels, or add a penalty."
         )
 
 

@@ -63,6 +63,7 @@ class Sparse(Method):
     family = Gaussian()
     cli_name = "sparse"
     takes_sigma = True
+    selects_terms = True
 
     def __post_init__(self) -> None:
         if self.max_terms is not None:

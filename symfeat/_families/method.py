@@ -15,6 +15,7 @@ class Method:
     takes_sigma: ClassVar[bool] = False
     has_errors: ClassVar[bool] = True  # standard errors, that is
     has_large_matrices: ClassVar[bool] = False  # even with few terms
+    selects_terms: ClassVar[bool] = False
 
     @property
     def penalised(self) -> bool:

@@ -20,6 +20,7 @@ class PoissonFamily(Family):
     loss = "where(y > 0, y*(expm1(s - log(y)) - (s - log(y))), exp(s))"
     root_curvature = _ROOT_MEAN
     pearson_residual = f"y/{_ROOT_MEAN} - {_ROOT_MEAN}"
+    skew = f"y/{_ROOT_MEAN}**2 - 1"
 
     ratio = "rate ratio"
     unreachable = "counts are all 0"

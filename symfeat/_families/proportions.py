@@ -18,6 +18,7 @@ class Proportions(Family):
     loss = "where(y > 0, y*(softplus(-s) + log(y)), 0) + where(y < 1, (1 - y)*(softplus(s) + log1p(-y)), 0)"
     root_curvature = f"1/({_ROOT_ODDS} + 1/{_ROOT_ODDS})"
     pearson_residual = f"y/{_ROOT_ODDS} - (1 - y)*{_ROOT_ODDS}"
+    skew = f"(1/{_ROOT_ODDS} - {_ROOT_ODDS})*({pearson_residual})"
 
     ratio = "odds ratio"
     has_probabilities = True

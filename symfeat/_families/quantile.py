@@ -20,6 +20,10 @@ _NO_DENSITY = (
     "Half the rows or more lie exactly on the fit, so there are no standard errors: they need the density of the "
     "residuals. The cause is ties, or few rows for so many weights. Use more rows or fewer terms, or least squares."
 )
+_TOO_FEW = (
+    "This quantile leaves about {:.3g} of the rows beyond it, which is too few for standard errors. They need {:,} "
+    "rows in all, or a quantile nearer the middle."
+)
 
 
 @dataclass(frozen=True)
@@ -63,10 +67,13 @@ class QuantileFamily(RobustFamily):
             is_exact = not off and rows.count - parameters > 1e-9
             meat, note = identity * (0 if is_exact else math.nan), _NO_DENSITY * bool(off)
             return Sandwich(meat, 1 / bandwidth, identity * math.sqrt(level * (1 - level)) * 1e150, 0.0, note)
-        note = ""
-        if (expected := rows.count * min(level, 1 - level)) < max(parameters, 5) and level != 0.5:
-            note = f"Only about {expected:.2g} rows lie beyond this quantile, so the standard errors are a rough guide."
-        return Sandwich(square_root(meat)[0].T, density, identity * density, level * (1 - level) / density**2, note)
+        meat, note = square_root(meat)[0].T, ""
+        tail = round(min(level, 1 - level), 12)
+        # Further out the density changes faster, so it takes more rows to estimate.
+        fewest = max(parameters, 5 if tail >= 0.1 else 10)
+        if rows.count * tail < fewest and tail < 0.25:
+            meat, note = meat * math.nan, _TOO_FEW.format(rows.count * tail, math.ceil(fewest / tail))
+        return Sandwich(meat, density, identity * density, level * (1 - level) / density**2, note)
 
     def _normal_bandwidth(self, rows: int) -> float:
         normal, level = NormalDist(), self.quantile

@@ -19,7 +19,8 @@ from symfeat._language.resolve import read_template
 from symfeat._rows.sample import Sample
 
 # By the operation and the place of its unknown argument: that argument, from the result s and the other argument c.
-# Each uses s once, so that an interval can be followed through it.
+# Each uses s once, so that an interval can be followed through it. It is first limited to the values that the
+# operation can give, as beyond those the inverse turns back or has no value.
 _INVERSES = {
     ("neg", 0): "-s",
     ("+", 0): "s - c",
@@ -30,28 +31,21 @@ _INVERSES = {
     ("*", 1): "s/c",
     ("/", 0): "c*s",
     ("/", 1): "c/s",
-    ("**", 1): "log(s)/log(c)",
+    ("**", 1): "log(max(s, 0))/log(c)",
     ("log", 0): "exp(s)",
     ("log2", 0): "2**s",
     ("log10", 0): "10**s",
     ("log1p", 0): "expm1(s)",
-    ("exp", 0): "log(s)",
-    ("expm1", 0): "log1p(s)",
-    ("sqrt", 0): "s**2",
+    ("exp", 0): "log(max(s, 0))",
+    ("expm1", 0): "log1p(max(s, -1))",
+    ("sqrt", 0): "max(s, 0)**2",
     ("cbrt", 0): "s**3",
-    ("asin", 0): "sin(s)",
-    ("acos", 0): "cos(s)",
-    ("atan", 0): "tan(s)",
-    ("sigmoid", 0): "-log(1/s - 1)",
-    ("softplus", 0): "log(expm1(s))",
-    ("tanh", 0): "log(2/(1 - s) - 1)/2",
-}
-# What the argument of each inverse can be, beyond which it turns back or has no value.
-_DOMAINS = {
-    **dict.fromkeys(("log", "sqrt", "**"), (0, np.inf)),
-    **dict.fromkeys(("sin", "tan"), (-np.pi / 2, np.pi / 2)),
-    "log1p": (-1, np.inf),
-    "cos": (0, np.pi),
+    ("asin", 0): "sin(clip(s, -pi/2, pi/2))",
+    ("acos", 0): "cos(clip(s, 0, pi))",
+    ("atan", 0): "tan(clip(s, -pi/2, pi/2))",
+    ("sigmoid", 0): "-log(1/clip(s, 0, 1) - 1)",
+    ("softplus", 0): "log(expm1(max(s, 0)))",
+    ("tanh", 0): "log(2/(1 - clip(s, -1, 1)) - 1)/2",
 }
 _GAUSSIAN = Gaussian()
 _KEPT = (
@@ -109,7 +103,7 @@ class BackTransformed(Gaussian):
         return self.mapped_interval(scores, self.base.prediction_interval(scores, errors, level, df, sigma))
 
     def mapped_interval(self, scores: Floats, ends: Floats) -> Floats:
-        """An end stops where the inverse does: at the edge of its domain, or at a pole, where it is infinite."""
+        """An end stops at any pole of the inverse, where it is infinite."""
 
         def visit(node: Node, args: list[Any]) -> Any:
             if not args:
@@ -160,16 +154,12 @@ def _root(result: Node, exponent: float) -> Node | None:
     if exponent % 2 == 1:
         size = apply("**", apply("abs", result), apply("/", ONE, nodes.number(exponent)))
         return apply("*", apply("sign", result), size)
-    return apply("**", result, nodes.number(1 / exponent))
+    return apply("**", apply("max", result, ZERO), nodes.number(1 / exponent))
 
 
 def _kept_within(node: Node, place: int, values: Any) -> Any:
     """Columns of the centre and both ends, as an argument of the node. The ends stay on the centre's side of a pole."""
-    if node.args[place].constant is not None:
+    if (node.op, place) != ("/", 1) or node.args[place].constant is not None:
         return values
     centre, ends = values[:, :1], values[:, 1:]
-    if (node.op, place) == ("/", 1):
-        ends = np.where(np.signbit(ends) == np.signbit(centre), ends, np.copysign(0.0, centre))
-    elif node.op in _DOMAINS and place == 0 and (nodes.whole_exponent(node) or 0) % 2 == 0:
-        ends = np.clip(ends, *_DOMAINS[node.op])
-    return np.hstack([centre, ends])
+    return np.hstack([centre, np.where(np.signbit(ends) == np.signbit(centre), ends, np.copysign(0.0, centre))])

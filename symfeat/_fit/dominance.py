@@ -46,7 +46,7 @@ def dominance_notes(fit: FittedScore, family: Family, deviance: float, parameter
     if sample.table.rows >= _FEW_ROWS and not _has_far_value(sample, with_target=not family.classes):
         return ()
     # Where the noise is known, more scatter than that is no one row's fault.
-    knows_noise = bool(sample.sigma) or not (family.has_dispersion or family.estimates_dispersion)
+    knows_noise = bool(sample.sigma) or family.knows_variance
     look = functools.partial(_finding, fit, family, deviance, parameters, float(knows_noise))
     return sample.reduce(look, max, fit.function.width).notes
 

@@ -17,6 +17,7 @@ from symfeat._fit.planning import left_side, plan_for
 from symfeat._fit.sandwich import check_errors, with_robust_errors
 from symfeat._fit.solution import Solver
 from symfeat._fit.solvers import check_suits, family_of, solver_of
+from symfeat._fit.validity import judged
 from symfeat._language import nodes
 from symfeat._model.fitted import Fitted
 from symfeat._model.model import Model
@@ -108,7 +109,9 @@ def fit_sample(
         sample_weight=None if sample.sigma else sample.weight,
         variation=totals.tss if totals.tss_is_centred else None,
     )
-    return with_robust_errors(fitted, sample, errors, solution.score).with_notes(warnings_so_far())
+    return judged(with_robust_errors(fitted, sample, errors, solution.score), sample, totals).with_notes(
+        warnings_so_far()
+    )
 
 
 def _offset_taken(plan: Plan, sample: Sample, family: Family, method: Method) -> tuple[Plan, Sample]:

@@ -21,7 +21,7 @@ from symfeat._plan.plan import Plan
 from symfeat._rows.sample import Batch, Sample
 from symfeat._solvers.least_squares import factor_of_gram, gram_condition
 from symfeat._solvers.linalg import upper_factor
-from symfeat._solvers.problem import QR, Exact, exact
+from symfeat._solvers.problem import QR, Exact, exact, to_float, to_floats
 
 MAX_FACTOR = 100_000_000  # numbers in R
 MAX_DEGREE = 120  # the exact conversion grows with about its fourth power
@@ -97,6 +97,20 @@ class Factorisation:
         """The weights for the target itself, from those for the target less its centre."""
         centre, terms = exact(self.design.centre), self.plan.terms
         return [weight + centre if term is ONE else weight for weight, term in zip(weights, terms, strict=True)]
+
+    def weights(self, coefficients: list[Exact], noise: float) -> list[Exact]:
+        """The weights of the terms. Whatever moves the scores by less than the `noise` is given as zero."""
+        basis = self.basis
+        weights = self.uncentred(basis.to_terms([0 if abs(to_float(c)) < noise else c for c in coefficients]))
+        if not noise:
+            return weights
+        sizes = basis.term_sizes()
+        faint = [w if abs(to_float(w)) < noise * size else 0 for w, size in zip(weights, sizes, strict=True)]
+        # Far from the origin even a real weight is as small as magnified noise, but the fit would miss it.
+        allowed = max(noise, 1e-17 * to_float(max(map(abs, coefficients))))
+        if not any(faint) or np.abs(to_floats(basis.from_terms(faint))).max() > allowed:
+            return weights
+        return [weight - rest for weight, rest in zip(weights, faint, strict=True)]
 
     def is_accurate(self, worst: float, refined: bool) -> bool:
         """Whether the Gram matrices serve. They lose the residual of a tight fit, which must then be refined."""

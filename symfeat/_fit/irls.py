@@ -27,6 +27,7 @@ from symfeat._plan.plan import Plan
 from symfeat._rows.sample import Sample
 from symfeat._solvers.gradient_descent import gradient_descent
 from symfeat._solvers.hessian import DenseHessian
+from symfeat._solvers.least_squares import EXACT
 from symfeat._solvers.linalg import LEAST_CURVATURE, square_root, sum_of_squares
 from symfeat._solvers.newton import Minimum, Objective, Point, newton
 from symfeat._solvers.problem import Exact, exact, quotient, to_floats
@@ -42,6 +43,7 @@ class IrlsResult:
     estimated: Sequence[bool]  # False for each term that is redundant
     score: FittedScore | None  # if there is one score, and its coordinates hold it
     is_accurate: bool  # whether that is as good as the model's own predictions
+    drift: Floats | None  # of each score's weights, as in `Minimum`
 
 
 class _Covariance(NamedTuple):
@@ -93,12 +95,18 @@ def irls(plan: Plan, sample: Sample, family: Family, method: MaximumLikelihood, 
 
     # 4. Write the weights of each score.
     centred = _centred_constant(whitening, method, contrasts)
-    weights = _weights_by_score(whitening, point, contrasts, centred)
+    curvature = float(hessian.matrix.diagonal().mean())
+    rounding = EXACT * (1 + math.sqrt(sum_of_squares(point.coordinates) / census.weight))
+    is_exact = not family.classes and _scatter(minimum, census.weight, curvature) < rounding
+    weights = _weights_by_score(whitening, point, contrasts, centred, 4 * rounding * is_exact)
     estimated = [whitening.estimated if penalties is None else selected(row, penalties) for row in weights]
     errors = functools.partial(
         _uncertainty, whitening.basis, contrasts, centred, covariance.find_factor, dispersion, estimated, of_hessian
     )
-    printing = printing_tolerance(family, minimum, census.weight, float(hessian.matrix.diagonal().mean()))
+    printing = printing_tolerance(family, minimum, census.weight, curvature)
+    drift = None
+    if minimum.drift is not None:
+        drift = contrasts @ whitening.basis.rows_to_terms(whitening.matrix @ minimum.drift.reshape(count, -1).T).T
     return IrlsResult(
         whitening.body(weights, printing, penalties, errors),
         covariance.parameters,
@@ -107,14 +115,19 @@ def irls(plan: Plan, sample: Sample, family: Family, method: MaximumLikelihood, 
         whitening.estimated,
         FittedScore(sample, whitening.score, point.coordinates, hessian) if count == 1 and not penalty else None,
         whitening.is_well_conditioned,
+        drift,
     )
 
 
 def printing_tolerance(family: Family, minimum: Minimum, weight: float, curvature: float) -> Tolerance:
     """How far a printed score may move. `curvature` is that of a typical row of weight 1."""
-    noise = math.sqrt(2 * max(minimum.history[-1], 0) / weight / max(curvature, 1e-300))
-    allowed = family.score_tolerance(noise)
+    allowed = family.score_tolerance(_scatter(minimum, weight, curvature))
     return Tolerance(allowed, max(1e-7 * allowed, 1e-12), 1)
+
+
+def _scatter(minimum: Minimum, weight: float, curvature: float) -> float:
+    """The size of a typical residual, on the scale of the score."""
+    return math.sqrt(2 * max(minimum.history[-1], 0) / weight / max(curvature, 1e-300))
 
 
 def _movement(effects: Floats, steps: Floats) -> float:
@@ -163,9 +176,11 @@ def _centred_constant(whitening: Whitening, method: MaximumLikelihood, contrasts
     return terms.index(ONE) if is_free else None
 
 
-def _weights_by_score(whitening: Whitening, point: Point, contrasts: Floats, centred: int | None) -> list[list[Exact]]:
+def _weights_by_score(
+    whitening: Whitening, point: Point, contrasts: Floats, centred: int | None, noise: float
+) -> list[list[Exact]]:
     count = contrasts.shape[1]
-    solved = point.weights or [whitening.weights(row) for row in point.coordinates.reshape(count, -1)]
+    solved = point.weights or [whitening.weights(row, noise) for row in point.coordinates.reshape(count, -1)]
     weights = np.frompyfunc(exact, 1, 1)(contrasts) @ np.array(solved, object).reshape(count, -1)
     if centred is not None:
         weights[:, centred] -= quotient(weights[:, centred].sum(), len(weights))

@@ -7,14 +7,14 @@ import math
 import numpy as np
 
 from symfeat._data.table import Floats
-from symfeat._errors import Option, warn
+from symfeat._errors import DataError, Option, warn
 from symfeat._families.family import Family, Scorer, Totals
 from symfeat._families.method import PenalisedMethod
 from symfeat._fit.factorisation import Factorisation, factorise_target
 from symfeat._fit.forms import Forms, linear_body
 from symfeat._fit.inference import uncertainty, warn_redundant
 from symfeat._fit.ordinary import Estimate, ordinary
-from symfeat._fit.penalty import SHRINKAGE_NOTE, check_penalised_size, selected, term_penalties
+from symfeat._fit.penalty import check_penalised_size, selected, term_penalties
 from symfeat._fit.scores import FittedScore, LinearScore
 from symfeat._fit.solution import Solution
 from symfeat._formula.sums import Tolerance
@@ -30,7 +30,7 @@ def solve(plan: Plan, sample: Sample, family: Family, method: PenalisedMethod) -
     if method.penalised:
         check_penalised_size(len(plan.terms))
         factored = factorise_target(plan, sample, centred=not method.penalize_constant)
-        return solution_of(factored, _penalised(factored, method), family, (SHRINKAGE_NOTE,))
+        return solution_of(factored, _penalised(factored, method), family)
     factored = factorise_target(plan, sample, refined=True)
     estimate = ordinary(factored)
     warn_redundant(plan, sample, estimate.estimated)
@@ -42,8 +42,7 @@ def _penalised(factored: Factorisation, method: PenalisedMethod) -> Estimate:
     penalties = term_penalties(method, factored.plan.terms, qr.factor, basis.expansion, basis.span.constant, weight)
     shrunk = ElasticNet(qr, basis.expansion, penalties)
     if not shrunk.converged:
-        cause = "The penalised fit has not converged, so its weights are approximate."
-        warn(f"{cause} Try ", Option("standardize", True), ".")
+        raise DataError("These terms are too nearly dependent for this penalty. Try ", Option("standardize", True), ".")
     return Estimate(
         factored.uncentred(shrunk.weights),
         shrunk.coefficients,

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from symfeat._data.table import Floats
-from symfeat._errors import DataError, Option, warn
+from symfeat._errors import DataError, Option, listing, warn
 from symfeat._families.family import Family, Totals, weighted_sums
 from symfeat._families.method import MaximumLikelihood
 from symfeat._fit.inference import warn_redundant
 from symfeat._fit.irls import IrlsResult, irls
-from symfeat._fit.penalty import SHRINKAGE_NOTE
+from symfeat._fit.separation import separating_terms
 from symfeat._fit.solution import Solution
 from symfeat._formula.lines import evaluated
 from symfeat._language.nodes import ONE, Node, apply, number
@@ -21,7 +21,6 @@ from symfeat._plan.plan import Plan
 from symfeat._rows.sample import Batch, Sample
 from symfeat._solvers.elastic_net import penalty_at
 from symfeat._solvers.linalg import sum_of_squares
-from symfeat._solvers.newton import Outcome
 
 FLAT = 1e-7  # of the least curvature to the greatest: below this, a few far rows may be hiding a better fit
 _SLIGHT, _NEGLIGIBLE = math.exp(-15), math.exp(-25)  # of a row's loss and curvature
@@ -51,7 +50,7 @@ def solution_of(plan: Plan, sample: Sample, method: MaximumLikelihood, fit: Irls
         warn_redundant(plan, sample, fit.estimated)
     converged = fit.minimum.outcome == "converged"
     if not converged:
-        _warn_of_failure(fit.family, method, fit.minimum.outcome)
+        _warn_of_failure(plan, sample, method, fit)
     return Solution(
         plan,
         fit.body,
@@ -61,7 +60,6 @@ def solution_of(plan: Plan, sample: Sample, method: MaximumLikelihood, fit: Irls
         converged=converged,
         iterations=len(fit.minimum.history) - 1,
         history=fit.minimum.history,
-        notes=(SHRINKAGE_NOTE,) * method.penalised,
         family=fit.family,
         score=fit.score if converged and not method.penalised else None,
     )
@@ -74,8 +72,9 @@ def totals_of(plan: Plan, sample: Sample, fit: IrlsResult) -> Totals:
     return fit.family.totals(sample, scorer)
 
 
-def _warn_of_failure(family: Family, method: MaximumLikelihood, outcome: Outcome) -> None:
-    if note := family.separation_note(outcome):
+def _warn_of_failure(plan: Plan, sample: Sample, method: MaximumLikelihood, fit: IrlsResult) -> None:
+    if note := fit.family.separation_note(outcome := fit.minimum.outcome):
+        note = note.format(listing(separating_terms(plan, sample, fit)))
         remedy = Option("l2", 1, f"{type(method).__name__}({{}})")
     elif method.descends and outcome == "stopped":
         note, remedy = _OUT_OF_STEPS, Option("solver", "newton")

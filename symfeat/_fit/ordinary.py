@@ -8,7 +8,7 @@ from symfeat._data.table import Floats
 from symfeat._fit.factorisation import Factorisation, factorise_target
 from symfeat._fit.inference import warn_nearly_redundant
 from symfeat._solvers.least_squares import OLS, refine, solve_ols
-from symfeat._solvers.problem import Exact, exact, to_float, to_floats
+from symfeat._solvers.problem import Exact, exact, to_floats
 
 # Rows times terms: below the first, double-double refinement costs nothing; above the second, too much.
 _ALWAYS_DOUBLED, _NEVER_DOUBLED = 2e5, 2e7
@@ -43,19 +43,9 @@ def ordinary(factored: Factorisation) -> Estimate:
 
 def _weights(factored: Factorisation, ols: OLS, doubled: bool) -> list[Exact]:
     """The exact weights of the terms. What is left of a true zero after double-double refinement is given as zero."""
-    basis = factored.basis
     high, low = (part.tolist() for part in ols.coefficients)
-    largest = max(map(abs, high))
-    noise = 1e-28 * largest * doubled
-    coefficients = [0 if abs(a) < noise else exact(a) + exact(b) for a, b in zip(high, low, strict=True)]
-    weights = factored.uncentred(basis.to_terms(coefficients))
-    if not noise:
-        return weights
-    faint = [w if abs(to_float(w)) < noise * size else 0 for w, size in zip(weights, basis.term_sizes(), strict=True)]
-    # Far from the origin even a real weight is as small as magnified noise, but the fit would miss it.
-    if not any(faint) or np.abs(to_floats(basis.from_terms(faint))).max() > 1e-17 * largest:
-        return weights
-    return [weight - rest for weight, rest in zip(weights, faint, strict=True)]
+    noise = 1e-28 * max(map(abs, high)) * doubled
+    return factored.weights([exact(a) + exact(b) for a, b in zip(high, low, strict=True)], noise)
 
 
 def _refitted_without_redundant(factored: Factorisation, estimated: list[bool]) -> Estimate:

@@ -12,7 +12,6 @@ from symfeat._language.printing import text
 from symfeat._solvers.problem import Exact, Expansion, terms_in, to_float
 
 MAX_PENALISED_TERMS = 5_000
-SHRINKAGE_NOTE = "The penalty shrinks the weights. Standard errors give their scatter, and leave out that bias."
 
 _SAFE_SCALE = 1e100
 

@@ -14,7 +14,7 @@ from symfeat._errors import warn
 from symfeat._families.family import Family, Scorer, Totals
 from symfeat._families.robust import RobustFamily, RobustMethod, Sandwich
 from symfeat._fit.inference import uncertainty, warn_redundant
-from symfeat._fit.penalty import SHRINKAGE_NOTE, selected
+from symfeat._fit.penalty import selected
 from symfeat._fit.solution import Solution
 from symfeat._fit.whitening import Whitening, check_size
 from symfeat._formula.sums import Tolerance
@@ -52,12 +52,13 @@ def solve(plan: Plan, sample: Sample, family: Family, method: RobustMethod) -> S
         sandwich = family.sandwich(rows, fit, parameters)
         bread = shrunk.inverse_factor @ (penalty.to_coordinates @ shrunk.inverse_factor).T
     else:
-        weights, estimated = whitening.weights(coordinates), whitening.estimated
         sandwich = family.sandwich(rows, fit, parameters)
+        is_exact = not sandwich.meat.any()
+        weights, estimated = whitening.weights(coordinates, rows.rounding(coordinates) * is_exact), whitening.estimated
         bread = matrix / sandwich.curvature
     errors = functools.partial(uncertainty, basis, [bread @ sandwich.meat], [estimated])
     body = whitening.body([weights], _tolerance(rows, coordinates), penalties, errors)
-    notes = convergence_notes(fit.converged) + (SHRINKAGE_NOTE,) * method.penalised
+    notes = convergence_notes(fit.converged)
     solution = Solution(plan, body, Totals(), parameters, converged=fit.converged, iterations=fit.steps, notes=notes)
     if method.penalised:
         return concluded(solution, sample, family, sandwich, None)

@@ -30,9 +30,6 @@ def solve(plan: Plan, sample: Sample, family: Family, method: Sparse) -> Solutio
     if not chosen:
         warn("No term explains the target. Sparse kept the first, as a model needs one; keep the intercept.")
     kept = factorise_target(plan.keeping(chosen or [0]), sample, refined=True)
-    note = (
-        f"Sparse kept {len(kept.basis):,} of {counted(len(terms), 'term')}. The same rows chose them, so the "
-        "standard errors and p-values are optimistic."
-    )
+    note = f"Sparse kept {len(kept.basis):,} of {counted(len(terms), 'term')}, so the standard errors are optimistic."
     # Every term had a chance, so all count towards the VC dimension.
     return dataclasses.replace(solution_of(kept, ordinary(kept), family, (note,)), vc_dimension=len(terms))

@@ -57,9 +57,9 @@ class Whitening:
         self.start = self.matrix.T @ (qr.projection @ qr.factor)  # the least-squares fit of the family's start
         self._has_boundary = len(family.classes) == 2 and not plan.offsets
 
-    def weights(self, coordinates: Floats) -> list[Exact]:
-        """The weights of the terms as written."""
-        return self.basis.to_terms([exact(value) for value in (self.matrix @ coordinates).tolist()])
+    def weights(self, coordinates: Floats, noise: float = 0.0) -> list[Exact]:
+        """The weights of the terms as written. An exact fit gives the rounding of its scores as the `noise`."""
+        return self.factored.weights([exact(value) for value in (self.matrix @ coordinates).tolist()], noise)
 
     def penalties(self, method: PenalisedMethod) -> Floats:
         basis, terms, factor = self.basis, self.factored.plan.terms, self.factored.qr.factor

@@ -176,8 +176,8 @@ class Formula:
     def _printed_with_errors(self, digits: int | None, form: str | None) -> list[Node]:
         if not (known := self._find_errors()):
             raise SymfeatError(
-                "This formula has no standard errors, as it is a derivative, a perceptron's, or made from weights "
-                "that you gave. Leave out ",
+                "This formula has no standard errors, as it is a derivative, is of a penalised, sparse or "
+                "perceptron fit, or is made from weights that you gave. Leave out ",
                 Option("errors", True),
                 ".",
             )

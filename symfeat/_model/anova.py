@@ -35,7 +35,11 @@ def tests_of(chi2: Floats, df: Floats, residual_df: float) -> dict[str, Floats]:
 
 def anova_table(fitted: Fitted) -> Results:
     tests = wald_tests(fitted)
-    if fitted.robust and (untested := [test.name for test in tests if test.df and math.isnan(test.chi2)]):
+    if (
+        fitted.robust
+        and not fitted.is_exact
+        and (untested := [test.name for test in tests if test.df and math.isnan(test.chi2)])
+    ):
         cause = "There are too few clusters" if fitted.robust.clusters else "Too few rows have a residual"
         warn(f"{cause} to test {listing(untested)}. Use fewer terms, or ordinary errors.")
     df, chi2 = np.array([test.df for test in tests]), np.array([test.chi2 for test in tests])
@@ -48,8 +52,7 @@ def wald_tests(fitted: Fitted) -> tuple[Wald, ...]:
             "An equation has constants, not terms. See its table, or test it against another by compare."
         )
     body, uncertainty = fitted.linear, fitted.uncertainty
-    if body.penalties[:2].any():
-        raise SymfeatError("A penalty biases the weights, so tests of them do not hold. Fit without it.")
+    fitted.check_testable()
     if fitted.saved_tests is not None:
         return fitted.saved_tests
     if body.find_coefficients is None:
@@ -67,7 +70,7 @@ def wald_tests(fitted: Fitted) -> tuple[Wald, ...]:
     for label, containing in _containing(plan, places).items():
         own, others = estimated[label], [i for other in containing for i in estimated[other]]
         chi2 = math.nan
-        if own and scores * len(others + own) <= most:
+        if own and scores * len(others + own) <= most and not fitted.is_exact:
             chi2 = hypotheses.wald(others, own)
         tests.append(Wald(label, scores * len(own), chi2))
     return tuple(tests)

@@ -28,8 +28,7 @@ def compare(small: Model, big: Model) -> Row:
     for model in (small, big):
         if not isinstance(model, Model):
             raise SymfeatError(f"compare takes two models from fit, not a {type(model).__name__}.")
-        if fitted_of(model).linear.penalties[:2].any():
-            raise SymfeatError("A penalty biases the weights, so tests of them do not hold. Fit without it.")
+        fitted_of(model).check_testable()
         _ = fitted_of(model).uncertainty  # which refuses a perceptron
     first, second = fitted_of(small), fitted_of(big)
     _check_alike(first, second)
@@ -49,6 +48,8 @@ def compare(small: Model, big: Model) -> Row:
         chi2, residual_df = _wald(first, second, df), second.residual_df
     else:
         chi2, residual_df = _likelihood_ratio(first, second)
+    if first.is_exact:  # Then what the big model gains is only rounding.
+        chi2 = math.nan
     degrees = np.array([df])
     row: Row = Results({"df": degrees, **tests_of(np.array([chi2]), degrees, residual_df)})[0]
     return row

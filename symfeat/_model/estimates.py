@@ -24,13 +24,20 @@ _LARGEST_SOUND_SHARE = 0.25  # A larger relative error shows that the undetermin
 
 
 def wald_table(
-    names: Sequence[str], values: Floats, errors: Floats, df: float, level: float = 0.95, labels: Sequence[str] = ()
+    names: Sequence[str],
+    values: Floats,
+    errors: Floats,
+    df: float,
+    level: float = 0.95,
+    labels: Sequence[str] = (),
+    is_exact: bool = False,
 ) -> Results:
-    """Wald's test that each value is 0, and its interval."""
+    """Wald's test that each value is 0, and its interval. A `df` of NaN gives neither, and an exact fit no test."""
     from scipy.special import stdtr
 
     with np.errstate(all="ignore"):
         statistic, margins = values / errors, critical_value(level, df) * errors
+        statistic = statistic * (np.nan if is_exact or np.isnan(df) else 1)
         tests = {"statistic": statistic, "p": 2 * stdtr(df, -np.abs(statistic))}
         ends = {"low": values - margins, "high": values + margins}
     return Results({"name": names, "value": values, "error": errors, **tests, **ends}, "name", labels)
@@ -48,13 +55,15 @@ class Estimates:
     undetermined: Sequence[bool]
     df: float
     labels: Sequence[str] = ()  # shorter than the names, for print
+    is_exact: bool = False
 
     @classmethod
     def of(cls, fitted: Fitted) -> "Estimates":
+        df = np.nan if fitted.is_biased else fitted.residual_df
         if (own := fitted.constants) is not None:
             errors = np.where(own.undetermined, np.nan, np.hypot.reduce(own.factor, axis=1, initial=0.0))
             rows = own.factor.__getitem__
-            return cls("constant", own.names, own.values, errors, rows, own.undetermined, fitted.residual_df)
+            return cls("constant", own.names, own.values, errors, rows, own.undetermined, df, (), fitted.is_exact)
         body = fitted.linear
         names, labels = texts(fitted.plan.terms), labels_of(fitted.plan)
         if len(body.weights) > 1:
@@ -62,10 +71,10 @@ class Estimates:
         unknown = np.full((len(names), 1), np.nan)
         known, values = body.uncertainty or Uncertainty((), unknown, unknown), body.weights.ravel()
         undetermined = [False] * len(names)
-        return cls("term", names, values, known.errors, known.for_weights, undetermined, fitted.residual_df, labels)
+        return cls("term", names, values, known.errors, known.for_weights, undetermined, df, labels, fitted.is_exact)
 
     def table(self, level: float = 0.95) -> Results:
-        return wald_table(self.names, self.values, self.errors, self.df, level, self.labels)
+        return wald_table(self.names, self.values, self.errors, self.df, level, self.labels, self.is_exact)
 
     def estimate(self, expression: str, level: float) -> Row:
         node, places = self._read(expression)
@@ -84,7 +93,8 @@ class Estimates:
                 f"The fit does not determine {listing(loose)}, so {expression} has no standard error. Estimate a "
                 f"combination that it does determine, or fit fewer {self.noun}s."
             )
-        row: Row = wald_table([str(expression)], np.array([value], float), np.array([error]), self.df, level)[0]
+        values, errors = np.array([value], float), np.array([error])
+        row: Row = wald_table([str(expression)], values, errors, self.df, level, (), self.is_exact)[0]
         return row
 
     def _read(self, expression: str) -> tuple[Node, dict[Node, int]]:

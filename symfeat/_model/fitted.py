@@ -188,10 +188,25 @@ class Fitted:
     robust: Robust | None = None
     variation: float | None = None  # the target's sum of squares about its mean, which helps to tell the rows
     saved_tests: tuple[Wald, ...] | None = None  # for `anova`, in a model that was loaded
+    is_biased: bool = False  # by a penalty, or by a choice among the terms, so that no test or interval holds
+    is_exact: bool = False  # The errors measure only rounding, so there is nothing to test against.
 
     def with_notes(self, notes: Iterable[str]) -> "Fitted":
         """The model with further sentences for its summary, each of which stands there once."""
         return replace(self, notes=tuple(dict.fromkeys([*self.notes, *notes])))
+
+    def bias_note(self, wanted: str) -> str:
+        if self.method.selects_terms:
+            return f"The same rows chose the terms, so the model has no {wanted}. Fit model.features on new rows."
+        return f"A penalty biases the weights, so the model has no {wanted}. For that, fit without it."
+
+    def check_unbiased(self, wanted: str) -> None:
+        if self.is_biased:
+            raise SymfeatError(self.bias_note(wanted))
+
+    def check_testable(self) -> None:
+        """A model of an earlier release is not marked as biased, but its penalty shows."""
+        replace(self, is_biased=self.is_biased or bool(self.linear.penalties[:2].any())).check_unbiased("tests")
 
     @property
     def linear(self) -> Linear:

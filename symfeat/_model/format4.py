@@ -66,6 +66,8 @@ def encode(fitted: Fitted) -> Saved:
         "sample_weight": fitted.sample_weight is nodes.column(WEIGHT) or plain(fitted.sample_weight) or False,
         "robust": record(fitted.robust, "kind", "clusters", "by"),
         "anova": None if tests is None else [record(test, "name", "df", "chi2") for test in tests],
+        "biased": fitted.is_biased,
+        "exact": fitted.is_exact,
         "report": record(report, *_REPORT),
         "figures": record(report, *_FIGURES),
         "chi2": None if report.chi2 is None else plain((report.chi2, report.chi2_p)),
@@ -139,6 +141,8 @@ def decode(saved: Saved) -> Fitted:
         robust=robust and Robust(robust["kind"], robust["clusters"], robust["by"]),
         variation=None if saved["variation"] is None else float(saved["variation"]),
         saved_tests=None if tests is None else tuple(Wald(t["name"], t["df"], float(t["chi2"])) for t in tests),
+        is_biased=saved.get("biased", False),
+        is_exact=saved.get("exact", False),
     )
 
 

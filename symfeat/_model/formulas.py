@@ -78,7 +78,7 @@ def _errors(fitted: Fitted, template: Template | None) -> tuple[tuple[Errors, ..
         # An exact fit has no covariance either, but its constants are determined.
         fixed = np.flatnonzero(np.array(fitted.constants.undetermined) & ~fitted.constants.factor.any(axis=1))
         return ((Errors(template.terms, own.errors, tolerance, tuple(fixed.tolist())),),)
-    if body.uncertainty is None:
+    if body.uncertainty is None or fitted.is_biased:
         return ()
     # Only least squares has a tolerance, and it has one score.
     tolerance = share * body.uncertainty.of_weights if share and body.weights.size <= _MOST_WITH_TOLERANCE else None

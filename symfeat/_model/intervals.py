@@ -33,6 +33,9 @@ class Intervals:
     @classmethod
     def of(cls, fitted: Fitted, scorer: Predictor, level: float, kind: str, weighting: Weighting | None) -> "Intervals":
         uncertainty = fitted.uncertainty
+        # A new row's interval takes in the bias, as that is part of the residuals.
+        if kind == "mean" or fitted.family.has_probabilities:
+            fitted.check_unbiased("interval for its curve")
         if not fitted.residual_df > 0:
             raise SymfeatError("The fit has no rows to spare for estimating the noise. Use more rows or fewer terms.")
         is_absolute = fitted.knows_sigma or (weighting is not None and weighting.is_sigma)

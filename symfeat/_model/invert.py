@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from symfeat._data.adapters import as_table
 from symfeat._data.table import Block, Floats, Table
-from symfeat._errors import Option, SymfeatError, collected_warnings, listing, method_option, warn
+from symfeat._errors import Option, SymfeatError, collected_warnings, listing, method_option, unless_refused, warn
 from symfeat._language.nodes import input_names
 from symfeat._model import roots
-from symfeat._model.fitted import Fitted, Linear
+from symfeat._model.fitted import Fitted
 from symfeat._model.intervals import Intervals, columns_of, new_rows
 from symfeat._model.predictor import Predictor
 from symfeat._rows.domain import Range
@@ -64,9 +64,8 @@ class _Calibration:
         sample = new_rows(fitted, table, None, sigma)
         weighting = None if sample is None else sample.weighting
         self._block = (table if sample is None else sample.table).block(columns_of(fitted, weighting))
-        has_intervals = isinstance(fitted.body, Linear) and fitted.residual_df > 0
         kind = "observation" if fitted.family.predicts_rows else "mean"
-        self._intervals = Intervals.of(fitted, self._scorer, level, kind, weighting) if has_intervals else None
+        self._intervals = unless_refused(lambda: Intervals.of(fitted, self._scorer, level, kind, weighting))
 
     def _computed(self, work: Callable[[Block], Floats], inputs: Floats, places: roots.Places) -> Floats:
         block = self._block.take(places)

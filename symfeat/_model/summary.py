@@ -60,7 +60,7 @@ def _kind_of_errors(robust: Robust | None) -> str:
 def _weight_tables(fitted: Fitted, body: Linear, level: float) -> Iterator[str]:
     estimates = Estimates.of(fitted)
     names = estimates.labels if len(body.weights) == 1 else labels_of(fitted.plan)
-    df, heads = fitted.residual_df, ["term", "weight"]
+    df, heads = estimates.df, ["term", "weight"]
     table = estimates.table(level)
     titles = [f"Class {label!r}\n" for label in fitted.family.classes] if len(body.weights) > 1 else [""]
     for i, title in enumerate(titles):
@@ -74,18 +74,19 @@ def _weight_tables(fitted: Fitted, body: Linear, level: float) -> Iterator[str]:
             labels = labels_of(fitted.plan, printed.terms)
             terms, weights = [labels[i] for i in shown], np.array(printed.weights)[shown]
             title = "The same fit in the terms that the formula prints, which keep it in fewer digits:"
-            yield f"{title}\n{_table(wald_table(terms, weights, errors[shown], df, level), heads, df, level)}"
+            tests = wald_table(terms, weights, errors[shown], df, level, is_exact=fitted.is_exact)
+            yield f"{title}\n{_table(tests, heads, df, level)}"
 
 
 def _table(rows: Sequence[Mapping[str, Any]], heads: list[str], df: float | None, level: float) -> str:
-    """The rows as text. With no `df` it has just the names and values."""
+    """The rows as text. With no `df` it has just the names and values, and with NaN their errors too."""
     share = f"{100 * level:g}%"
     cells = [[*heads, "std. error", "z" if df == math.inf else "t", "p", f"{share} low", f"{share} high"]]
     for row in rows:
         t = _cell(row["statistic"], ".2f" if abs(row["statistic"]) < 1e5 else ".1e")
         ends = _cell(row["low"]), _cell(row["high"])
         cells.append([row["name"], _cell(row["value"], ".9g"), _cell(row["error"]), t, _chance(row["p"]), *ends])
-    return as_text([line[:2] for line in cells] if df is None else cells)
+    return as_text([line[: 2 if df is None else 3 if math.isnan(df) else None] for line in cells])
 
 
 def _ratios(rows: Sequence[Mapping[str, Any]], terms: Sequence[Node], title: str, level: float) -> str:

@@ -12,6 +12,8 @@ from symfeat._solvers.doubled import Doubled
 from symfeat._solvers.linalg import MOST_WITHOUT_SCIPY, Floats, cholesky, gram_schmidt, upper_inverse
 from symfeat._solvers.problem import QR
 
+EXACT = 4e-15  # Residuals below this share of the target are only rounding.
+
 _NOISE_MARGIN = 32
 
 

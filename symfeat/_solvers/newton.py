@@ -47,6 +47,7 @@ class Minimum:
     outcome: Outcome
     history: tuple[float, ...]  # the loss and the penalty, at the start and after each step
     hessian: Any  # at the point, or as near as makes no difference
+    drift: Floats | None = None  # the next step, if only some rows are separated
 
 
 class Penalty:
@@ -118,7 +119,8 @@ def newton(objective: Objective, start: Point, earlier: Sequence[float] = ()) ->
         # 3. Stop if long steps keep gaining nothing, as some scores are then going to infinity.
         idle_steps += is_long and step.decrement <= max(negligible, 1e-13 * unit * step.curvature)
         if idle_steps == 3:
-            return Minimum(point, "partly separated" if objective.may_diverge else "flat", tuple(history), loss.hessian)
+            outcome: Outcome = "partly separated" if objective.may_diverge else "flat"
+            return Minimum(point, outcome, tuple(history), loss.hessian, step.end.coordinates - point.coordinates)
 
         # 4. Halve the step until the objective falls by enough (Armijo's rule), give or take its rounding.
         for halvings in range(10 if is_near else 40):

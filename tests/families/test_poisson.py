@@ -33,6 +33,7 @@ def counts(rows=300, scale=1.0, seed=0):
 
 
 @pytest.mark.parametrize("step", [1, 41], ids=["kernel", "numpy"])
+@pytest.mark.filterwarnings("ignore:The counts scatter")
 def test_it_agrees_with_statsmodels(step):
     data = VISITS[::step]
     model = sf.fit(TERMS, data, "mdvis", method=POISSON)
@@ -75,6 +76,7 @@ def test_ridge_agrees_with_scikit_learn_and_the_lasso_meets_its_conditions():
 
 @pytest.mark.parametrize("scale", [1e-2, 1, 1e6, 1e14])
 @pytest.mark.parametrize("rows", [400, 2000])
+@pytest.mark.filterwarnings("ignore:The counts scatter")
 def test_calendar_years_and_counts_of_any_size_give_the_exact_maximum(scale, rows):
     random = np.random.default_rng(1)
     year = 1960 + np.arange(rows) % 61
@@ -158,6 +160,7 @@ def test_select_scores_each_fold_as_statsmodels_does():
     assert choice.table[1].validation_error == pytest.approx(sum(losses) / len(data), rel=1e-9)
 
 
+@pytest.mark.filterwarnings("ignore:The counts scatter")
 def test_a_file_dask_scikit_learn_and_the_command_line_give_the_same_model(tmp_path):
     VISITS.to_csv(tmp_path / "visits.csv", index=False)
     expected = sf.fit(TERMS, VISITS, "mdvis", method=POISSON)

@@ -71,6 +71,7 @@ def test_quantiles_match_statsmodels_on_engel(level):
 
 
 @pytest.mark.parametrize("seed", range(8))
+@pytest.mark.filterwarnings("ignore:This quantile leaves")
 def test_quantiles_are_exact_with_ties_and_weights(seed):
     random = np.random.default_rng(seed)
     count, level = (15, 60)[seed % 2], (0.5, 0.25, 0.9, 0.02)[seed // 2]
@@ -254,7 +255,8 @@ def test_a_model_survives_saving(method, features, tmp_path):
     model.save(tmp_path / "model.json")
     for copy in (sf.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(model))):
         assert (copy.method, copy.summary(), str(copy.formula)) == (method, model.summary(), str(model.formula))
-        np.testing.assert_allclose(*(each.predict_interval(data, kind="mean") for each in (copy, model)))
+        kind = "observation" if method.penalised else "mean"
+        np.testing.assert_allclose(*(each.predict_interval(data, kind=kind) for each in (copy, model)))
         assert copy.evaluate(data).mae == pytest.approx(np.abs(data.y - model.predict(data)).mean())
 
 

@@ -11,7 +11,7 @@ import symfeat as sf
 
 random = np.random.default_rng(0)
 x = np.linspace(1, 5, 40)
-data = {"x": x, "copy": x, "gap": np.where(x > 4.8, np.nan, x**2), "g": np.arange(40) % 2}
+data = {"x": x, "copy": x, "g": np.arange(40) % 2}
 data["y"] = 2 * np.exp(-x) + random.normal(0, 0.01, 40)
 
 
@@ -35,7 +35,7 @@ def times_shown(warning, model):
         ("x, copy", "y", "huber"),
         ("x, copy", "x > 3", "logistic"),
         ("x, copy", "y > 0.05", sf.Perceptron()),
-        ("x, isna(gap), gap", "y", sf.Sparse()),
+        ("x, y", "y", sf.Sparse()),
         ("y = a*b*exp(-k*x)", None, "least-squares"),
         ("abs(y) = a*b*exp(-k*x)", None, "gamma"),
     ],
@@ -63,5 +63,5 @@ def test_each_group_has_its_own_warnings_and_those_about_all(features):
 
 
 def test_the_winner_has_its_own_warnings_and_not_those_of_other_candidates():
-    choice, given = warned(lambda: sf.select(["exp(-x), exp(-copy), gap", "isna(gap), gap"], data, "y"))
+    choice, given = warned(lambda: sf.select(["exp(-x), exp(-copy)", "y = cpy*x"], data, "y"))
     assert {"redundant" in warning: times_shown(warning, choice.best) for warning in given} == {True: 1, False: 0}

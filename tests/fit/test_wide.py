@@ -110,9 +110,9 @@ def test_equals_the_dense_fit(case, monkeypatch, tmp_path):
         close(model.standard_errors, wide.standard_errors, 1e-13)
         close(model.standard_errors, dense.standard_errors, loose)
         close(model.covariance, dense.covariance, loose)
-        close(model.predict_interval(data, kind="mean"), dense.predict_interval(data, kind="mean"), loose)
         close(*(pd.DataFrame(each.residuals(data).to_dict()) for each in (model, dense)), loose)
         if not model.method.penalised:
+            close(model.predict_interval(data, kind="mean"), dense.predict_interval(data, kind="mean"), loose)
             assert list(model.anova().to_dict()["df"]) == list(dense.anova().to_dict()["df"])
             close(model.anova().to_dict()["statistic"], dense.anova().to_dict()["statistic"], loose)
         assert str(model.formula) == str(wide.formula)
@@ -123,6 +123,7 @@ def test_equals_the_dense_fit(case, monkeypatch, tmp_path):
             assert getattr(wide.report, name) == (None if expected is None else pytest.approx(expected, loose)), name
     if case != "ridge":  # where a dense fit prints the same function without its redundant terms
         assert str(wide.formula) == str(dense.formula)
+    if not wide.method.penalised:
         assert wide.formula.text(errors=True) == dense.formula.text(errors=True)
     if wide.report.error_rate is not None:
         assert str(loaded.formula.boundary()) == str(dense.formula.boundary())
@@ -292,7 +293,8 @@ def test_files_and_dask_give_the_same_fit(method, tmp_path):
         assert is_wide(model)
         close(model.weights, expected.weights, 1e-9)
         close(pickle.loads(pickle.dumps(model)).standard_errors, expected.standard_errors, 1e-9)
-        close(np.asarray(model.predict_interval(source)), expected.predict_interval(rows), 1e-9)
+        if not method.penalised:
+            close(np.asarray(model.predict_interval(source)), expected.predict_interval(rows), 1e-9)
 
 
 def test_select_and_compare_agree_with_the_dense_solvers(monkeypatch):

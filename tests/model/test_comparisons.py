@@ -224,6 +224,7 @@ def test_the_statistic_of_each_family():
 
 
 @pytest.mark.parametrize("method", ["least-squares", "poisson"])
+@pytest.mark.filterwarnings("ignore:The counts scatter")
 def test_an_offset_is_nested_in_its_term(method):
     small, big = (sf.fit(terms, cars, "mpg", method=method) for terms in ("offset(log(weight))", "log(weight)"))
     assert sf.compare(small, big).df == 1

@@ -152,6 +152,34 @@ def test_a_model_transformed_back(target):
     assert "median of p" in " ".join(model.summary().split())
 
 
+@pytest.mark.parametrize(
+    ("target", "below", "above"),
+    [
+        ("sqrt(p)", 0, None),
+        ("p**0.3", 0, None),
+        ("(p**0.5 - 1)/0.5", 0, None),
+        ("sqrt(p - 0.5)", 0.5, None),
+        ("asin(sqrt(p))", 0, 1),
+        ("asin(p)", -1, 1),
+        ("acos(p)", -1, 1),
+    ],
+)
+def test_beyond_its_domain_an_inverse_stays_at_the_edge(target, below, above, export_engine):
+    model = sf.fit("x", shares, target).back_transform()
+    far = {"x": np.array([-1e5, -1e4] + [1e4, 1e5] * bool(above))}
+    wanted = [below] * 2 + [above] * 2 * bool(above)
+    with pytest.warns(sf.SymfeatWarning, match="far outside"):
+        found = [model.predict(far), *model.predict_interval(far).T, right_side(model.formula, far)]
+    np.testing.assert_allclose([*found, *export_engine[1]([(model.formula, far, {})])], [wanted] * 5, atol=1e-12)
+
+
+@pytest.mark.filterwarnings("ignore:.*(far outside|not finite)")
+@pytest.mark.parametrize("target", ["exp(p)", "2**p", "expm1(p)", "softplus(p)", "sigmoid(p)", "tanh(p)", "atan(p)"])
+def test_an_inverse_with_no_edge_goes_to_infinity_and_never_turns_back(target):
+    values = sf.fit("x", shares, target).back_transform().predict(np.linspace(-1000, 1000, 200))
+    assert (values[0] < -1e15, (values[1:] >= values[:-1]).all()) == (True, True)
+
+
 def test_an_interval_stops_at_a_pole_or_an_edge():
     line = 0.3 + x + 0.2 * noise
     for target, p, wanted in [("1/p", 1 / line, lambda s: [1 / s, np.inf]), ("sqrt(p)", line**2, lambda s: [0, s**2])]:

@@ -138,6 +138,7 @@ def test_anscombes_quartet():
         ("y = a*x + b", "least-squares", "y"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:The counts scatter")
 def test_the_summary_names_a_mistyped_row(rows, features, method, column):
     random = np.random.default_rng(0)
     data = pd.DataFrame(random.uniform(1, 3, (rows, 2)), columns=["x", "z"])

@@ -19,7 +19,7 @@ from symfeat._fit.forms import Forms
 from symfeat._fit.inference import warn_redundant
 from symfeat._fit.irls import IrlsResult, printing_tolerance
 from symfeat._fit.likelihood import Likelihood
-from symfeat._fit.penalty import MAX_PENALISED_TERMS, SHRINKAGE_NOTE
+from symfeat._fit.penalty import MAX_PENALISED_TERMS
 from symfeat._fit.scores import FittedScore
 from symfeat._fit.solution import Solution, Solver
 from symfeat._fit.whitening import factorise_start
@@ -109,8 +109,7 @@ def _least_squares(problem: Problem, family: Family) -> Solution:
     noise = least_squares.noise_of(sample, rss, parameters)
     body = _body(problem, point, forms, schur, noise, schur)
     warn_redundant(problem.plan, sample, problem.estimated.tolist())
-    notes = (SHRINKAGE_NOTE,) * penalised
-    return Solution(problem.plan, body, totals, parameters, int(problem.estimated.sum()), notes=notes, score=score)
+    return Solution(problem.plan, body, totals, parameters, int(problem.estimated.sum()), score=score)
 
 
 def _spans_constant(problem: Problem) -> bool:
@@ -152,7 +151,11 @@ def _irls(problem: Problem, family: Family, method: MaximumLikelihood) -> Soluti
     body = _body(problem, point, forms, covariance, math.sqrt(dispersion), None if method.penalised else hessian)
     score = FittedScore(sample, likelihood.score, point, hessian)
     family = dataclasses.replace(family, dispersion=dispersion)
-    fit = IrlsResult(body, covariance.parameters, minimum, family, problem.estimated.tolist(), score, True)
+    drift = minimum.drift
+    if drift is not None:
+        count, places = len(problem.wide.indexed), np.append(problem.wide.indexed.places, problem.wide.others)
+        drift = np.append(drift[:count], problem.to_weights @ drift[count:])[None, np.argsort(places)]
+    fit = IrlsResult(body, covariance.parameters, minimum, family, problem.estimated.tolist(), score, True, drift)
     return maximum_likelihood.solution_of(plan, sample, method, fit, maximum_likelihood.totals_of(plan, sample, fit))
 
 

@@ -56,14 +56,14 @@ def plan_for(features: Any, dataset: Dataset, intercept: bool, hints: Hints = Hi
         raise SymfeatError(option, ' applies only to an equation, whose constants have names, as in "y = a*exp(-k*t)".')
     plan = written(features).against(table, reserved=dataset.reserved, intercept=intercept)
     copies = dataset.copies_of_target(plan.columns) if plan.takes_all and not table.positional else []
-    if dataset.namesake in copies and dataset.namesake not in dataset.reserved:
-        dataset.reserved.append(dataset.namesake)
+    # A copy that has another name and is the only input is that input, as in a fit of y = x.
+    if not set(copies) <= set(dataset.reserved) and (dataset.namesake in copies or len(copies) < len(plan.columns)):
+        dataset.reserved += copies
         return plan_for(features, dataset, intercept)
     if not (_formula(features, table) or written(features).is_bound):  # a bound map has no text to put right
         check_not_r_notation(plan.blocks, text(target.shown) if target.named else "")
     if plan.has_gaps:
         check_gaps_are_kept(plan.terms, plan.required)
-    if (copies and len(plan.columns) > 1) or target.node in plan.terms:
-        name = copies[0] if copies else text(target.node)
-        warn(f"The term {name} is the target itself, so the fit is empty. Give the target by name, and leave it out.")
+    if target.node in plan.terms:
+        raise FeatureError(f"The term {text(target.node)} is the target itself, so the fit is empty. Leave it out.")
     return plan

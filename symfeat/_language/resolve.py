@@ -99,7 +99,7 @@ def read_terms(
     for block in blocks:
         operations += sum(term.size for term in block.terms)
         check_operation_count(operations)
-        loses_constant = intercept is False and (len(block.terms) > 1 or block.text.startswith(CROSSING))
+        loses_constant = intercept is False and (len(block.terms) > 1 or block.text.startswith((*GENERATORS,)))
         for term in block.terms:
             if loses_constant and term.constant is not None:
                 continue

@@ -393,8 +393,9 @@ def test_dummy_columns_count_as_a_constant():
 
 
 def test_mistakes_that_would_pass_silently_are_flagged():
-    with pytest.warns(sf.SymfeatWarning, match="mpg is the target itself"):
-        sf.fit("poly(1)", cars[["weight", "mpg"]], cars.mpg.to_numpy())
+    with pytest.raises(sf.FeatureError, match="mpg is the target itself"):
+        sf.fit("weight, mpg", cars, "mpg")
+    assert sf.fit("poly(1)", cars[["weight", "mpg"]], cars.mpg.to_numpy()).features.names == ["1", "weight"]
     with pytest.raises(sf.DataError, match="does not have the target"):
         sf.fit("x", {"x": X}, np.log(X)).evaluate({"x": X, "y": X})
     with pytest.raises(sf.DataError, match="Change its units"):

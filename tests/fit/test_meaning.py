@@ -42,7 +42,7 @@ def test_other_sums_are_meant(terms):
     "terms",
     [
         *("poly(a, 2)", "powers(a, 2)", "polykernel(a, 2)", "-poly(a, 2)", "poly(a, 1)*poly(a, 1)"),
-        *("expand((a + 1)^2)", "poly(a, 0), a, a^2", "y ~ poly(a, 2)"),
+        *("expand((a + 1)^2)", "powers(a, 0), a, a^2", "y ~ poly(a, 2)"),
         sf.FeatureMap("poly(a, 2)"),
         sf.FeatureMap("poly(a, 2)").bind(TABLE),
     ],

@@ -246,7 +246,8 @@ class Errors:
         ),
     ] = None
     cluster: Annotated[
-        str | None, _fitting(metavar="COLUMN", help="Errors that hold where rows of one value share their noise.")
+        list[str] | None,
+        _fitting(metavar="COLUMN", help="Errors that hold where rows of one value share their noise. It may repeat."),
     ] = None
 
 

@@ -5,8 +5,9 @@ Zeger, 1986). Both are summed from the model's own Jacobian, in which a wide cat
 """
 
 import dataclasses
+import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from symfeat._checks import check_choice
-from symfeat._data.table import Dates, Floats, Labels
+from symfeat._data.table import Column, Dates, Floats, Labels
 from symfeat._errors import DataError, Option, SymfeatError
 from symfeat._families.family import Family, Scorer
 from symfeat._families.method import Method
@@ -23,6 +24,7 @@ from symfeat._fit.scores import FittedScore
 from symfeat._language.nodes import Node
 from symfeat._language.printing import name_of
 from symfeat._model.fitted import Fitted, Robust, Uncertainty
+from symfeat._model.multiway import Multiway, net_factor
 from symfeat._model.predictor import Predictor
 from symfeat._model.residuals import FULL_LEVERAGE
 from symfeat._model.wide import WideUncertainty
@@ -70,31 +72,31 @@ def with_robust_errors(fitted: Fitted, sample: Sample, errors: str | None, score
     spare = max(rows - (fitted.report.parameters or 0), 1)
     if sample.cluster is None:
         hessian, root = _by_row(gradients, sample)
-        robust, correction = Robust(str(errors)), rows / spare if errors == "HC1" else 1.0
+        robust, roots = Robust(str(errors)), [root * math.sqrt(rows / spare if errors == "HC1" else 1.0)]
     else:
-        hessian, root, clusters = _by_cluster(gradients, sample, sample.cluster)
-        robust = Robust("cluster", clusters, None if sample.cluster.value == CLUSTER else name_of(sample.cluster))
-        correction = clusters / (clusters - 1) * (rows - 1) / spare
-    root = root * math.sqrt(correction)
+        hessian, roots, robust = _by_cluster(gradients, sample, sample.cluster)
+        roots = [root * math.sqrt((rows - 1) / spare) for root in roots]
 
-    constants = fitted.constants
+    constants, parts = fitted.constants, list[Uncertainty]()
     if isinstance(old, WideUncertainty):
         observed = dataclasses.replace(old.covariance, gram=hessian)
-        bread = old.covariance if observed.is_singular else observed
-        new: Uncertainty = WideUncertainty(old.unknowns, bread, noise, old.hessian, root)
+        bread = WideUncertainty(old.unknowns, old.covariance if observed.is_singular else observed, noise, old.hessian)
+        parts += map(bread.with_meat, roots)
     else:
-        change, of_hessian = _change(hessian, root), old.of_hessian
-        if of_hessian is None and fitted.leverages:
-            of_hessian = old.of_columns / noise
-        new = Uncertainty(old.columns, old.of_columns @ change, old.of_weights @ change, of_hessian)
-        constants = constants and dataclasses.replace(constants, factor=constants.factor @ change)
+        changes = [_change(hessian, root, keeps_open=root is roots[0]) for root in roots]
+        of_hessian = old.of_columns / noise if old.of_hessian is None and fitted.leverages else old.of_hessian
+        parts += [Uncertainty(old.columns, old.of_columns @ c, old.of_weights @ c, of_hessian) for c in changes]
+        if constants:
+            factor, *overlap = (constants.factor @ change for change in changes)
+            constants = dataclasses.replace(constants, factor=net_factor(factor, *overlap) if overlap else factor)
+    new = Multiway(*parts) if len(parts) > 1 else parts[0]
     body = dataclasses.replace(fitted.linear, find_uncertainty=lambda: new)
     return dataclasses.replace(fitted, body=body, constants=constants, robust=robust)
 
 
-def _change(hessian: Floats, root: Floats) -> Floats:
+def _change(hessian: Floats, root: Floats, keeps_open: bool) -> Floats:
     """H⁻¹ @ sqrt(M), where M is root.T @ root."""
-    change, curvatures = np.eye(len(hessian)), hessian.diagonal()
+    change, curvatures = np.eye(len(hessian)) * keeps_open, hessian.diagonal()
     if len(live := np.flatnonzero(curvatures > _OPEN * curvatures.max(initial=0.0))):
         square = upper_factor(root[:, live], np.zeros((len(live), len(live))))
         change[np.ix_(live, live)] = np.linalg.solve(hessian[np.ix_(live, live)], square.T)
@@ -162,65 +164,98 @@ def _by_row(gradients: _Gradients, sample: Sample) -> tuple[Any, Any]:
 
 
 class _Sums(NamedTuple):
-    keys: NDArray[Any]  # of some clusters
-    gradients: Any  # a row for each, in a dense or a sparse array
+    """The summed gradients of some cells, in each of which the rows share a cluster of every kind."""
+
+    keys: Sequence[NDArray[Any]]  # for each kind, the cluster of each cell
+    gradients: Any  # a row for each cell, in a dense or a sparse array
 
 
-def _by_cluster(gradients: _Gradients, sample: Sample, cluster: Node) -> tuple[Floats, Floats, int]:
-    """H, a square root of M, and the number of clusters."""
+def _by_cluster(gradients: _Gradients, sample: Sample, kinds: tuple[Node, ...]) -> tuple[Floats, list[Any], Robust]:
+    """H; a square root of M, and of anything that is subtracted from it; and a description of the clusters."""
 
     def summarise(batch: Batch) -> tuple[Floats, list[_Sums]]:
         hessian, rows = gradients.of_rows(batch)
-        return hessian, [_of_batch(cluster, batch, rows)]
+        return hessian, [_of_batch(kinds, batch, rows)]
 
     def merge(first: tuple[Floats, list[_Sums]], second: tuple[Floats, list[_Sums]]) -> tuple[Floats, list[_Sums]]:
         parts = first[1] + second[1]
         # Adding up only when the list has doubled keeps the time linear in the rows, and the memory in the clusters.
-        has_doubled = sum(len(part.keys) for part in parts) >= 2 * len(parts[0].keys)
+        has_doubled = sum(len(part.keys[0]) for part in parts) >= 2 * len(parts[0].keys[0])
         return first[0] + second[0], [_merged(parts)] if has_doubled else parts
 
     hessian, parts = sample.reduce(summarise, merge, gradients.width)
-    sums = _merged(parts)
-    if len(sums.keys) < 2:
-        raise DataError(
-            Option("cluster"),
-            " puts every row in one cluster, and clustered errors need at least two. Check the column, or use ",
-            Option("errors"),
-            ".",
-        )
-    return hessian, sums.gradients, len(sums.keys)
+    cells, counts = _merged(parts), {}
+    terms: list[list[Any]] = [[], []]  # those that are added and subtracted, by inclusion and exclusion
+    for size in range(1, len(kinds) + 1):
+        for subset in itertools.combinations(range(len(kinds)), size):
+            sums = cells if size == len(kinds) else _grouped([cells.keys[i] for i in subset], cells.gradients)
+            if (count := len(sums.keys[0])) < 2:
+                raise DataError(
+                    Option("cluster"),
+                    " puts every row in one cluster, and clustered errors need at least two. Check the column, or use ",
+                    Option("errors"),
+                    ".",
+                )
+            counts[subset] = count
+            terms[1 - size % 2].append(sums.gradients * math.sqrt(count / (count - 1)))
+    return hessian, [_stacked(each) for each in terms if each], _described({k: counts[i,] for i, k in enumerate(kinds)})
 
 
-def _of_batch(cluster: Node, batch: Batch, rows: Floats) -> _Sums:
-    column = batch.block.columns[cluster.value] if cluster.op == "input" else batch.values(cluster)
-    if isinstance(column, Labels):
-        sums = _grouped(column.codes, rows)
-        return _Sums(np.array([column.levels[code] for code in sums.keys.tolist()], object), sums.gradients)
-    values = column.days if isinstance(column, Dates) else np.asarray(column)
+def _described(counts: dict[Node, int]) -> Robust:
+    """The kind with the fewest clusters comes last, and sets the degrees of freedom."""
+    *others, last = sorted(counts, key=counts.__getitem__, reverse=True)
+    names = {kind: name_of(kind) for kind in counts}
+    names |= {kind: kind.value.replace(CLUSTER, "array") for kind in counts if str(kind.value).startswith(CLUSTER)}
+    by = " and ".join([*(f"{names[kind]} ({counts[kind]:,} clusters)" for kind in others), names[last]])
+    return Robust("cluster", counts[last], by if others or not str(last.value).startswith(CLUSTER) else None)
+
+
+def _of_batch(kinds: tuple[Node, ...], batch: Batch, rows: Floats) -> _Sums:
+    columns = [batch.block.columns[kind.value] if kind.op == "input" else batch.values(kind) for kind in kinds]
+    sums = _grouped([_numbers(column, batch) for column in columns], rows)
+    # Each batch has codes of its own for text.
+    keys = [
+        np.array([column.levels[code] for code in own.tolist()], object) if isinstance(column, Labels) else own
+        for column, own in zip(columns, sums.keys, strict=True)
+    ]
+    return _Sums(keys, sums.gradients)
+
+
+def _numbers(column: Column, batch: Batch) -> NDArray[Any]:
+    values = column.codes if isinstance(column, Labels) else column.days if isinstance(column, Dates) else column
     if values.dtype.kind == "f" and len(bad := np.flatnonzero(~(np.abs(values) < 2.0**53))):
         raise DataError(
             f"The cluster is {values[bad[0]]:g} in row {batch.numbers[bad[0]]} (counting from 0), which cannot be told "
             "apart from others. Give each row a smaller number, or text."
         )
-    return _grouped(values, rows)
+    return np.asarray(values)
+
+
+def _stacked(gradients: list[Any]) -> Any:
+    from scipy import sparse
+
+    return np.vstack(gradients) if isinstance(gradients[0], np.ndarray) else sparse.vstack(gradients, "csr")
 
 
 def _merged(parts: list[_Sums]) -> _Sums:
     if len(parts) == 1:
         return parts[0]
+    keys = [np.concatenate(own) for own in zip(*(part.keys for part in parts), strict=True)]
+    return _grouped(keys, _stacked([part.gradients for part in parts]))
+
+
+def _grouped(keys: Sequence[NDArray[Any]], gradients: Any) -> _Sums:
     from scipy import sparse
 
-    joined: Any = np.vstack if isinstance(parts[0].gradients, np.ndarray) else sparse.vstack
-    return _grouped(np.concatenate([part.keys for part in parts]), joined([part.gradients for part in parts]))
+    codes = _codes(keys[0])
+    for own in map(_codes, keys[1:]):
+        codes = _codes(codes.astype(np.int64) * (int(own.max()) + 1) + own)
+    examples = np.empty(int(codes.max()) + 1, np.intp)  # a row of each cell
+    examples[codes] = np.arange(len(codes))
+    members = sparse.csc_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1)), (len(examples), len(codes)))
+    return _Sums([own[examples] for own in keys], members.tocsr() @ gradients)
 
 
-def _grouped(keys: NDArray[Any], gradients: Any) -> _Sums:
-    if keys.dtype == object:  # which is slow to sort
-        labels = Labels.of(keys.tolist())
-        distinct, codes = np.array(labels.levels, object), labels.codes
-    else:
-        distinct, codes = np.unique(keys, return_inverse=True)
-    from scipy import sparse
-
-    members = sparse.csc_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1)), (len(distinct), len(codes)))
-    return _Sums(distinct, members.tocsr() @ gradients)
+def _codes(keys: NDArray[Any]) -> NDArray[Any]:
+    """A number from 0 up for each distinct key. Text is hashed, as it is slow to sort."""
+    return Labels.of(keys.tolist()).codes if keys.dtype == object else np.unique(keys, return_inverse=True)[1]

@@ -59,6 +59,13 @@ def check_eulers_powers(right: Node) -> None:
             )
 
 
+def summed_parts(written: str) -> list[str]:
+    """The parts of `firm + year`. A difference, a number or a product shows arithmetic, which stays whole."""
+    summands = _summands(written)
+    is_arithmetic = any(sign == "-" or re.match(r"[\d.]|\w+\s*[*/]", part) for sign, part in summands)
+    return [written] if is_arithmetic or len(summands) < 2 else [part for _, part in summands]
+
+
 def _summands(written: str) -> list[tuple[str, str]]:
     """The sign and the text of each part that stands outside all brackets."""
     cuts, depth, previous = [("+", 0, 0)], 0, ""

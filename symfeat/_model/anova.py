@@ -157,7 +157,8 @@ class _Hypotheses:
         of_levels = self._uncertainty.wald(self._weights[0], second) if len(second) > 1 and not first else None
         if of_levels is not None:
             return of_levels
-        return float(np.sum(_whitened(*self._of(first, second))[len(self._weights) * len(first) :] ** 2))
+        values, factor = self._of(first, second)
+        return float(np.sum(_whitened(values, self._uncertainty.net(factor))[len(self._weights) * len(first) :] ** 2))
 
     def _of(self, first: Sequence[int], second: Sequence[int]) -> tuple[Floats, Floats]:
         """The left sides at the fit, and a factor of their covariance. Those of the `first` terms come first."""

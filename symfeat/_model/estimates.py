@@ -56,6 +56,7 @@ class Estimates:
     df: float
     labels: Sequence[str] = ()  # shorter than the names, for print
     is_exact: bool = False
+    net: Callable[[Floats], Floats] = np.asarray  # as in `Uncertainty`
 
     @classmethod
     def of(cls, fitted: Fitted) -> "Estimates":
@@ -71,7 +72,9 @@ class Estimates:
         unknown = np.full((len(names), 1), np.nan)
         known, values = body.uncertainty or Uncertainty((), unknown, unknown), body.weights.ravel()
         undetermined = [False] * len(names)
-        return cls("term", names, values, known.errors, known.for_weights, undetermined, df, labels, fitted.is_exact)
+        return cls(
+            "term", names, values, known.errors, known.for_weights, undetermined, df, labels, fitted.is_exact, known.net
+        )
 
     def table(self, level: float = 0.95) -> Results:
         return wald_table(self.names, self.values, self.errors, self.df, level, self.labels, self.is_exact)
@@ -82,7 +85,7 @@ class Estimates:
         slopes = [derivatives([node], {leaf: nodes.ONE})[0] for leaf in places]
         value, *gradient = evaluated([node, *slopes], {leaf: self.values[place] for leaf, place in places.items()})
         with np.errstate(all="ignore"):
-            error = np.hypot.reduce(np.array(gradient) @ self.factor(used), initial=0.0)
+            error = np.hypot.reduce(self.net(np.array([gradient]) @ self.factor(used))[0], initial=0.0)
         loose = [self.names[i] for i in used if self.undetermined[i] or np.isnan(self.factor([i])).any()]
         if not np.isfinite(value):
             error = np.nan

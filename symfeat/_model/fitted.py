@@ -56,6 +56,15 @@ class Uncertainty:
         return self.of_weights[list(places)]
 
     @property
+    def parts(self) -> tuple["Uncertainty", ...]:
+        """This covariance, or the two that it is the difference of."""
+        return (self,)
+
+    def net(self, factor: Floats) -> Floats:
+        """A factor of the covariance of some combinations of the rows of `for_columns` and `for_weights`."""
+        return factor
+
+    @property
     def basis(self) -> tuple[Node, ...]:
         """The columns that the methods below need the values of."""
         return self.columns
@@ -94,8 +103,8 @@ class Robust:
     """How the errors were found, if by a sandwich."""
 
     kind: str  # such as "HC3", or "cluster"
-    clusters: int | None = None
-    by: str | None = None  # what the clusters are levels of, unless that was an array
+    clusters: int | None = None  # of several kinds, the fewest
+    by: str | None = None  # what the clusters are levels of, unless that was one array
 
 
 class Wald(NamedTuple):

@@ -21,6 +21,7 @@ from symfeat._model import format4_wide
 from symfeat._model.anova import wald_tests
 from symfeat._model.fitted import Constants, Fitted, Kernel, Linear, Robust, Uncertainty, Wald
 from symfeat._model.format4_values import FORMS, Saved, array, plain, record
+from symfeat._model.multiway import Multiway
 from symfeat._model.report import Report
 from symfeat._plan.plan import Plan
 from symfeat._plan.saved import decode_blocks, encode_blocks
@@ -83,7 +84,8 @@ def _encode_body(fitted: Fitted) -> Saved:
         dual = record(fitted.body.dual, "points", "gamma", "degree", "coefficients", "intercept")
         return {"kernel": {"terms": plain(fitted.body.terms), "dual": dual}}
     narrow, wide = format4_wide.divided(fitted)
-    body, factors = narrow.linear, narrow.linear.uncertainty
+    body = narrow.linear
+    factors, *overlap = body.uncertainty.parts if body.uncertainty else (None,)
     saved = {
         "weights": plain(body.weights),
         "penalties": plain(body.penalties),
@@ -94,6 +96,8 @@ def _encode_body(fitted: Fitted) -> Saved:
         "uncertainty": record(factors, "columns", "of_columns", "of_weights"),
         "inverse_hessian": factors and plain(factors.of_hessian),
     }
+    if overlap:
+        saved["overlap"] = record(overlap[0], "of_columns", "of_weights")
     return saved | {"wide": wide} if wide else saved
 
 
@@ -191,6 +195,9 @@ def _decode_body(saved: Saved, terms: tuple[Node, ...], read: Callable[[str], No
         array(factors["of_weights"]),
         None if hessian is None else array(hessian),
     )
+    if own := saved.get("overlap"):
+        overlap = Uncertainty(uncertainty.columns, array(own["of_columns"]), array(own["of_weights"]))
+        uncertainty = Multiway(uncertainty, overlap)
     body = Linear(
         array(saved["weights"]).reshape(len(scores), len(terms)),
         array(saved["penalties"]),

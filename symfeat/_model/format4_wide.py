@@ -12,8 +12,9 @@ from symfeat._data.table import Floats
 from symfeat._formula.sums import Score, Sum
 from symfeat._language.nodes import Node
 from symfeat._language.resolve import read_back
-from symfeat._model.fitted import Fitted, Linear
+from symfeat._model.fitted import Fitted, Linear, Uncertainty
 from symfeat._model.format4_values import FORMS, Saved, array, packed, plain, unpacked
+from symfeat._model.multiway import Multiway
 from symfeat._model.wide import Unknowns, WideUncertainty
 from symfeat._rows.lookup import Category, Indexed
 from symfeat._solvers.jacobian import Gram
@@ -24,9 +25,11 @@ _SPARSE = ("<f8", "<i4", "<i4")  # the values, columns and starts of compressed 
 
 def without_indicators(fitted: Fitted) -> tuple[Fitted, Saved]:
     """The model with only the other terms in its score and with no uncertainty, and what puts the indicators back."""
-    if not isinstance(body := fitted.body, Linear) or not isinstance(body.uncertainty, WideUncertainty):
+    if not isinstance(body := fitted.body, Linear) or body.uncertainty is None:
         return fitted, {}
-    places = np.sort(body.uncertainty.unknowns.indexed.places)
+    if not isinstance(uncertainty := body.uncertainty.parts[0], WideUncertainty):
+        return fitted, {}
+    places = np.sort(uncertainty.unknowns.indexed.places)
     indicators, forms, short = {fitted.plan.terms[i] for i in places.tolist()}, Saved(), {}
     for name in FORMS:
         if (total := getattr(body.scores[0], name)) is not None:
@@ -48,7 +51,7 @@ def without_indicators(fitted: Fitted) -> tuple[Fitted, Saved]:
 def divided(fitted: Fitted) -> tuple[Fitted, Saved | None]:
     """The model that the other keys are to hold, and the content of this one."""
     narrow, forms = without_indicators(fitted)
-    if not forms or not isinstance(uncertainty := fitted.uncertainty, WideUncertainty):
+    if not forms or not isinstance(uncertainty := fitted.uncertainty.parts[0], WideUncertainty):
         return fitted, None
     unknowns, covariance, hessian = uncertainty.unknowns, uncertainty.covariance, uncertainty.hessian
     saved = {
@@ -65,6 +68,11 @@ def divided(fitted: Fitted) -> tuple[Fitted, Saved | None]:
     }
     if uncertainty.meat is not None:
         saved["meat"] = _encode_sparse(uncertainty.meat)  # Q, with Q.T @ Q the middle of a robust sandwich
+    for overlap in fitted.uncertainty.parts[1:]:
+        assert isinstance(overlap, WideUncertainty)
+        saved["overlap"] = _encode_sparse(
+            overlap.meat
+        )  # the same for what is subtracted, under several kinds of cluster
     return narrow, saved
 
 
@@ -89,8 +97,11 @@ def _decode_sparse(saved: list[str], width: int) -> Any:
 
 
 def joined(saved: Saved, terms: tuple[Node, ...], narrow: Linear) -> Linear:
-    uncertainty = _decode_uncertainty(saved, terms, narrow.penalties[1])
-    places = np.sort(uncertainty.unknowns.indexed.places)
+    total = _decode_uncertainty(saved, terms, narrow.penalties[1])
+    places = np.sort(total.unknowns.indexed.places)
+    uncertainty: Uncertainty = total
+    if "overlap" in saved:
+        uncertainty = Multiway(total, total.with_meat(_decode_sparse(saved["overlap"], total.meat.shape[1])))
 
     def whole(short: Sum, form: Saved) -> Sum:
         own = [terms[i] for i in places.tolist()]

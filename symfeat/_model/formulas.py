@@ -81,7 +81,8 @@ def _errors(fitted: Fitted, template: Template | None) -> tuple[tuple[Errors, ..
     if body.uncertainty is None or fitted.is_biased:
         return ()
     # Only least squares has a tolerance, and it has one score.
-    tolerance = share * body.uncertainty.of_weights if share and body.weights.size <= _MOST_WITH_TOLERANCE else None
+    is_cheap = body.weights.size <= _MOST_WITH_TOLERANCE and len(body.uncertainty.parts) == 1
+    tolerance = share * body.uncertainty.of_weights if share and is_cheap else None
     found, errors = [], np.split(body.uncertainty.errors, len(body.scores))
     for score, sizes, printed in zip(body.scores, errors, body.printed_errors, strict=True):
         plain = Errors(score.plain.terms, sizes, tolerance)

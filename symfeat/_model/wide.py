@@ -53,6 +53,9 @@ class WideUncertainty(Uncertainty):
         """
         self.unknowns, self.covariance, self.noise, self.hessian, self.meat = unknowns, covariance, noise, hessian, meat
 
+    def with_meat(self, meat: Any) -> "WideUncertainty":
+        return WideUncertainty(self.unknowns, self.covariance, self.noise, self.hessian, meat)
+
     @cached_property
     def _at_unit_noise(self) -> Schur | SchurSandwich:
         if self.meat is None and self.covariance.ridge.is_zero:

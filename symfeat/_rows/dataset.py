@@ -15,12 +15,14 @@ from symfeat._engine.missing import requirements
 from symfeat._errors import DataError, FeatureError, Option, SymfeatError, counted, unless_refused
 from symfeat._language import nodes
 from symfeat._language.nodes import Node
+from symfeat._language.pitfalls import summed_parts
 from symfeat._language.printing import text
 from symfeat._language.resolve import Reading, Scope, as_item, read_terms
 from symfeat._rows.inputs import Inputs
 from symfeat._rows.sample import CLUSTER, SIGMA, TARGET, WEIGHT, Sample, Target, Weighting
 
 _ROWS_COMPARED = 1 << 16
+_MOST_KINDS = 4  # of cluster, as each one doubles the work
 
 
 class Dataset:
@@ -66,17 +68,24 @@ class Dataset:
         self._arrays[name] = _as_rows(given, what, self.table)
         return Weighting(nodes.column(name), sigma is not None)
 
-    def _read_cluster(self, given: Any) -> Node:
-        if _is_expression(given):
-            return self._expression(given, "cluster", "year(date)")
-        if (
-            isinstance(given, list | tuple)
-            and 0 < len(given) != self.table.rows
-            and set(map(str, given)) <= set(self.table.kinds)
-        ):
-            raise DataError("cluster takes one column, not a list of them. Two-way clustering is not supported.")
-        self._arrays[CLUSTER] = _as_rows(given, "cluster", self.table)
-        return nodes.column(CLUSTER)
+    def _read_cluster(self, given: Any) -> tuple[Node, ...]:
+        """Each kind of cluster. A list is of kinds, unless it is the labels of the rows."""
+        names = self.table.kinds
+        is_few = isinstance(given, list | tuple) and 0 < len(given) <= _MOST_KINDS
+        is_kinds = is_few and all(np.ndim(each) or _is_expression(each) for each in given)
+        if is_kinds and len(given) == self.table.rows and isinstance(given[0], str):
+            is_kinds = given[0] in names
+        kinds = []
+        for place, each in enumerate(given if is_kinds else [given]):
+            if _is_expression(each):
+                parts = summed_parts(each) if isinstance(each, str) and each not in names else [each]
+                kinds += [self._expression(part, "cluster", "firm + year(date)") for part in parts]
+            else:
+                self._arrays[name := f"{CLUSTER} {place + 1}"] = _as_rows(each, "cluster", self.table)
+                kinds.append(nodes.column(name))
+        if len(set(kinds)) > _MOST_KINDS:
+            raise DataError(f"cluster names {len(set(kinds))} kinds of cluster, and the limit is {_MOST_KINDS}.")
+        return tuple(dict.fromkeys(kinds))
 
     def _expression(self, given: Any, what: str, example: str) -> Node:
         table = self.table
@@ -130,7 +139,7 @@ class Dataset:
     ) -> Sample:
         """These columns, the target and the weight, on the rows that `part` picks and that have what is required."""
         own = [self.target.node, *([] if self._weighting is None else [self._weighting.given])]
-        own += [] if self._cluster is None else [self._cluster]
+        own += self._cluster or ()
         own_names, names, required = _with_own(tuple(own), tuple(columns), tuple(required))
         if (key := (inputs.names, names, required, part)) not in self._samples:
             table = self._joined(inputs, [name for name in own_names if name not in self._arrays])

@@ -165,7 +165,7 @@ class Sample:
     part: Callable[[NDArray[np.intp]], NDArray[np.bool_]] | None = None  # picks rows by number; others go unseen
     where: Node | None = None  # of the complete rows, only those on which this is 1
     size: int = 1  # the `map_size` of the terms, which has a say in the engine
-    cluster: Node | None = None  # rows that share its value may share their noise
+    cluster: tuple[Node, ...] | None = None  # rows that share the value of any of these may share their noise
 
     @cached_property
     def engine(self) -> Engine:
@@ -359,4 +359,4 @@ def _evened(rows: int, size: int) -> int:
 
 def describe(node: Node) -> str:
     ours = {TARGET: "the target", WEIGHT: "sample_weight", SIGMA: "sigma", CLUSTER: "cluster"}
-    return ours.get(node.value, f"the column {node.value!r}") if node.op == "input" else text(node)
+    return ours.get(node.value.partition(" ")[0], f"the column {node.value!r}") if node.op == "input" else text(node)

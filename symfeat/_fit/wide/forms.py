@@ -102,7 +102,7 @@ class WideForms:
             return (None,)
         places, score = self.uncertainty.unknowns.others.tolist(), self._score
         own = Score(score.plain.only(places), score.centred.only(places), score.factored.only(places), score.stable)
-        factor = uncertainty.for_columns(range(len(self.levels), body.weights.size))
+        factor = uncertainty.net(uncertainty.for_columns(range(len(self.levels), body.weights.size)))
         if (others := self.others.printed_errors(own, factor)) is None:
             return (None,)
         errors = np.nan_to_num(uncertainty.errors)

@@ -18,6 +18,7 @@ from symfeat._language.printing import text, texts
 from symfeat._language.resolve import Scope, as_item, read_back, read_terms
 from symfeat._model.fitted import Fitted, Uncertainty
 from symfeat._model.labels import labels_of
+from symfeat._model.profile import Profile
 from symfeat._model.tables import Results, Row, unknown_name
 
 _LARGEST_SOUND_SHARE = 0.25  # A larger relative error shows that the undetermined part did not cancel.
@@ -31,16 +32,20 @@ def wald_table(
     level: float = 0.95,
     labels: Sequence[str] = (),
     is_exact: bool = False,
+    intervals: Floats | None = None,
 ) -> Results:
-    """Wald's test that each value is 0, and its interval. A `df` of NaN gives neither, and an exact fit no test."""
+    """Wald's test that each value is 0, and its interval, unless the lows and highs of other `intervals` are given.
+
+    A `df` of NaN gives neither, and an exact fit no test.
+    """
     from scipy.special import stdtr
 
     with np.errstate(all="ignore"):
         statistic, margins = values / errors, critical_value(level, df) * errors
         statistic = statistic * (np.nan if is_exact or np.isnan(df) else 1)
         tests = {"statistic": statistic, "p": 2 * stdtr(df, -np.abs(statistic))}
-        ends = {"low": values - margins, "high": values + margins}
-    return Results({"name": names, "value": values, "error": errors, **tests, **ends}, "name", labels)
+        low, high = (values - margins, values + margins) if intervals is None else intervals
+    return Results({"name": names, "value": values, "error": errors, **tests, "low": low, "high": high}, "name", labels)
 
 
 @dataclass(frozen=True)
@@ -57,6 +62,7 @@ class Estimates:
     labels: Sequence[str] = ()  # shorter than the names, for print
     is_exact: bool = False
     net: Callable[[Floats], Floats] = np.asarray  # as in `Uncertainty`
+    profiles: Sequence[Profile | None] | None = None  # of an equation's constants
 
     @classmethod
     def of(cls, fitted: Fitted) -> "Estimates":
@@ -64,7 +70,9 @@ class Estimates:
         if (own := fitted.constants) is not None:
             errors = np.where(own.undetermined, np.nan, np.hypot.reduce(own.factor, axis=1, initial=0.0))
             rows = own.factor.__getitem__
-            return cls("constant", own.names, own.values, errors, rows, own.undetermined, df, (), fitted.is_exact)
+            return cls(
+                "constant", own.names, own.values, errors, rows, own.undetermined, df, (), fitted.is_exact, own.profiles
+            )
         body = fitted.linear
         names, labels = texts(fitted.plan.terms), labels_of(fitted.plan)
         if len(body.weights) > 1:
@@ -77,7 +85,18 @@ class Estimates:
         )
 
     def table(self, level: float = 0.95) -> Results:
-        return wald_table(self.names, self.values, self.errors, self.df, level, self.labels, self.is_exact)
+        return wald_table(
+            self.names, self.values, self.errors, self.df, level, self.labels, self.is_exact, self._intervals(level)
+        )
+
+    def _intervals(self, level: float) -> Floats:
+        """The lows and the highs, from each constant's profile where it has one."""
+        critical = critical_value(level, self.df)
+        ends = self.values + np.outer([-critical, critical], self.errors)
+        for place, profile in enumerate(self.profiles or ()):
+            if profile is not None:
+                ends[:, place] = profile.interval(critical, float(self.errors[place]))
+        return ends
 
     def estimate(self, expression: str, level: float) -> Row:
         node, places = self._read(expression)
@@ -87,9 +106,16 @@ class Estimates:
         with np.errstate(all="ignore"):
             error = np.hypot.reduce(self.net(np.array([gradient]) @ self.factor(used))[0], initial=0.0)
         loose = [self.names[i] for i in used if self.undetermined[i] or np.isnan(self.factor([i])).any()]
+        ends = None
+        if self.profiles is not None and len(places) == 1 and np.isfinite(value):
+            ends = _carried(
+                node, next(iter(places)), slopes[0], self.values[used[0]], self._intervals(level)[:, used[0]]
+            )
         if not np.isfinite(value):
             error = np.nan
             warn(f"{expression} is {value} at the fitted values. Check the expression.")
+        elif loose and ends is not None and np.isfinite(ends).all():
+            error = np.nan
         elif loose and not error <= _LARGEST_SOUND_SHARE * abs(value):
             error = np.nan
             warn(
@@ -97,7 +123,7 @@ class Estimates:
                 f"combination that it does determine, or fit fewer {self.noun}s."
             )
         values, errors = np.array([value], float), np.array([error])
-        row: Row = wald_table([str(expression)], values, errors, self.df, level, (), self.is_exact)[0]
+        row: Row = wald_table([str(expression)], values, errors, self.df, level, (), self.is_exact, ends)[0]
         return row
 
     def _read(self, expression: str) -> tuple[Node, dict[Node, int]]:
@@ -134,6 +160,33 @@ class Estimates:
         for part, name in zip(parts, texts(parts), strict=True):
             if name in self.names and not all(f"`{inner}`" in expression for inner in nodes.input_names([part])):
                 warn(f"{name} is read as a function of weights. For the weight of that term, write `{name}`.")
+
+
+@np.errstate(all="ignore")
+def _carried(function: Node, leaf: Node, slope: Node, value: float, ends: Floats) -> Floats | None:
+    """The least and the greatest of a function of one constant over that constant's interval."""
+    if np.isnan(ends).any():
+        return None
+    # The grid is dense at every scale, and passes close by 0 on both sides, where most functions have their poles.
+    low, high = np.clip(ends, -1e300, 1e300)
+    sizes = np.append(np.geomspace(1e-300, 1e300, 2401), 0.0)
+    grid = np.unique(np.clip([*np.linspace(low, high, 1001), *sizes, *-sizes, value, *ends], *ends))
+    heights, slopes = (np.broadcast_to(each, grid.shape) for each in evaluated([function, slope], {leaf: grid}))
+    # A function that falls between two points at which it rises, or the reverse, has passed a pole.
+    signs = np.sign(slopes)
+    if ((signs[1:] == signs[:-1]) & (np.diff(heights) * signs[1:] < -1e-6 * np.abs(heights[1:]))).any():
+        return np.array([[-np.inf], [np.inf]])
+
+    def extreme(find: Callable[[Floats], np.intp]) -> float:
+        """Zoom in, as it may lie between two points or at the edge of the function's domain."""
+        points, values = grid, heights
+        for _ in range(8):
+            beside = points[np.clip(find(values) + np.arange(-1, 2), 0, len(points) - 1)]
+            points = np.unique([*beside, *np.linspace(*np.clip(beside[::2], low, high), 201)])
+            values = np.broadcast_to(evaluated([function], {leaf: points})[0], points.shape)
+        return float(values[find(values)])
+
+    return np.array([[extreme(np.nanargmin)], [extreme(np.nanargmax)]])
 
 
 def _key(name: str) -> nodes.TermKey | None:

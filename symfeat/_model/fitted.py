@@ -17,6 +17,7 @@ from symfeat._families.method import Method
 from symfeat._formula.sums import Score, Sum
 from symfeat._language import nodes
 from symfeat._language.nodes import Node
+from symfeat._model.profile import Profile
 from symfeat._model.report import Report
 from symfeat._plan.plan import Plan
 from symfeat._rows.domain import Domain
@@ -169,6 +170,7 @@ class Constants:
     factor: Floats  # F, with F @ F.T their covariance, which is huge along any direction that the rows leave open
     undetermined: tuple[bool, ...]  # True for one that has no standard error
     rounding: tuple[float, ...]  # as `Sum.errors`, with every constant at 1 to 17 digits
+    profiles: tuple[Profile | None, ...] = ()  # A constant without one has Wald's interval.
 
     def with_names(self, names: Sequence[str]) -> Node:
         """The right side with each constant written as a column of that name."""

@@ -22,6 +22,7 @@ from symfeat._model.anova import wald_tests
 from symfeat._model.fitted import Constants, Fitted, Kernel, Linear, Robust, Uncertainty, Wald
 from symfeat._model.format4_values import FORMS, Saved, array, plain, record
 from symfeat._model.multiway import Multiway
+from symfeat._model.profile import Profile
 from symfeat._model.report import Report
 from symfeat._plan.plan import Plan
 from symfeat._plan.saved import decode_blocks, encode_blocks
@@ -111,7 +112,8 @@ def _encode_constants(constants: Constants) -> Saved:
         symbols.append(symbol)
     right, undetermined = constants.with_names(symbols), list(map(bool, constants.undetermined))
     numbers = record(constants, "names", "values", "factor", "rounding")
-    return {"right": plain(right), "symbols": symbols, **numbers, "undetermined": undetermined}
+    profiles = [record(profile, "taus", "values", "error") for profile in constants.profiles]
+    return {"right": plain(right), "symbols": symbols, **numbers, "undetermined": undetermined, "profiles": profiles}
 
 
 def decode(saved: Saved) -> Fitted:
@@ -220,4 +222,7 @@ def _decode_constants(saved: Saved) -> Constants:
         factor=array(saved["factor"]),
         undetermined=tuple(saved["undetermined"]),
         rounding=_floats(saved["rounding"]),
+        profiles=tuple(
+            own and Profile(array(own["taus"]), array(own["values"]), float(own["error"])) for own in saved["profiles"]
+        ),
     )

@@ -17,7 +17,8 @@ from numpy.typing import NDArray
 from symfeat._solvers.linalg import Floats
 
 DEPENDENT = 1e-12  # a column adds nothing to the earlier ones if only this share of its length is new
-_SHORTEST = 1e-290  # a smaller sum of squares has lost digits to underflow
+_LONGEST = 1e70  # A column whose squares are beyond this, or below its inverse, is rescaled before it is used.
+_RESCALE = 2.0**200
 _ROUNDING = 2.0**-52
 
 # The square matrices of the workspace, and then the rows of its last one.
@@ -85,6 +86,10 @@ def subtract(target: Floats, share: Any, source: Floats, length: int) -> None:
     target[:length] -= share * source[:length]
 
 
+def multiply(target: Floats, factor: Any, length: int) -> None:
+    target[:length] *= factor
+
+
 def copy(target: Floats, source: Floats, length: int, as_zeros: Any) -> None:
     target[:length] = where(as_zeros, 0.0, source[:length])
 
@@ -93,13 +98,23 @@ def triangularise(matrix: Floats, count: int, length: int, factor: Floats, toler
     """The R of a QR, by modified Gram-Schmidt, which uses up the columns. A dependent one leaves a row of zeros."""
     for j in range(count):
         column = matrix[j]
-        squares = dot(column, column, length)
-        is_dependent = squares <= tolerance * tolerance * (squares + dot(factor[j], factor[j], j)) + _SHORTEST
-        factor[j, j] = where(is_dependent, 0.0, np.sqrt(squares))
+        squares, scale = dot(column, column, length), 1.0
+        for _ in range(4):
+            if not somewhere((squares > _LONGEST) | (squares < 1 / _LONGEST)):
+                break
+            step = where(squares > _LONGEST, 1 / _RESCALE, where(squares < 1 / _LONGEST, _RESCALE, 1.0))
+            multiply(column, step, length)
+            squares, scale = dot(column, column, length), scale * step
+        whole = squares
+        for i in range(j if tolerance else 0):
+            whole = whole + (factor[j, i] * scale) * (factor[j, i] * scale)
+        is_dependent = (squares < 1 / _LONGEST) | (squares <= tolerance * tolerance * whole)
+        size = where(is_dependent, 0.0, np.sqrt(squares))
+        factor[j, j] = size / scale
         for k in range(j + 1, count):
             share = where(is_dependent, 0.0, dot(column, matrix[k], length) / squares)
             factor[j, k] = 0.0
-            factor[k, j] = share * factor[j, j]
+            factor[k, j] = share * size
             subtract(matrix[k], share, column, length)
 
 
@@ -227,14 +242,18 @@ def minimise(
         work[_VECTORS, _SCALE, j] = 0.0
     damping, growth = 1e-3, 2.0
     rss = promised = predicted = math.inf
-    noise, used = 0.0, 0
+    noise, gain, used, stalls = 0.0, 0.0, 0, 0
     target = work[_KEPT, layout.weights]
     while True:
         new_rss, new_promised = project(source, span, layout, bounds, matrix, work)
         # Near the minimum, rounding hides the fall in the sum of squares long before that in the gradient.
         is_close = abs(new_rss - rss) <= noise * (math.sqrt(rss) + noise)
-        if not used or (new_promised < promised if is_close else new_rss < rss):
+        is_close = is_close or (predicted < 1e-13 * rss and abs(new_rss - rss) < 1e-9 * rss)
+        if not used or (new_promised < promised if is_close else rss - new_rss > 0.01 * predicted):
             if used and not is_close:
+                # On the way to a minimum at infinity the gains dwindle, while the Jacobian keeps promising more.
+                stalls = stalls + 1 if rss - new_rss < min(1e-7 * rss, 1e-3 * promised, gain) else 0
+                gain = rss - new_rss
                 ratio = 2 * (rss - new_rss) / predicted - 1
                 damping = max(damping * max(0.1, 1 - ratio * ratio * ratio), 1e-24)  # Nielsen's rule
             elif used:
@@ -245,7 +264,7 @@ def minimise(
         else:
             damping, growth = max(damping, 1e-8 if is_close else 1e-16) * growth, 2 * growth
         is_done = promised <= tolerance * tolerance * rss + 1e-4 * noise * noise
-        if is_done or used == iterations or growth > (8 if is_close else 1e4):
+        if is_done or used == iterations or stalls == 2 or growth > (8 if is_close else 1e4):
             return rss, used
         predicted = take_step(layout, constants, bounds, damping, work)
         used += 1

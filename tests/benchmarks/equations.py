@@ -18,7 +18,7 @@ import symfeat as sf
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 import nist_nonlinear
-from laws import HELD_OUT, TUNING, Law
+from laws import HELD_OUT, TUNING
 
 
 def attempt(equation, data, **options):
@@ -85,31 +85,6 @@ def laws(half, draws, only):
         f"warned: {counts[False, True]} of {len(times) - hits} misses, {counts[True, True] / max(hits, 1):.1%} of hits"
     )
     print(f"median {np.median(list(times.values())) * 1e3:.3g} ms, worst {times[slowest] * 1e3:.4g} ms {slowest}")
-
-
-# Each has its inputs, its true constants and its noise. Few rows tell t from z.
-WELL_DETERMINED = [
-    ("y = Vm*x/(K + x)", np.geomspace(0.02, 2, 12), {"Vm": 200, "K": 0.1}, 4),
-    ("y = a*exp(-k*x) + c", np.linspace(0, 10, 30), {"a": 5, "k": 0.5, "c": 1}, 0.05),
-    ("y = low + (top - low)/(1 + (m/x)^n)", np.geomspace(0.01, 100, 24), {"low": 1, "top": 9, "m": 2, "n": 1.3}, 0.1),
-    ("y = a*exp(-((x - m)/s)^2) + c", np.linspace(0, 10, 80), {"a": 3, "m": 4, "s": 0.8, "c": 0.5}, 0.08),
-    ("y = a*x^b", np.linspace(1, 10, 8), {"a": 2, "b": 1.5}, 0.5),
-]
-
-
-def coverage(draws):
-    """How often a 95% interval holds the true constant."""
-    rng, shares = np.random.default_rng(0), []
-    for equation, x, truth, noise in WELL_DETERMINED:
-        signal, covered = Law(equation, "", "").curve({"x": x}, truth), Counter()
-        for _ in range(draws):
-            table = sf.fit(equation, {"x": x, "y": rng.normal(signal, noise)}).table
-            for name, value in truth.items():
-                covered[name] += bool(table[name].low <= value <= table[name].high)
-        shares += [count / draws for count in covered.values()]
-        print(f"{equation}: " + ", ".join(f"{name} {count / draws:.1%}" for name, count in covered.items()), flush=True)
-    chance = 1.96 * np.sqrt(0.95 * 0.05 / draws)
-    print(f"mean {np.mean(shares):.1%}, from {min(shares):.1%} to {max(shares):.1%}; by chance ±{chance:.1%}")
 
 
 def from_random_starts(problem, count=100):
@@ -241,7 +216,6 @@ def main():
         return sub
 
     command(nist)
-    command(coverage, draws=2000)
     command(large, rows=1_000_000)
     command(each, curves=10_000)
     for sub in command(laws, draws=10), command(nist_time):

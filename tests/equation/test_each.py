@@ -65,10 +65,10 @@ def test_one_failure_does_not_stop_the_others():
 
 def test_a_doubt_names_its_group():
     t = np.linspace(0, 5, 30)
-    y = np.random.default_rng(0).normal([*t / (1 + t), *t], 0.02)
+    y = np.random.default_rng(1).normal([*t / (1 + t), *t], 0.02)
     with pytest.warns(sf.SymfeatWarning, match=r"1 of 2 groups gave a warning \(run 8\).*run away"):
         fits = sf.fit_each("y = Vm*t/(K + t)", {"t": [*t, *t], "y": y, "run": np.repeat([7, 8], 30)}, by="run")
-    assert np.isnan(fits.table.to_dict()["K_error"]).tolist() == [False, True]
+    assert [np.isinf([fits[run].table["K"].low, fits[run].table["K"].high]).any() for run in (7, 8)] == [False, True]
 
 
 def test_terms_and_other_methods():

@@ -130,7 +130,7 @@ def test_constants_that_cannot_be_told_apart(equation, plain, names):
 def test_a_saturation_curve_on_straight_data(seed):
     with pytest.warns(sf.SymfeatWarning, match="Vm, K run away"):
         model = sf.fit("y = Vm*x/(K + x)", {"x": X, "y": rng(seed).normal(2 * X, 0.1)})
-    assert np.isnan([row.error for row in model.table]).all()
+    assert all(np.isinf([row.low, row.high]).sum() == 1 for row in model.table)
     np.testing.assert_allclose(model.predict({"x": X}), 2 * X, atol=0.1)
 
 
@@ -140,7 +140,7 @@ def test_a_decay_that_its_bound_turns_into_a_line(seed):
     y = rng(seed).normal(x**2 / 100, 0.05)
     with pytest.warns(sf.SymfeatWarning, match="run away"):
         model = sf.fit("y = a*exp(-k*x) + c", {"x": x, "y": y}, bounds={"k": (0, None)})
-    assert np.isnan([model.table["a"].error, model.table["c"].error]).all()
+    assert (model.table["a"].low, model.table["c"].high, model.table["k"].low) == (-np.inf, np.inf, 0)
     np.testing.assert_allclose(model.predict({"x": x}), np.polyval(np.polyfit(x, y, 1), x), atol=1e-3)
 
 

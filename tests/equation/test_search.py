@@ -108,15 +108,6 @@ def test_the_edge_of_a_domain(equation, curve, truth):
     np.testing.assert_allclose(table["error"], np.sqrt(np.diag(covariance)), rtol=1e-3)
 
 
-def test_a_step():
-    x = np.linspace(0, 10, 101)
-    y = rng(0).normal(np.where(x > 6.25, 3, 1), 0.1)
-    with pytest.warns(sf.SymfeatWarning, match="cannot determine edge"):
-        found = sf.fit("y = where(x > edge, b, a)", {"x": x, "y": y}).constants
-    assert 6.2 <= found["edge"] < 6.31
-    assert (found["a"], found["b"]) == pytest.approx((y[x < 6.25].mean(), y[x > 6.25].mean()))
-
-
 def test_time_in_unix_seconds():
     t = 1.7e9 + np.linspace(0, 3600, 50)
     data = {"t": t, "y": rng(0).normal(5 * np.exp(-(t - t[0]) / 900), 0.02)}

@@ -41,6 +41,12 @@ def _subtract(target: Any, share: float, source: Any, length: int) -> None:
         target[i] -= share * source[i]
 
 
+@stands_for(lm.multiply)
+def _multiply(target: Any, factor: float, length: int) -> None:
+    for i in range(length):
+        target[i] *= factor
+
+
 @stands_for(lm.copy)
 def _copy(target: Any, source: Any, length: int, as_zeros: bool) -> None:
     for i in range(length):

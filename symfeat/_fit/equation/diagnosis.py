@@ -1,30 +1,24 @@
-"""How well the rows determine the constants: their covariance, and each way in which it may mislead."""
+"""The fitted constants, their covariance, and what may be amiss with the fit."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import NDArray
 
 from symfeat._data.table import Floats
-from symfeat._errors import Option, listing
-from symfeat._fit.equation.problem import InMemory, Objective, Places, Problem
-from symfeat._fit.equation.search import Found
+from symfeat._fit.equation.problem import InMemory, Mask, Places, Problem
+from symfeat._fit.equation.search import Found, serial_correlation
+from symfeat._fit.equation.separable import computed
+from symfeat._fit.equation.soundness import inspected
 from symfeat._fit.equation.symmetry import canonical
+from symfeat._model.profile import Profile
 from symfeat._solvers.levenberg_marquardt import Starts
-
-Mask = NDArray[np.bool_]
 
 MOST_ITERATIONS = 500
 _TOLERANCE = 1e-11
 _TOLERANCE_IF_MANY = 1e-8  # With so many rows each step is dear, and this is a minute share of a standard error.
 _MANY_ROWS = 100_000
 OPEN = 1e-8  # stands in for the length of a column of the Jacobian that the earlier ones span, as a share of its own
-_FAR = 1000.0
-_AS_WELL = 2.0  # A smaller rise in chi-squared is no sign of a worse fit.
-_NOT_RULED_OUT = 10.83  # A greater rise has a chance of 0.1%.
-_MOST_RIVALS = 6
-_EXTREME = 1e130  # The square of a longer term is about to overflow.
+_EXTREME = 1e250  # A longer term is about to overflow.
 
 
 @dataclass
@@ -35,24 +29,42 @@ class Estimates:
     constants: Floats
     rss: Floats
     iterations: Places
-    ranks: Places  # of the Jacobians
+    ranks: Places  # the constants that the rows determine
     variance: Floats  # of the noise
     factors: Floats  # F, with F @ F.T the covariance at unit noise
     lengths: Floats  # of the columns of the Jacobian
     is_open: Mask  # the Jacobian has a null space, in which this constant moves
-    is_fixed: Mask  # by its bounds; one row serves all the groups
-    runs_away: Mask
-    rivals: Floats  # another solution that fits as well, or NaN
-    is_unsettled: Mask  # for each group: the search may well have missed the best fit
+    is_step: Mask  # the constant only decides between which rows the curve jumps
+    is_redundant: Mask = field(init=False)  # it is open wherever the constants are, as in a*b*x
+    runs_away: Mask = field(init=False)  # its interval has an infinite end
+    rivals: Floats = field(init=False)  # another solution that fits as well, or NaN
+    poles: Floats = field(init=False)  # for each group: the place of a pole among its rows, or NaN
+    has_pattern: Mask = field(init=False)  # for each group: the search may well have missed the best fit
+    explains_nothing: Mask = field(init=False)  # for each group
+    profiles: dict[tuple[int, int], Profile] = field(default_factory=dict)  # by group and place
+
+    def __post_init__(self) -> None:
+        self.is_redundant, self.runs_away = np.zeros((2, *self.constants.shape), bool)
+        self.has_pattern, self.explains_nothing = np.zeros((2, len(self.rss)), bool)
+        self.rivals, self.poles = np.full_like(self.constants, np.nan), np.full_like(self.rss, np.nan)
+
+    @property
+    def is_fixed(self) -> Mask:
+        """Whether its bounds fix each constant. One row serves all the groups."""
+        return np.asarray(np.equal(*self.problem.objective.bounds))
 
     @property
     def undetermined(self) -> Mask:
-        return self.is_open | self.runs_away | self.is_fixed
+        """Whether each constant has no standard error."""
+        return self.is_open | self.is_step | self.is_fixed
 
     @property
     def spreads(self) -> Floats:
         """The standard errors, even those that mean nothing."""
-        return np.asarray(np.sqrt(np.einsum("gij,gij->gi", self.factors, self.factors) * self.variance[:, None]))
+        # The columns' lengths keep the squares of a tiny constant's error from underflow.
+        units = np.where(self.lengths > 0, self.lengths, 1.0)
+        scaled = self.factors * units[:, :, None]
+        return np.asarray(np.sqrt(np.einsum("gij,gij->gi", scaled, scaled) * self.variance[:, None]) / units)
 
     @property
     def errors(self) -> Floats:
@@ -65,7 +77,8 @@ class Estimates:
     @property
     def has_warning(self) -> Mask:
         of_constants = self.is_open | self.runs_away | self.on_bounds | ~np.isnan(self.rivals)
-        return np.asarray(of_constants.any(axis=1) | self.is_unsettled | (self.iterations >= MOST_ITERATIONS))
+        of_groups = self.has_pattern | self.explains_nothing | ~np.isnan(self.poles)
+        return np.asarray(of_constants.any(axis=1) | of_groups | (self.iterations >= MOST_ITERATIONS))
 
     @property
     def is_extreme(self) -> Mask:
@@ -77,32 +90,65 @@ class Estimates:
 
 def concluded(held: InMemory, whole: Problem, found: Found) -> Estimates:
     """Finish and diagnose the best fit that the search found on the rows that are `held`."""
-    rough = canonical(held, found)
+    rough, inner = canonical(held, found), held.objective.separable.inner
     estimates = estimated(whole, rough)
-    is_redundant = np.zeros(len(rough), bool)
+    is_redundant = np.zeros_like(estimates.is_open)
     if estimates.is_open.any():
-        constants, is_redundant = _simplified(estimates)
-        estimates = estimated(whole, constants) if is_redundant.any() else estimates
-    estimates.runs_away = _running_away(estimates, _suspected(estimates) & ~is_redundant[:, None])
-    estimates.rivals = _rivals(estimates, found, rough)
-    # With one inner constant and no wave, the search hardly ever misses.
-    if held.objective.separable.inner > 1 or held.objective.scales.waves:
-        estimates.is_unsettled = (found.correlation > 0.8) & (found.rss > 0.01 * held.variations) & (held.sizes > 10)
+        constants, has_changed = _simplified(estimates)
+        estimates = estimated(whole, constants) if has_changed.any() else estimates
+        is_redundant = estimates.is_open & has_changed[:, None]
+
+    # The last steps may have gone on into a pole or into rounding, where the search had stopped short.
+    has_moved = (np.abs(estimates.constants - found.constants) > 0.01 * np.abs(found.constants)).any(axis=1)
+    poles = np.full(len(rough), np.nan)
+    if len(groups := np.flatnonzero(has_moved | found.is_flawed)):
+        after, before = (
+            inspected(held, groups, each[groups], found.rss[groups]) for each in (estimates.constants, rough)
+        )
+        is_worse = after.scores > before.scores * (1 + 1e-7)
+        poles[groups] = np.where(is_worse, before.poles, after.poles)
+        if (stays := np.isin(held.groups, groups[is_worse])).any():
+            estimates = estimated(whole, np.where(stays[:, None], rough, estimates.constants), ~stays)
+
+    estimates.rss[_is_isolated(held, estimates)] = np.inf
+    estimates.is_redundant, estimates.poles = is_redundant & estimates.is_open, poles
+    # A constant counts although it has no slope just here, as at a minimum at infinity.
+    estimates.ranks = np.where(is_redundant.any(axis=1) | (not inner), estimates.ranks, held.objective.free)
+    estimates.variance = _variances(whole, estimates.rss, estimates.ranks)
+    if inner:
+        estimates.explains_nothing = _explains_nothing(held, estimates)
+        estimates.has_pattern = _has_pattern(held, found)
     return estimates
 
 
-def estimated(problem: Problem, constants: Floats) -> Estimates:
-    """The estimates at the minima near these constants."""
+def estimated(problem: Problem, constants: Floats, may_move: Mask | None = None) -> Estimates:
+    """The estimates at the minima near these constants, or at the constants themselves where they may not move."""
+    objective = problem.objective
     tolerance = _TOLERANCE_IF_MANY if problem.ends[-1] > _MANY_ROWS else _TOLERANCE
-    fit = problem.minimised(problem.groups, constants, MOST_ITERATIONS, tolerance, with_factors=True)
-    is_fixed = np.equal(*problem.objective.bounds)
-    factors, lengths, is_open, ranks = _inverted(fit, is_fixed)
+    bounds = np.tile(objective.bounds, (len(constants), 1, 1))
+    if may_move is not None:
+        bounds[~may_move] = constants[~may_move, None]
+    fit = problem.minimised(problem.groups, constants, MOST_ITERATIONS, tolerance, bounds=bounds, with_factors=True)
+    iterations = fit.iterations
+    if may_move is not None:
+        bounds[:] = objective.bounds
+        fit = problem.minimised(problem.groups, fit.constants, with_factors=True)
+    factors, lengths, is_open, ranks = _inverted(fit, np.equal(*bounds.swapaxes(0, 1)))
+
+    # A step is found by its scan, so the Jacobian need not determine it.
+    is_step = is_open & np.isin(range(constants.shape[1]), [step.place for step in objective.steps])
+    if is_step.any():
+        bounds = np.where(is_step[:, None], fit.constants[:, None], bounds)
+        fit = problem.minimised(problem.groups, fit.constants, bounds=bounds, with_factors=True)
+        factors, lengths, is_open, ranks = _inverted(fit, np.equal(*bounds.swapaxes(0, 1)))
+        ranks = ranks + is_step.sum(axis=1)
+    variance = _variances(problem, fit.rss, ranks)
+    return Estimates(problem, fit.constants, fit.rss, iterations, ranks, variance, factors, lengths, is_open, is_step)
+
+
+def _variances(problem: Problem, rss: Floats, ranks: Places) -> Floats:
     spare = problem.sizes - ranks
-    variance = np.ones(len(spare)) if problem.objective.sample.sigma else np.where(spare > 0, fit.rss / spare, np.nan)
-    blank = (np.zeros_like(is_open), np.full_like(constants, np.nan), np.zeros(len(spare), bool))
-    return Estimates(
-        problem, fit.constants, fit.rss, fit.iterations, ranks, variance, factors, lengths, is_open, is_fixed, *blank
-    )
+    return np.ones(len(spare)) if problem.objective.sample.sigma else np.where(spare > 0, rss / spare, np.nan)
 
 
 def _inverted(fit: Starts, is_fixed: Mask) -> tuple[Floats, Floats, Mask, Places]:
@@ -115,7 +161,7 @@ def _inverted(fit: Starts, is_fixed: Mask) -> tuple[Floats, Floats, Mask, Places
     is_null = factor[range(size), range(size)] == 0
     for i in reversed(range(size)):
         inverse[i] = -np.einsum("kg,kjg->jg", factor[i, i + 1 :], inverse[i + 1 :])
-        inverse[i, i] = 0.0 if is_fixed[i] else 1.0
+        inverse[i, i] = ~is_fixed[:, i]
         inverse[i] /= np.where(is_null[i], OPEN, factor[i, i])
     is_open = (np.abs(inverse * is_null) > 1e-6 / OPEN).any(axis=1)
     return (inverse / scales[:, None]).transpose(2, 0, 1), lengths.T, is_open.T, (~is_null).sum(axis=0)
@@ -142,126 +188,56 @@ def _simplified(estimates: Estimates) -> tuple[Floats, Mask]:
     return constants, (bounds != objective.bounds).any(axis=(1, 2))
 
 
-def _running_away(estimates: Estimates, suspects: Mask) -> Mask:
-    """Whether the rows fail to rule out a far larger value, with the other constants fitted again."""
-    problem = estimates.problem
-    groups, places = np.nonzero(suspects)
-    if not len(groups):
-        return suspects
-    near, each = estimates.constants[groups], np.arange(len(groups))
-    size = np.fmax(np.abs(near[each, places]), estimates.errors[groups, places])
-    far = np.copysign(_FAR * size, near[each, places])
-    bounds = np.tile(problem.objective.bounds, (len(groups), 1, 1))
-    is_allowed = (bounds[each, 0, places] <= far) & (far <= bounds[each, 1, places])
-    bounds[each, :, places] = far[:, None]
-    # Other constants may have to grow or shrink in step with it.
-    starts = np.array([np.where(suspects[groups], near * factor, near) for factor in (1, _FAR, 1 / _FAR)])
-    best = np.argmin([problem.minimised(groups, start, bounds=bounds).rss for start in starts], axis=0)
-    least = problem.minimised(groups, starts[best, each], 15, 1e-3, bounds=bounds).rss
-    allowance = _NOT_RULED_OUT * np.nan_to_num(estimates.variance[groups]) + 1e6 * problem.floors[groups]
-    verdicts = np.zeros_like(suspects)
-    verdicts[groups, places] = is_allowed & (least <= estimates.rss[groups] + allowance)
-    # Constants that have run far already cancel too much to be tried further. One alone may just lie near 0.
-    is_lost = suspects & (estimates.constants != 0) & (estimates.errors > _FAR * np.abs(estimates.constants))
-    return np.asarray(verdicts | is_lost & (is_lost.sum(axis=1, keepdims=True) > 1))
+def _is_isolated(held: InMemory, estimates: Estimates) -> Mask:
+    """Whether a fit is finite only as an exponent is a whole number, as x**b is where x is negative."""
+    is_whole = (estimates.constants == np.round(estimates.constants)) & ~estimates.is_fixed
+    is_whole[:, : held.objective.separable.weights] = False
+    groups, places = np.nonzero(is_whole & np.isfinite(estimates.rss)[:, None])
+    beside, is_isolated = estimates.constants[groups], np.ones(len(groups), bool)
+    for change in (-1e-3, 2e-3):
+        beside[range(len(groups)), places] += change
+        is_isolated &= np.isinf(held.minimised(groups, beside).rss)
+    return np.isin(held.groups, groups[is_isolated])
 
 
-def _suspected(estimates: Estimates) -> Mask:
-    """The constants that may run away. A weight can do so only along with an inner constant."""
-    objective = estimates.problem.objective
-    suspects = ((estimates.spreads > 0.2 * np.abs(estimates.constants)) | estimates.is_open) & ~estimates.is_fixed
-    suspects[:, list(objective.scales.phases)] = False
-    return np.asarray(suspects & suspects[:, objective.separable.weights :].any(axis=1, keepdims=True))
+def _explains_nothing(held: InMemory, estimates: Estimates) -> Mask:
+    """Whether an F test at 5% fails to tell the curve from a constant, for all the frequencies and gaps tried."""
+    problem, objective = estimates.problem, held.objective
+    spare, left = problem.sizes - estimates.ranks, estimates.rss / problem.variations
+    # On a handful of rows even a good fit may fail the test, but a wave can fit most of any few rows.
+    is_weak = (left > (0.2 if objective.scales.waves else 0.5)) & (spare > 0) & (estimates.rss > 1e4 * problem.floors)
+    if not is_weak.any():
+        return np.asarray(is_weak)
+    from scipy.special import betainc
+
+    # Each octave of frequencies, and of distances of a step from the ends, gets an equal share of the 5%.
+    octaves = np.log2(problem.sizes)
+    trials = octaves ** len({step.place for step in objective.steps})
+    for wave in objective.scales.waves:
+        cycles = np.abs(computed(wave.frequency, estimates.constants.T)) * held.spans[wave.atom] / (2 * np.pi)
+        trials *= np.fmax(cycles * octaves, 1)
+    searched = len(objective.scales.waves) + len(objective.steps)
+    chances = betainc(spare / 2, np.maximum(estimates.ranks - 1 - searched, 1) / 2, np.minimum(left, 1))
+    return np.asarray(is_weak & (chances * trials > 0.05))
 
 
-def _rivals(estimates: Estimates, found: Found, rough: Floats) -> Floats:
-    """For each group, a minimum that fits as well as the best, but is outside its errors and not its mirror image.
+def _has_pattern(held: InMemory, found: Found) -> Mask:
+    """Whether the residuals follow one another or cycle, beyond chance, and by enough to matter.
 
-    `rough` is the best on the rows that were searched.
+    Real data is seldom free of any pattern. So it must be most of the residuals, or rival what the curve explains.
     """
-    problem, objective = estimates.problem, estimates.problem.objective
-    groups, constants, rss = found.minima()
-    rss = rss * np.nan_to_num(estimates.rss / found.rss, nan=1.0)[groups]  # The search may have had fewer rows.
-    limit = estimates.rss + _AS_WELL * np.nan_to_num(estimates.variance) + problem.floors
-    spreads, size = estimates.spreads, constants.shape[1]
-    is_sound = np.asarray(~(estimates.is_open | estimates.runs_away).any(axis=1))
-    # A start or an order among frequencies has already chosen among exact ties.
-    has_chosen = bool(objective.scales.waves) or not np.isnan(objective.start).all()
 
-    def rivalling(groups: Places, constants: Floats, rss: Floats, best: Floats) -> Places:
-        near: Places = np.flatnonzero(is_sound[groups] & (rss <= limit[groups]))
-        near = near[(np.abs(constants[near] - best[groups[near]]) > spreads[groups[near]]) @ np.ones(size, bool)]
-        if not len(near):
-            return near
-        groups, constants, best = groups[near], constants[near], best[groups[near]]
-        inner = slice(objective.separable.weights, None)
-        is_negative = (constants[:, inner] < 0).sum(axis=1) > (best[:, inner] < 0).sum(axis=1)
-        # Two parts that only change places, such as those of f*a + (1 - f)*b, leave the weights as they are.
-        is_same = np.abs(constants[:, :, None] - best[:, None]) <= 1e-3 * np.abs(best[:, None])
-        is_exchanged = np.all(is_same[:, : inner.start].any(axis=2), axis=1) & np.triu(is_same, 1).any(axis=(1, 2))
-        is_passed_over = problem.ties(groups, rss[near], estimates.rss[groups], 1e-5) & (
-            has_chosen | is_negative | is_exchanged
-        )
-        return np.extract(_differ(objective, best, spreads[groups], constants) & ~is_passed_over, near)
+    def matters(share: Floats) -> Mask:
+        is_most = (share > 0.8) & (found.rss > 0.01 * held.variations) & (held.sizes > 10)
+        is_large = (share * np.sqrt(held.sizes) > 4) & (share * found.rss > 0.5 * (held.variations - found.rss))
+        return np.asarray(is_most | is_large)
 
-    chosen = rivalling(groups, constants, rss, rough)
-    rivals = np.full_like(estimates.constants, np.nan)
-    if not len(chosen):
-        return rivals
-    chosen = chosen[np.argsort(groups[chosen], kind="stable")]
-    chosen = chosen[np.arange(len(chosen)) - np.searchsorted(groups[chosen], groups[chosen]) < _MOST_RIVALS]
-    fit = problem.minimised(groups := groups[chosen], constants[chosen], 200, 1e-8)
-    converged_rss = np.where(fit.iterations < 200, fit.rss, np.inf)
-    chosen = rivalling(groups, fit.constants, converged_rss, estimates.constants)[::-1]
-    rivals[groups[chosen]] = fit.constants[chosen]
-    return rivals
-
-
-def _differ(objective: Objective, best: Floats, errors: Floats, others: Floats) -> Mask:
-    """Whether other constants are outside the errors of the best, whatever their order and signs."""
-    counted = [i for i in range(best.shape[1]) if i not in objective.scales.phases]
-    best, errors, others = np.abs(best[:, counted]), errors[:, counted], np.abs(others[:, counted])
-    order = np.argsort(best, axis=1)
-    margins = np.take_along_axis(np.fmax(3 * errors, 1e-3 * best), order, axis=1)
-    return np.asarray((np.abs(np.sort(others, axis=1) - np.take_along_axis(best, order, axis=1)) > margins).any(axis=1))
-
-
-def warnings_of(estimates: Estimates, group: int) -> Iterator[tuple[str | Option, ...]]:
-    """The parts of each warning."""
-    objective = estimates.problem.objective
-    names, order = objective.equation.names, np.argsort(objective.separable.order)
-    hints = (Option("start"), " or ", Option("bounds"), ".")
-
-    def named(mask: Mask) -> list[str]:
-        return [name for name, is_named in zip(names, mask[group][order], strict=True) if is_named]
-
-    if running := named(estimates.runs_away):
-        one = len(running) == 1
-        yield (
-            f"{listing(running)} run{'s' * one} away: the data fits as well with {'it' if one else 'them'} {_FAR:g} "
-            f"times as large, so {'it has' if one else 'they have'} no standard error. The curve holds only within "
-            "the data. Measure over a wider range, or use a simpler equation.",
-        )
-    if vague := named(estimates.is_open & ~estimates.runs_away):
-        cause = f"tell {listing(vague)} apart" if len(vague) > 1 else f"determine {vague[0]}"
-        yield (
-            f"The data cannot {cause}: other values give the same curve, so there is no standard error. Take a "
-            "constant out of the equation, or write a number in its place.",
-        )
-    if bounded := named(estimates.on_bounds):
-        yield (
-            f"{listing(bounded)} ended on a bound, so the standard errors are only a rough guide. Widen the bounds, "
-            "or write the number into the equation.",
-        )
-    if not np.isnan(rival := estimates.rivals[group][order]).any():
-        other = listing([f"{name} = {value:.4g}" for name, value in zip(names, rival, strict=True)])
-        yield (f"Another solution fits as well: {other}. The errors do not cover it. Pick one with ", *hints)
-    if estimates.iterations[group] >= MOST_ITERATIONS and not running:
-        cause = f"The fit has not converged in {MOST_ITERATIONS} iterations"
-        yield (f"{cause}, so its constants are approximate. Try ", *hints)
-    elif estimates.is_unsettled[group]:
-        yield (
-            "The search has not converged on a curve that follows the data: the residuals have a clear pattern. "
-            "Check that the equation suits the data. If it does, guide the search with ",
-            *hints,
-        )
+    correlation = found.correlation
+    if matters(correlation).any():
+        # Rows at one value of the input are often sorted by their target, which is no pattern of the fit.
+        residuals = held.residuals(held.groups, found.constants)
+        ties = np.random.default_rng(0).random(len(residuals))
+        order = np.lexsort((ties, held.batch.values(held.along), np.repeat(held.groups, held.sizes)))
+        correlation = np.minimum(correlation, serial_correlation(residuals[order], held.sizes))
+    has_cycle = found.cycles * found.rss > 0.5 * np.maximum(held.variations - found.rss, 0)
+    return np.asarray(matters(correlation) | matters(found.cycles) | has_cycle)

@@ -1,48 +1,67 @@
-"""Random values for the inner constants, by the rules of their scales."""
+"""Random values for the inner constants, by the rules of their scales and at the peaks of a periodogram."""
 
-from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from symfeat._data.table import Floats
 from symfeat._fit.equation import scales
-from symfeat._fit.equation.problem import InMemory, Places
-from symfeat._fit.equation.scales import Rule, atom_of
-from symfeat._fit.equation.separable import constant
-from symfeat._formula.lines import evaluated
+from symfeat._fit.equation.problem import InMemory, Mask, Places
+from symfeat._fit.equation.scales import Rule, Wave, atom_of
+from symfeat._fit.equation.separable import computed, constant, constants_inside
 from symfeat._language import nodes
-from symfeat._language.nodes import Node
+from symfeat._language.calculus import derivatives
 
 _SPREADS = {"scale": 0.45, "exponent": 0.2}  # in decades, of a logistic distribution
 _POSITIVE = 0.7  # laws are mostly written so that their constants are positive
 
 
-def computed(root: Node, constants: Floats, others: Mapping[Node, Any] = {}) -> Any:
-    """The value of an expression in the constants, which run along the first axis, and in any other leaves."""
-    return evaluated([root], {**{constant(i): values for i, values in enumerate(constants)}, **others})[0]
+class Guide(NamedTuple):
+    """Where the best fit so far misses something, with a row or a stretch for each group."""
+
+    misfit: Floats | None  # adds up each group's squared residuals to 1, and draws a location to where they are large
+    frequencies: list[Floats]  # for each wave, the likeliest first
 
 
 def redraw(
-    problem: InMemory,
-    groups: Places,
-    constants: Floats,
-    anew: NDArray[np.bool_],
-    misfit: Floats | None,
-    random: np.random.Generator,
+    problem: InMemory, groups: Places, constants: Floats, anew: Mask, guide: Guide, random: np.random.Generator
 ) -> None:
     """Draw in place. `constants` runs over constants, groups and draws, and `anew` says which to replace.
 
-    `misfit` adds up each group's squared residuals to 1, and draws a location to where they are large. All groups get
-    the same random numbers, so one group's draws do not depend on the others.
+    All groups get the same random numbers, so one group's draws do not depend on the others.
     """
-    for rule in problem.objective.scales.rules:
+    rules, bounds = problem.objective.scales.rules, problem.objective.bounds
+    for rule in rules:
         if len(chosen := np.flatnonzero(anew[rule.place])):
             own = constants if len(chosen) == constants.shape[2] else constants[:, :, chosen]
-            values = _drawn(problem, groups, rule, own, misfit, random)
-            low, high = problem.objective.bounds[:, rule.place]
-            constants[rule.place][:, chosen] = _within(values, low, high, random)
+            values = _drawn(problem, groups, rule, own, guide.misfit, random)
+            constants[rule.place][:, chosen] = _within(values, bounds[0, rule.place], bounds[1, rule.place], random)
+    taken = set()
+    for wave, frequencies in zip(problem.objective.scales.waves, guide.frequencies, strict=True):
+        inside = constants_inside(wave.frequency)[wave.frequency]
+        if own_rules := [rule for rule in rules if rule.place in inside and np.less(*bounds[:, rule.place])]:
+            place = min(own_rules, key=lambda rule: rule.kind != "frequency").place
+            # Harmonics share a constant, and the first of them is the likeliest to have the highest peak.
+            is_tuned = anew[place] & (random.random(anew.shape[1]) < (0.3 if place in taken else 0.8))
+            _tune(wave, place, constants, is_tuned, frequencies, bounds[:, place], random)
+            taken.add(place)
+
+
+def _tune(
+    wave: Wave, place: int, constants: Floats, is_tuned: Mask, frequencies: Floats, bounds: Floats,
+    random: np.random.Generator,
+) -> None:  # fmt: skip
+    """Set a constant so that the wave has one of these frequencies, by Newton's method on their logarithms."""
+    ranks = np.minimum(random.geometric(0.35, len(is_tuned)), frequencies.shape[1]) - 1
+    # The square or the size of a wave has its peak at twice the frequency.
+    goals = frequencies[:, ranks] * np.where(random.random(len(is_tuned)) < 0.2, 0.5, 1.0)
+    (slope,), tuned = derivatives([wave.frequency], {constant(place): nodes.ONE}), constants.copy()
+    for _ in range(4):
+        frequency = computed(wave.frequency, tuned)
+        tuned[place] *= np.abs(goals / frequency) ** (frequency / (tuned[place] * computed(slope, tuned)))
+    for values in (-tuned[place], tuned[place]):
+        is_sound = is_tuned & np.isfinite(values) & (bounds[0] <= values) & (values <= bounds[1])
+        constants[place] = np.where(is_sound, values, constants[place])
 
 
 def _drawn(

@@ -10,10 +10,13 @@ import numpy as np
 
 from symfeat._data.table import Floats
 from symfeat._engine.missing import incomplete
-from symfeat._fit.equation.diagnosis import Estimates, concluded, warnings_of
-from symfeat._fit.equation.problem import InMemory, Objective, Places
+from symfeat._fit.equation.diagnosis import Estimates, concluded
+from symfeat._fit.equation.intervals import find_profiles, find_runaways
+from symfeat._fit.equation.messages import warnings_of
+from symfeat._fit.equation.problem import SEARCHED_ROWS, InMemory, Objective, Places
 from symfeat._fit.equation.result import solution_of
-from symfeat._fit.equation.search import SEARCHED_ROWS, search
+from symfeat._fit.equation.rivals import rivals_of
+from symfeat._fit.equation.search import search
 from symfeat._fit.solution import Solution
 from symfeat._plan.plan import Plan
 from symfeat._rows.sample import Batch, Sample
@@ -54,6 +57,7 @@ class GroupFits:
     @np.errstate(all="ignore")
     def solution(self, group: int, _: Plan, sample: Sample, *__: object) -> Solution:
         place = int(self.places[np.searchsorted(self.groups, group)])
+        find_profiles(self.estimates, self.problem, self.problem, place, has_t=sample.sigma is None)
         return solution_of(sample, self.estimates, place, self.problem)
 
 
@@ -77,7 +81,10 @@ def fitted_together(plan: Plan, sample: Sample, rows: Batch, codes: Places) -> G
         kept = np.flatnonzero(is_taken[codes] & ~has_gap)
         rows, codes = rows.take(kept), (np.cumsum(is_taken) - 1)[codes[kept]]
     problem = InMemory(objective, rows, codes)
-    estimates = concluded(problem, problem, search(problem, np.tile(objective.start, (len(problem.sizes), 1, 1))))
+    found = search(problem, np.tile(objective.start, (len(problem.sizes), 1, 1)))
+    estimates = concluded(problem, problem, found)
+    find_runaways(problem, estimates)
+    estimates.rivals = rivals_of(problem, estimates, found)
     is_left = estimates.is_extreme
     if not objective.separable.inner:
         is_left |= np.abs(estimates.factors * estimates.lengths[:, :, None]).max(axis=(1, 2)) > _WORST_CONDITION

@@ -1,66 +1,93 @@
 """An equation by least squares: search on a sample of the rows, finish on all of them, and judge the result."""
 
 import dataclasses
+import itertools
 
 import numpy as np
 
 from symfeat._data.table import Floats
-from symfeat._errors import DataError, Option, warn
+from symfeat._errors import warn
 from symfeat._fit.equation.blocks import InBlocks
-from symfeat._fit.equation.diagnosis import Estimates, concluded, warnings_of
+from symfeat._fit.equation.diagnosis import Estimates, concluded
+from symfeat._fit.equation.intervals import find_profiles
 from symfeat._fit.equation.levels import search_by_level
-from symfeat._fit.equation.problem import InMemory, Objective, gathered, thinned
+from symfeat._fit.equation.messages import warnings_of
+from symfeat._fit.equation.periodogram import peaks_of_target
+from symfeat._fit.equation.problem import InMemory, Objective, gathered
+from symfeat._fit.equation.refusals import check_origin, refuse_rows
 from symfeat._fit.equation.result import solution_of
-from symfeat._fit.equation.search import SEARCHED_ROWS, search
+from symfeat._fit.equation.rivals import rivals_of
+from symfeat._fit.equation.search import Found, search
 from symfeat._fit.robust import convergence_notes
 from symfeat._fit.solution import Solution
-from symfeat._language import nodes
-from symfeat._language.printing import text
 
 _HELD_ROWS = 16_000
+_SCANNED_ROWS = 2_000_000  # A periodogram and the scan of a step take all the rows, up to this many.
+_MOST_RESTARTS = 3
+
+
+def held_rows(objective: Objective) -> InMemory:
+    most = _SCANNED_ROWS if objective.scales.waves or objective.steps else _HELD_ROWS
+    return InMemory(objective, gathered(objective.sample, most), rows=objective.sample.census.rows)
 
 
 class LeastSquaresProblem:
     def __init__(self, objective: Objective) -> None:
-        rows = objective.sample.census.rows
-        self._held = InMemory(objective, gathered(objective.sample, _HELD_ROWS), rows=rows)
-        self._first_searched = self._held
-        self.whole = self._held if self._held.sizes[0] == rows else InBlocks(objective)
+        self._held = held_rows(objective)
+        self.whole = self._held if self._held.thinning == 1 else InBlocks(objective)
+
+    def fitted(self) -> Solution:
+        estimates = self._concluded(found := self._found())
+        for turn in itertools.count():
+            if (better := self.find_profiles(estimates)) is None or turn == _MOST_RESTARTS:
+                break
+            # A profile has led down to a better minimum than the search found.
+            again = search(self._held, np.array([[found.constants[0], better]]), is_settled=True)
+            if self._held.ties(self._held.groups, found.rss, again.rss, 1e-6)[0]:
+                break
+            found = dataclasses.replace(again, rounds=found.rounds + again.rounds)
+            estimates = self._concluded(found)
+        estimates.rivals = rivals_of(self._held, estimates, found)
+        return self.solution(estimates)
 
     def searched(self, known: Floats | None = None) -> Estimates:
         """Search for the least sum of squares. From `known` constants, there are draws only if they miss something."""
+        estimates = self._concluded(found := self._found(known))
+        if known is not None:
+            estimates.rivals = rivals_of(self._held, estimates, found)
+        return estimates
+
+    def _found(self, known: Floats | None = None) -> Found:
         held, objective = self._held, self._held.objective
         if known is not None:
-            found = search(held, known[None, None], is_settled=True)
-        elif any(constant.levels for constant in objective.equation.constants):
-            found = search_by_level(held)
-        elif (rows := held.batch.block.rows) <= 2 * SEARCHED_ROWS:
-            found = search(held, objective.start[None, None])
-        else:
-            few = InMemory(objective, thinned(held.batch, SEARCHED_ROWS / rows), rows=objective.sample.census.rows)
-            found = search(held, search(few, objective.start[None, None]).leaders(), is_settled=True)
-            self._first_searched = few
-        return self.checked(concluded(held, self.whole, found))
+            return search(held, known[None, None], is_settled=True)
+        if any(constant.levels for constant in objective.equation.constants):
+            return search_by_level(held)
+        peaks = peaks_of_target(held)
+        found = search(held.few, objective.start[None, None], peaks=peaks)
+        between = [held.thinned(_HELD_ROWS)] if held.sizes[0] > 2 * _HELD_ROWS else []
+        for more in [*between, held] if held.few is not held else []:
+            found = search(more, found.leaders(), is_settled=True, peaks=peaks)
+        return found
+
+    def _concluded(self, found: Found) -> Estimates:
+        return self.checked(concluded(self._held, self.whole, found))
 
     def checked(self, estimates: Estimates) -> Estimates:
         """Refuse a fit that has no finite value."""
-        if np.isfinite(estimates.rss[0]):
-            return estimates
-        self._held.batch.check_finite(self._held.objective.scales.atoms, self._held.values[:-1].T, "part")
-        raise DataError(
-            "No constants were found at which the equation has a finite value on every row. Look for rows outside its "
-            "domain, such as a log of 0; or give ",
-            Option("start"),
-            ".",
-        )
+        if np.isinf(estimates.rss[0]):
+            refuse_rows(self._held)
+        return estimates
+
+    def find_profiles(self, estimates: Estimates) -> Floats | None:
+        return find_profiles(estimates, self.whole, self._held, 0, has_t=self.whole.objective.sample.sigma is None)
 
     def solution(self, estimates: Estimates) -> Solution:
         if estimates.is_extreme[0]:
-            self._check_origin()
-            estimates.runs_away[0] |= ~estimates.is_fixed
+            check_origin(self._held)
         for parts in warnings_of(estimates, 0):
             warn(*parts)
-        return solution_of(self.whole.objective.sample, estimates, 0, self._first_searched)
+        return solution_of(self.whole.objective.sample, estimates, 0, self._held.few)
 
     def solution_after_steps(self, estimates: Estimates, converged: bool, steps: int) -> Solution:
         """The solution for constants that Newton's method has found under another loss."""
@@ -68,15 +95,3 @@ class LeastSquaresProblem:
         # A constant that runs away has a warning of its own.
         notes = solution.notes + convergence_notes(converged or bool(estimates.runs_away.any()))
         return dataclasses.replace(solution, converged=converged and solution.converged, iterations=steps, notes=notes)
-
-    def _check_origin(self) -> None:
-        plan, sample = self.whole.objective.plan, self.whole.objective.sample
-        numbers = [nodes.column(name) for name in plan.used if name in sample.census.ranges]
-        for place in (*numbers, *plan.trends.values()):
-            values = self._held.batch.values(place)
-            low, high = float(values.min()), float(values.max())
-            if max(low, -high) > 3 * (high - low):
-                raise DataError(
-                    f"{text(place)} is so far from 0 that the constants of this curve pass the limits of floating "
-                    f"point. Shift it: write ({text(nodes.shifted(place, low))}) in its place, or divide it by {low:g}."
-                )

@@ -13,8 +13,12 @@ import numpy as np
 from symfeat._data.table import Floats
 from symfeat._errors import DataError, warn
 from symfeat._families.family import Family
-from symfeat._fit.equation.least_squares import LeastSquaresProblem
+from symfeat._fit.equation.blocks import InBlocks
+from symfeat._fit.equation.deviance import Deviance
+from symfeat._fit.equation.intervals import find_profiles
+from symfeat._fit.equation.least_squares import LeastSquaresProblem, held_rows
 from symfeat._fit.equation.problem import Objective
+from symfeat._fit.equation.steps import with_best_steps
 from symfeat._fit.likelihood import Likelihood
 from symfeat._fit.maximum_likelihood import null_deviance
 from symfeat._fit.scores import FittedScore
@@ -30,7 +34,7 @@ _MOST_SEARCHES = 3
 _TOLERANCE = 1e-16  # The steps converge only linearly, so this is tighter than for a linear score.
 
 _ON_EDGE = (
-    "The fitted mean reaches the end of its range on some rows, so the standard errors are only a rough guide. If a "
+    "The fitted mean reaches the end of its range on some rows, where a standard error is no guide. If a "
     "constant such as a background cannot be negative, give it that bound."
 )
 
@@ -45,6 +49,9 @@ class _Maximum(NamedTuple):
 class LikelihoodProblem:
     def __init__(self, objective: Objective, family: Family) -> None:
         self.objective, self.sample, self.family = objective, objective.sample, family
+        deviance = Deviance(**vars(objective), family=family)
+        self._held = held_rows(deviance)
+        self._whole = self._held if self._held.thinning == 1 else InBlocks(deviance)
 
     def solution(self) -> Solution:
         best = self._best()
@@ -54,7 +61,8 @@ class LikelihoodProblem:
         estimates = near.searched(best.constants)
         # The weighted residuals are Pearson's, so their variance is the dispersion.
         dispersion = estimates.variance if self.family.estimates_dispersion else np.ones(1)
-        estimates = replace(estimates, constants=best.constants[None], variance=dispersion)
+        estimates.constants, estimates.variance = best.constants[None], dispersion
+        find_profiles(estimates, self._whole, self._held, 0, has_t=False)
         solution = near.solution_after_steps(estimates, best.converged, len(best.history) - 1)
 
         family = replace(self.family, dispersion=float(dispersion[0]))
@@ -75,6 +83,10 @@ class LikelihoodProblem:
             if not other.history[-1] < best.history[-1] * (1 - 1e-6):
                 break
             best = other
+        if self.objective.steps:
+            fit = self._held.minimised(self._held.groups, best.constants[None])
+            with_best_steps(self._held, self._held.groups, fit.constants, fit.rss, 1e-4)
+            best = self._by_newton(fit.constants[0])
         return best
 
     def _weighted(self, means: Node) -> Objective:
@@ -82,7 +94,9 @@ class LikelihoodProblem:
 
     def _maximum(self, means: Node) -> _Maximum:
         """Search under the weights that these means give, and go on from there by Newton's method."""
-        constants = LeastSquaresProblem(self._weighted(means)).searched().constants[0]
+        return self._by_newton(LeastSquaresProblem(self._weighted(means)).searched().constants[0])
+
+    def _by_newton(self, constants: Floats) -> _Maximum:
         separable = self.objective.separable
         factor = separable.score(constants).factor(self._weighted(separable.curve(constants)).sample)
         low, high = self.objective.bounds

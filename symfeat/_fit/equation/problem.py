@@ -3,6 +3,7 @@
 import functools
 import operator
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,16 +14,20 @@ from symfeat._data.table import Block, Floats
 from symfeat._engine.choice import choose_minimiser
 from symfeat._engine.interface import Engine, Minimiser
 from symfeat._engine.signature import Signature
-from symfeat._fit.equation.scales import Scales, atom_of, scales_of
+from symfeat._fit.equation.scales import Scales, Step, atom_of, scales_of, steps_of
 from symfeat._fit.equation.separable import Separable, separate, with_nodes
 from symfeat._language import nodes
-from symfeat._language.nodes import ONE, ZERO, Node, apply
+from symfeat._language.nodes import CONSTANT, ONE, ZERO, Node, apply
 from symfeat._plan.equation import Equation
 from symfeat._plan.plan import Plan
 from symfeat._rows.sample import Batch, Sample, Weighting
 from symfeat._solvers.levenberg_marquardt import Layout, Starts
 
 Places = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+
+SEARCHED_ROWS = 1000  # Data with more than twice as many is first searched on a sample.
+FEW_GROUPS = 100  # Up to this many groups get the full effort.
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +60,22 @@ class Objective:
         return self.sample.target.node
 
     @property
+    def residual(self) -> Node:
+        return nodes.product([self.sample.root_weight, apply("-", self.target, self.separable.right)])
+
+    @property
+    def jacobian(self) -> tuple[Node, ...]:
+        """Minus the derivative of the residual in each constant."""
+        root = self.sample.root_weight
+        return tuple(own if own is ZERO else nodes.product([root, own]) for own in self.separable.jacobian())
+
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        """The steps whose constants are free to move."""
+        fixed = np.flatnonzero(np.equal(*self.bounds)).tolist()
+        return tuple(step for step in steps_of(self.separable) if step.place not in fixed and step.partner not in fixed)
+
+    @property
     def free(self) -> int:
         """The number of constants that their bounds do not fix."""
         return int(np.count_nonzero(np.less(*self.bounds)))
@@ -78,10 +99,9 @@ def _columns(separable: Separable, target: Node, root_weight: Node) -> tuple[Nod
 
 
 @functools.lru_cache(maxsize=32)
-def _residual(separable: Separable, target: Node, root_weight: Node) -> Node:
-    """The weighted residual with each constant as a column, so that every row can have values of its own."""
-    columns = [nodes.column(f"\0constant {i}") for i in range(len(separable.order))]
-    return nodes.product([root_weight, apply("-", target, *with_nodes([separable.right], columns))])
+def _with_columns(terms: tuple[Node, ...], count: int) -> tuple[Node, ...]:
+    """The terms with each constant as a column, so that every row can have values of its own."""
+    return tuple(with_nodes(terms, [nodes.column(f"\0constant {i}") for i in range(count)]))
 
 
 class Problem(ABC):
@@ -122,7 +142,7 @@ class Problem(ABC):
             self._run(starts, iterations, tolerance, bool(iterations or with_factors))
         return starts
 
-    def ties(self, groups: Places, rss: Floats, best: Floats, share: float = 1e-7) -> NDArray[np.bool_]:
+    def ties(self, groups: Places, rss: Floats, best: Floats, share: float = 1e-7) -> Mask:
         """Whether each fit is as good as the best of its group."""
         return np.asarray(rss <= best * (1 + share) + self.floors[groups])
 
@@ -132,7 +152,8 @@ class InMemory(Problem):
 
     def __init__(self, objective: Objective, batch: Batch, codes: Places | None = None, rows: int = 0) -> None:
         """`codes` gives each row's group. If the rows are a sample, `rows` counts those that it was drawn from."""
-        along, count = batch.values(_along(objective.scales)), batch.block.rows
+        self.along = main_input(objective.scales)
+        along, count = batch.values(self.along), batch.block.rows
         codes = np.zeros(count, np.intp) if codes is None else codes
         steps = np.diff(codes)
         if ((steps < 0) | ((steps == 0) & (along[1:] < along[:-1]))).any():
@@ -151,6 +172,7 @@ class InMemory(Problem):
         means = sums(target) / self.weights
         variations = sums((target - np.repeat(means, sizes)) ** 2)
         super().__init__(objective, sizes, variations, variations + self.weights * means**2)
+        self.is_sample = False  # of other rows in memory
         self._minimisers: dict[tuple[Engine, bool], Minimiser] = {}
 
     def _run(self, starts: Starts, iterations: int, tolerance: float, with_slopes: bool) -> None:
@@ -160,19 +182,56 @@ class InMemory(Problem):
             self._minimisers[key] = engine.minimiser(columns, layout, self.batch.block)
         self._minimisers[key](starts, iterations, tolerance, int(self.sizes.max()))
 
+    def thinned(self, rows: int) -> "InMemory":
+        """About so many of the rows of a single group."""
+        sample = InMemory(
+            self.objective, thinned(self.batch, rows / self.sizes[0]), rows=self.objective.sample.census.rows
+        )
+        sample.is_sample, sample.gaps = True, self.gaps
+        return sample
+
+    @property
+    def few(self) -> "InMemory":
+        """The rows on which the search begins."""
+        return self._few if self.sizes[0] > 2 * SEARCHED_ROWS else self
+
+    @cached_property
+    def _few(self) -> "InMemory":
+        return self.thinned(SEARCHED_ROWS)
+
+    def rows_of(self, groups: Places) -> Places:
+        """The places of the rows of one group after another."""
+        sizes = self.sizes[groups]
+        return np.arange(sizes.sum()) + np.repeat(self.ends[groups] - np.cumsum(sizes), sizes)
+
+    def evaluated(self, terms: tuple[Node, ...], groups: Places, constants: Floats) -> Floats:
+        """A column for each term, with each row of `constants` on its group, one group after another."""
+        block = self.batch.block if np.array_equal(groups, self.groups) else self.batch.block.take(self.rows_of(groups))
+        if len(groups) == 1:
+            return self.batch.engine.evaluator(terms).on_this_thread(block, {CONSTANT: constants[0]})
+        return self.on_block(terms, block, np.repeat(constants.T, self.sizes[groups], axis=1))
+
+    def on_block(
+        self, terms: tuple[Node, ...], block: Block, constants: Floats, more: Mapping[str, Floats] = {}
+    ) -> Floats:
+        """A column for each term, where each row of `constants` has a value for each row of the block."""
+        own = {f"\0constant {i}": values for i, values in enumerate(constants)}
+        evaluator = self.batch.engine.evaluator(_with_columns(terms, len(constants)))
+        return evaluator(Block({**block.columns, **own, **more}, block.rows))
+
     def residuals(self, groups: Places, constants: Floats) -> Floats:
-        """The residuals of each row of `constants` on its group, one group after another."""
-        objective, block, sizes = self.objective, self.batch.block, self.sizes[groups]
-        if not np.array_equal(groups, self.groups):
-            block = block.take(np.arange(sizes.sum()) + np.repeat(self.ends[groups] - np.cumsum(sizes), sizes))
-        own = {f"\0constant {i}": np.repeat(values, sizes) for i, values in enumerate(constants.T)}
-        residual = _residual(objective.separable, objective.target, objective.sample.root_weight)
-        return self.batch.engine.evaluator((residual,))(Block({**block.columns, **own}, block.rows))[:, 0]
+        return self.evaluated((self.objective.residual,), groups, constants)[:, 0]
+
+    @cached_property
+    def spans(self) -> Floats:
+        """For each atom, its greatest value less its least in each group."""
+        greatest, least = (end.reduceat(self.values[:-1], self.firsts, axis=1) for end in (np.maximum, np.minimum))
+        return np.asarray(greatest - least)
 
     @cached_property
     def gaps(self) -> Floats:
         """For each wave, the least step of its atom from one row of a group to another, or 0 if it is not sorted."""
-        scales, along = self.objective.scales, nodes.input_names([_along(self.objective.scales)])
+        scales, along = self.objective.scales, nodes.input_names([self.along])
         gaps = np.zeros((len(scales.waves), len(self.sizes)))
         for gap, wave in zip(gaps, scales.waves, strict=True):
             if nodes.input_names([scales.atoms[wave.atom]]) == along:
@@ -183,7 +242,7 @@ class InMemory(Problem):
 
 
 @functools.lru_cache(maxsize=32)
-def _along(scales: Scales) -> Node:
+def main_input(scales: Scales) -> Node:
     """The input to sort the rows along."""
     ruled = [at[1] for node in nodes.postorder(rule.value for rule in scales.rules) if (at := atom_of(node))]
     first = scales.atoms[next(i for i in (*(wave.atom for wave in scales.waves), *ruled, 0) if i < len(scales.atoms))]

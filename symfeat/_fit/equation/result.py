@@ -13,8 +13,9 @@ from symfeat._families.method import Method
 from symfeat._families.robust import RobustMethod
 from symfeat._fit import least_squares, robust
 from symfeat._fit.equation.blocks import InBlocks
-from symfeat._fit.equation.diagnosis import MOST_ITERATIONS, Estimates, Mask, warnings_of
-from symfeat._fit.equation.problem import InMemory, Objective, Problem
+from symfeat._fit.equation.diagnosis import MOST_ITERATIONS, Estimates
+from symfeat._fit.equation.messages import warnings_of
+from symfeat._fit.equation.problem import InMemory, Mask, Objective, Problem
 from symfeat._fit.equation.separable import Separable, constant, with_nodes, with_numbers
 from symfeat._fit.scores import FittedScore
 from symfeat._fit.solution import Solution
@@ -34,6 +35,8 @@ def solution_of(sample: Sample, estimates: Estimates, group: int, few: InMemory)
     factor = estimates.factors[group] * math.sqrt(estimates.variance[group])
     rounding = _rounding(whole, few, group, values, rss)
     constants = _constants(whole.objective, values, factor, estimates.undetermined[group], rounding)
+    profiles = tuple(estimates.profiles.get((group, place)) for place in separable.order.argsort().tolist())
+    constants = dataclasses.replace(constants, profiles=profiles)
     terms, shares = _merged(separable, values)
     weights = shares @ np.append(values[: separable.weights], 1.0)
     of_weights = np.where(estimates.undetermined[group][:, None], np.nan, factor)[: separable.weights]
@@ -45,7 +48,9 @@ def solution_of(sample: Sample, estimates: Estimates, group: int, few: InMemory)
     )
     totals = Totals(rss=rss, tss=float(whole.variations[group]), chi2=rss if sample.sigma else None)
     iterations = int(estimates.iterations[group])
-    converged = iterations < MOST_ITERATIONS and not (estimates.runs_away[group].any() or estimates.is_unsettled[group])
+    # An error that dwarfs a runaway constant shows that the minimum itself is at infinity.
+    is_lost = estimates.runs_away[group] & ~(np.hypot.reduce(factor, axis=1) < 1e3 * np.abs(values))
+    converged = iterations < MOST_ITERATIONS and not (is_lost.any() or estimates.has_pattern[group])
     score = separable.score(values, estimates.factors[group])
     return Solution(
         Plan.of(terms, whole.objective.plan.inputs),

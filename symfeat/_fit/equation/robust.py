@@ -5,7 +5,7 @@ The search knows only least squares. So it is run again with the outliers of the
 
 import math
 import operator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -61,13 +61,17 @@ class RobustProblem:
         best = self._best()
         near = LeastSquaresProblem(self._weighted(self.objective.separable.curve(best.constants), best.typical, 2))
         estimates = near.searched(best.constants)
+        near.find_profiles(estimates)
 
-        rows, whitening, directions, fit = self.tangent(best.constants, ~estimates.is_fixed)
+        rows, whitening, directions, fit = self.tangent(best.constants, ~(estimates.is_fixed | estimates.is_step[0]))
         # The linear fit may go on past a bound, so only its sides are taken.
         here = fit._replace(point=Point(np.zeros(whitening.shape[1])), width=best.width)
         sandwich = self.family.sandwich(rows, here, whitening.shape[1])
         factor = np.hstack([whitening @ sandwich.meat / sandwich.curvature, directions * best.typical / OPEN])
-        estimates = replace(estimates, constants=best.constants[None], factors=factor[None], variance=np.ones(1))
+        # The profiles keep their shape, and move with their constants.
+        shifts = best.constants - estimates.constants[0]
+        estimates.profiles = {key: own.shifted(shifts[key[1]]) for key, own in estimates.profiles.items()}
+        estimates.constants, estimates.factors, estimates.variance = best.constants[None], factor[None], np.ones(1)
         solution = near.solution_after_steps(estimates, best.converged, best.steps)
         return concluded(solution, self.sample, self.family, sandwich, whitening)
 

@@ -6,6 +6,7 @@ A and B. No rule holds a unit, so the search is the same in any units.
 """
 
 import functools
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -28,6 +29,7 @@ _ALIKE = ("+", "-", "min", "max", "clip", "mod", "atan2", *COMPARISONS)  # opera
 _SAME_SIZE = ("neg", "abs", "relu")
 _ROOTS = {"sqrt": 1 / 2, "cbrt": 1 / 3}
 _WAVES = ("sin", "cos", "tan")
+_TESTS = ("<", "<=", ">", ">=", "sign")
 
 
 class Rule(NamedTuple):
@@ -44,6 +46,16 @@ class Wave(NamedTuple):
 
     atom: int
     frequency: Node
+
+
+class Step(NamedTuple):
+    """A constant, and the comparisons with the data at which it makes the curve jump."""
+
+    place: int
+    tests: tuple[Node, ...]
+    # Another constant that moves with it, and at what rate. So one edge of a pulse can move while the other stays.
+    partner: int | None = None
+    rate: Node = ZERO
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +96,30 @@ def scales_of(separable: Separable) -> Scales:
                 break
     arguments = list(dict.fromkeys(node.args[0] for node in nodes.postorder([right]) if node.op in _WAVES))
     return Scales(tuple(atoms), tuple(rules), tuple(_waves(arguments)), _phases(right, arguments))
+
+
+@functools.lru_cache(maxsize=32)
+def steps_of(separable: Separable) -> tuple[Step, ...]:
+    inside = constants_inside(separable.right)
+    tests, rates = dict[int, list[Node]](), dict[tuple[int, int], Node]()
+    for test in (node for node in inside if node.op in _TESTS and nodes.input_names([node])):
+        slopes = {place: derivatives([difference(test)], {constant(place): ONE})[0] for place in sorted(inside[test])}
+        slopes = {place: slope for place, slope in slopes.items() if slope is not ZERO}
+        for place in slopes:
+            tests.setdefault(place, []).append(test)
+        for first, second in itertools.combinations(slopes, 2):
+            rates[first, second] = apply("abs", apply("/", slopes[first], slopes[second]))
+    together = (
+        Step(first, tuple(dict.fromkeys(tests[first] + tests[second])), second, signed)
+        for (first, second), rate in rates.items()
+        for signed in (rate, nodes.negate(rate))
+    )
+    return *(Step(place, tuple(own)) for place, own in tests.items()), *together
+
+
+def difference(test: Node) -> Node:
+    """What is 0 where a comparison switches."""
+    return test.args[0] if test.op == "sign" else apply("-", *test.args)
 
 
 def _varies(node: Node) -> bool:

@@ -2,14 +2,16 @@
 
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from symfeat._data.table import Floats
 from symfeat._fit.scores import EquationScore
+from symfeat._formula.lines import evaluated
 from symfeat._language import nodes
 from symfeat._language.calculus import derivatives
 from symfeat._language.equations import Constant
@@ -64,6 +66,11 @@ def constants_inside(root: Node) -> dict[Node, frozenset[int]]:
         own = [node.value[1]] if node.op == "parameter" else ()
         inside[node] = frozenset(own).union(*(inside[arg] for arg in node.args))
     return inside
+
+
+def computed(root: Node, constants: Floats, others: Mapping[Node, Any] = {}) -> Any:
+    """The value of an expression in the constants, which run along the first axis, and in any other leaves."""
+    return evaluated([root], {**{constant(i): values for i, values in enumerate(constants)}, **others})[0]
 
 
 def with_nodes(roots: Sequence[Node], values: Sequence[Node]) -> list[Node]:

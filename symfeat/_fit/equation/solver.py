@@ -27,8 +27,7 @@ def solve(plan: Plan, sample: Sample, family: Family, method: Method) -> Solutio
         return exact
     if isinstance(family, RobustFamily):
         return RobustProblem(objective, family).solution()
-    problem = LeastSquaresProblem(objective)
-    return problem.solution(problem.searched())
+    return LeastSquaresProblem(objective).fitted()
 
 
 @np.errstate(all="ignore")

@@ -1,23 +1,25 @@
 """One choice among constants that give the same curve, such as two peaks in either order, or a width of either sign.
 
-The choice is the nearest to the user's start. Failing that, constants are positive, phases are near 0, and like terms
-are in rising order. A change is kept only if the rows confirm that the fit stays as it is.
+The choice is the nearest to the user's start. Failing that, `lo` is below `hi`, constants are positive, phases are near
+0, and like terms are in rising order. A change is kept only if the rows confirm that the fit stays as it is.
 """
 
 import functools
 import itertools
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
 
 from symfeat._data.table import Floats
-from symfeat._fit.equation.draws import computed
 from symfeat._fit.equation.problem import Objective, Places, Problem
 from symfeat._fit.equation.scales import scales_of
 from symfeat._fit.equation.search import Found
-from symfeat._fit.equation.separable import Separable
+from symfeat._fit.equation.separable import Separable, computed
 from symfeat._language import nodes
 from symfeat._language.nodes import Node
+
+_ENDS = {"lo": "hi", "low": "high", "lower": "upper", "bottom": "top", "min": "max"}
 
 
 def canonical(problem: Problem, found: Found) -> Floats:
@@ -48,7 +50,7 @@ def _among_ties(problem: Problem, found: Found) -> Floats:
     if not objective.scales.waves:  # Among waves the search has already preferred the lowest frequency.
         groups, constants, rss = found.minima()
         gains = _costs(objective, chosen).sum(axis=1)[groups] - _costs(objective, constants).sum(axis=1)
-        better = np.flatnonzero((gains > 0.5) & problem.ties(groups, rss, found.rss[groups]))
+        better = np.flatnonzero((gains > 0.5) & problem.ties(groups, rss, found.rss[groups], 1e-6))
         best = better[_first_of_each(groups[better], -gains[better])]
         chosen[groups[best]] = constants[best]
     return chosen
@@ -66,10 +68,20 @@ def _costs(objective: Objective, constants: Floats) -> Floats:
     for place, slope in objective.scales.phases.items():
         angle = np.abs(constants[..., place] * computed(slope, np.moveaxis(constants, -1, 0)))
         costs[..., place] = 0.01 * angle
+    for lower, upper in _named_ends(objective.equation.names, tuple(objective.separable.order.tolist())):
+        costs[..., lower] += 10 * (constants[..., lower] > constants[..., upper])
     if np.isnan(start).all():
         return costs
     distances = np.abs(constants - start) / (np.abs(constants) + np.abs(start) + 1e-300)
     return np.where(np.isnan(start) | (start == 0), costs, 100 * distances)
+
+
+@functools.lru_cache(maxsize=32)
+def _named_ends(names: tuple[str, ...], order: tuple[int, ...]) -> list[tuple[int, int]]:
+    """The places of each two constants whose names say which is the lower, as ymin and ymax do."""
+    places = {names[i].lower(): place for place, i in enumerate(order)}
+    partners = ((name, name.replace(*words)) for name in places for words in _ENDS.items() if words[0] in name)
+    return [(places[name], places[other]) for name, other in partners if other in places]
 
 
 def _changes(objective: Objective, constants: Floats) -> Iterator[tuple[Floats, Floats]]:
@@ -96,26 +108,56 @@ def _flips(separable: Separable) -> Floats:
 
 
 @functools.lru_cache(maxsize=32)
+def interchangeable(separable: Separable) -> frozenset[int]:
+    """The inner constants of like parts, such as two peaks, that stand nowhere else. Their order means nothing."""
+    uses = _uses(separable.right)
+    return frozenset(
+        place
+        for left, right, pairs in _like_parts(separable)
+        if all(uses[i] == _uses(left)[i] + _uses(right)[i] for pair in pairs for i in pair)
+        for pair in pairs
+        for place in pair
+    )
+
+
+@functools.lru_cache(maxsize=256)
+def _uses(root: Node) -> Counter[int]:
+    """How often each constant is written in an expression."""
+
+    def visit(node: Node, parts: list[Counter[int]]) -> Counter[int]:
+        return sum(parts, Counter([node.value[1]] if node.op == "parameter" else []))
+
+    return nodes.fold([root], visit)[0]
+
+
+@functools.lru_cache(maxsize=32)
 def _swaps(separable: Separable) -> list[tuple[list[int], tuple[int, int]]]:
     """Exchanges of the constants of two parts of one shape, each with the pair that decides their order."""
+    scales, swaps = scales_of(separable), {}
+    locations = {rule.place for rule in scales.rules if rule.is_location} - set(scales.phases)
+    for *_, pairs in _like_parts(separable):
+        partner = {a: b for pair in pairs for a, b in (pair, pair[::-1])}
+        order = [partner.get(i, i) for i in range(len(separable.order))]
+        swaps[tuple(order)] = order, min(pairs, key=lambda pair: (pair[0] not in locations, pair))
+    return list(swaps.values())
+
+
+def _like_parts(separable: Separable) -> Iterator[tuple[Node, Node, list[tuple[int, int]]]]:
+    """Each two parts of one shape, with the pairs of inner constants that stand in the same places in them."""
     shapes: dict[object, int] = {}
-    members: dict[int, dict[tuple[int, ...], None]] = {}
+    members: dict[int, dict[tuple[int, ...], Node]] = {}
 
     def visit(node: Node, parts: list[tuple[int, tuple[int, ...]]]) -> tuple[int, tuple[int, ...]]:
         is_inner = node.op == "parameter" and node.value[1] >= separable.weights
         key = (node.op, is_inner if node.op == "parameter" else node.value, *(shape for shape, _ in parts))
         shape = shapes.setdefault(key, len(shapes))
         places = (node.value[1],) if is_inner else tuple(dict.fromkeys(i for _, own in parts for i in own))
-        members.setdefault(shape, {})[places] = None
+        members.setdefault(shape, {})[places] = node
         return shape, places
 
     nodes.fold([separable.right], visit)
-    scales, swaps = scales_of(separable), {}
-    locations = {rule.place for rule in scales.rules if rule.is_location} - set(scales.phases)
-    for left, right in (pair for alike in members.values() for pair in itertools.combinations(alike, 2)):
-        pairs = [(min(pair), max(pair)) for pair in zip(left, right, strict=False) if pair[0] != pair[1]]
-        partner = {a: b for pair in pairs for a, b in (pair, pair[::-1])}
-        if pairs and len(partner) == 2 * len(pairs):
-            order = [partner.get(i, i) for i in range(len(separable.order))]
-            swaps[tuple(order)] = order, min(pairs, key=lambda pair: (pair[0] not in locations, pair))
-    return list(swaps.values())
+    for alike in members.values():
+        for left, right in itertools.combinations(alike, 2):
+            pairs = [(min(pair), max(pair)) for pair in zip(left, right, strict=False) if pair[0] != pair[1]]
+            if pairs and len({place for pair in pairs for place in pair}) == 2 * len(pairs):
+                yield alike[left], alike[right], pairs

@@ -1,0 +1,154 @@
+"""Which constants need their profile, and the `Profile` of each: from a walk along it, or from the scan of a step."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from symfeat._data.table import Floats
+from symfeat._families.family import critical_value
+from symfeat._fit.equation.diagnosis import Estimates
+from symfeat._fit.equation.problem import InMemory, Mask, Problem
+from symfeat._fit.equation.profiles import Knots, Side, followed
+from symfeat._fit.equation.scales import Step
+from symfeat._fit.equation.steps import scanned
+from symfeat._model.profile import Profile
+
+# Each level, and within what share of its τ a knot must lie. Other levels are interpolated.
+_LEVELS = {0.68: 0.25, 0.9: 0.06, 0.95: 2e-3, 0.99: 0.12, 0.999: 0.12}
+_STEP_LEVELS = (0.5, 0.68, 0.8, 0.9, 0.95, 0.99, 0.999)
+_CHEAP, _MOST_WORK = 2e6, 3e9  # in rows times squared columns, for one iteration on each constant
+_NEARLY_LINEAR = 0.02  # Where a profile is dear, Wald's interval may be off by this share of its half-width.
+
+
+def find_profiles(estimates: Estimates, problem: Problem, held: InMemory, group: int, *, has_t: bool) -> Floats | None:
+    """Give the group's constants their profiles in this problem. Returns better constants if it meets any."""
+    objective, few = problem.objective, held.few
+    is_linear = not (objective.columns(False)[1].inner or np.isfinite(objective.bounds).any())
+    if is_linear or not _is_noisy(estimates)[group]:
+        return None
+    df = problem.sizes[group] - estimates.ranks[group] if has_t else math.inf
+    for step in objective.steps:
+        if estimates.is_step[group, step.place] and step.partner is None:
+            estimates.profiles[group, step.place] = _of_step(estimates, held, group, step, df)
+    for place in np.flatnonzero(estimates.is_redundant[group]).tolist():
+        low, high = objective.bounds[:, place]
+        below, above = ([(1e-9, end), (math.inf, end)] for end in (low, high))
+        estimates.profiles[group, place] = _joined(estimates.constants[group, place], below, above, math.nan)
+
+    places = np.flatnonzero(~(estimates.is_fixed | estimates.is_step[group] | estimates.is_redundant[group]))
+    work = float(problem.sizes[group]) * objective.separable.layout.columns**2
+    if work * len(places) > _CHEAP:
+        bends = _bends(estimates, few, group)[places]
+        places = places[np.argsort(-bends)][: min(np.count_nonzero(bends > _NEARLY_LINEAR), int(_MOST_WORK / work) + 1)]
+    goals = [(critical_value(level, df), tolerance) for level, tolerance in _LEVELS.items()]
+    wanted = [(group, place, sign) for place in places.tolist() for sign in (-1.0, 1.0)]
+    sides = _sides(estimates, problem, wanted, [goals] * len(wanted))
+    knots, better = followed(problem, few, sides)
+    errors = estimates.errors[group]
+    estimates.runs_away[group] = False
+    for side, below, above in zip(sides[::2], knots[::2], knots[1::2], strict=True):
+        profile = _joined(side.best[side.place], below, above, float(errors[side.place]))
+        estimates.profiles[group, side.place] = profile
+        ends = profile.interval(critical_value(0.95, df), profile.error)
+        if (
+            not estimates.lengths[group, side.place]
+            and not np.isin(ends, side.bounds).any()
+            and np.isfinite(ends).all()
+        ):
+            # It has no slope, as within floor(), but the rows do confine it.
+            estimates.is_open[group, side.place], estimates.is_step[group, side.place] = False, True
+        estimates.runs_away[group, side.place] = np.isinf(ends).any() and not side.is_phase
+    return better
+
+
+def find_runaways(problem: InMemory, estimates: Estimates) -> None:
+    """Mark the constants whose intervals have an infinite end, and follow no more profiles than that takes."""
+    objective = problem.objective
+    spare = np.where(objective.sample.sigma is None, problem.sizes - estimates.ranks, np.inf)
+    counts, codes = np.unique(spare, return_inverse=True)
+    critical = np.array([critical_value(0.95, df) for df in counts.tolist()])[codes]
+    # If the curve is linear in 1/K, then K's interval is infinite just where Wald's holds 0.
+    is_suspect = (critical[:, None] * estimates.spreads > 0.5 * np.abs(estimates.constants)) | estimates.is_open
+    is_suspect &= ~(estimates.is_fixed | estimates.is_step | estimates.is_redundant) & _is_noisy(estimates)[:, None]
+    is_suspect[:, list(objective.scales.phases)] = False
+    is_suspect &= is_suspect[:, objective.separable.weights :].any(axis=1, keepdims=True)
+    groups, places = np.nonzero(is_suspect)
+    signs = np.copysign(1.0, estimates.constants[groups, places])
+    wanted = list(zip(groups.tolist(), places.tolist(), signs.tolist(), strict=True))
+    sides = _sides(estimates, problem, wanted, [[(tau, 0.03)] for tau in critical[groups].tolist()])
+    estimates.runs_away[groups, places] = [math.isinf(knots[-1][1]) for knots in followed(problem, problem, sides)[0]]
+
+
+def _is_noisy(estimates: Estimates) -> Mask:
+    """Whether each group has a noise that is more than rounding, without which there is no profile."""
+    is_known = estimates.problem.objective.sample.sigma is not None
+    is_above = (estimates.rss > 1e6 * estimates.problem.floors) | is_known
+    return np.asarray(is_above & np.isfinite(estimates.rss) & (estimates.variance > 0))
+
+
+def _tangents(estimates: Estimates, groups: Sequence[int], places: Sequence[int]) -> Floats:
+    """How all the constants move when each of these rises by its standard error, if the equation is linear in them."""
+    factors = estimates.factors[list(groups)]
+    own = factors[np.arange(len(factors)), list(places)]
+    directions = own / np.hypot.reduce(own, axis=1, keepdims=True)
+    return np.asarray(np.einsum("sij,sj->si", factors, directions) * np.sqrt(estimates.variance[list(groups), None]))
+
+
+def _sides(
+    estimates: Estimates, problem: Problem, wanted: list[tuple[int, int, float]], goals: list[list[tuple[float, float]]]
+) -> list[Side]:
+    if not wanted:
+        return []
+    groups, places, _ = zip(*wanted, strict=True)
+    constants, variance, rss = estimates.constants, estimates.variance, estimates.rss
+    if problem is not estimates.problem:
+        rss = problem.minimised(problem.groups, constants).rss
+    scales = np.where(estimates.lengths > 0, np.sqrt(variance)[:, None] / estimates.lengths, 1.0)
+    scales = np.where(estimates.is_open, np.minimum(scales, 1e3 * np.abs(constants)), scales)
+    bounds = np.where(estimates.is_step[:, None], constants[:, None], problem.objective.bounds)
+    tangents = _tangents(estimates, groups, places)
+    sides = []
+    for (i, place, sign), tangent, own in zip(wanted, tangents, goals, strict=True):
+        best, is_phase = (constants[i], float(rss[i]), float(variance[i])), place in problem.objective.scales.phases
+        sides.append(Side(i, place, sign, *best, sign * tangent, scales[i], bounds[i], own, is_phase))
+    return sides
+
+
+def _bends(estimates: Estimates, few: InMemory, group: int) -> Floats:
+    """How far the curve's change is from linear, as a share of it, between the ends of each of Wald's intervals."""
+    best, count = estimates.constants[group], estimates.constants.shape[1]
+    moves = 2 * _tangents(estimates, [group] * count, range(count))
+    points = np.vstack([best - moves, best + moves])
+    residuals = few.residuals(np.full(2 * count + 1, group), np.vstack([points, best])).reshape(2 * count + 1, -1)
+    below, above = residuals[:count] - residuals[-1], residuals[count:-1] - residuals[-1]
+    bends = np.linalg.norm(above + below, axis=1) / np.linalg.norm(above - below, axis=1)
+    low, high = estimates.problem.objective.bounds
+    is_cut = ((points < low) | (points > high)).any(axis=1).reshape(2, count).any(axis=0)
+    return np.where(is_cut | np.isnan(bends) | estimates.is_open[group], np.inf, bends)
+
+
+def _of_step(estimates: Estimates, held: InMemory, group: int, step: Step, df: float) -> Profile:
+    """The likelihood ratio of a jump's place is not χ²: its quantile is -2·log(1 - √level) (Hansen, 2000)."""
+    constants = estimates.constants[[group]]
+    lows, highs, rss = (each[0] for each in scanned(held, step, np.array([group]), constants))
+    rises = (rss - rss.min()) / estimates.variance[group]
+    value, below, above = constants[0, step.place], [], []
+    for level in _STEP_LEVELS:
+        tau = critical_value(level, df)
+        is_inside = rises <= -2 * math.log(1 - math.sqrt(level)) * (tau / critical_value(level, math.inf)) ** 2
+        below.append((tau, lows[is_inside].min(initial=value)))
+        above.append((tau, highs[is_inside].max(initial=value)))
+    return _joined(value, below, above, math.nan)
+
+
+def _joined(value: float, below: Knots, above: Knots, error: float) -> Profile:
+    knots = [(0.0, value)]
+    for side, sign in ((below, -1), (above, 1)):
+        last = 0.0
+        for tau, end in side:
+            if tau > last:
+                knots.append((sign * tau, end))
+                last = tau
+    taus, values = np.array(sorted(knots)).T
+    return Profile(taus, values, error)

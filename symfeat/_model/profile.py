@@ -1,0 +1,53 @@
+"""A constant's profile as a model keeps it, which gives an interval at any level."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from symfeat._data.table import Floats
+
+
+@dataclass(frozen=True)
+class Profile:
+    """The constant's value at some knots of τ, the signed root of the rise in chi-squared.
+
+    Where the constant meets a bound or infinity, the last knot has an infinite τ.
+    """
+
+    taus: Floats  # in rising order
+    values: Floats
+    error: float  # the ordinary standard error, which is the slope at the fitted value; NaN if there is none
+
+    def interval(self, critical: float, error: float) -> tuple[float, float]:
+        """A robust `error` rescales τ, as in the adjusted profile likelihood of Stafford (1996)."""
+        ratio = error / self.error if 0 < self.error < math.inf and error >= 0 else 1.0
+        return self._at(-critical * ratio), self._at(critical * ratio)
+
+    def shifted(self, change: float) -> "Profile":
+        """The same about a value that has moved a little. Its ends at a bound stay where they are."""
+        is_end = np.isin(self.values, self.values[np.isinf(self.taus)]) & (self.taus != 0)
+        return Profile(self.taus, np.where(is_end, self.values, self.values + change), self.error)
+
+    def _at(self, tau: float) -> float:
+        place = int(np.abs(self.taus - tau).argmin())
+        if math.isclose(self.taus[place], tau, rel_tol=1e-9):
+            return float(self.values[place])
+        place = int(np.searchsorted(self.taus, tau))
+        if 0 < place < len(self.taus) and np.isinf(self.taus[place - 1 : place + 1]).any():
+            return float(self.values[place - (tau < 0)])
+
+        from scipy.interpolate import PchipInterpolator
+
+        is_finite = np.isfinite(self.taus) & np.isfinite(self.values)
+        taus, values = self.taus[is_finite], self.values[is_finite]
+        if len(taus) < 2:
+            return math.nan
+        # A factor such as that of Arrhenius spans decades, and is straight in its logarithm.
+        is_logarithmic = (values * np.sign(values[0]) > 0).all() and np.ptp(np.log10(np.abs(values))) > 1
+        heights = np.log(np.abs(values)) if is_logarithmic else values
+        # Beyond the last knot, the line through the last two goes on.
+        inside, slopes = min(max(tau, taus[0]), taus[-1]), np.diff(heights) / np.diff(taus)
+        height = PchipInterpolator(taus, heights)(inside) + (tau - inside) * slopes[0 if tau < 0 else -1]
+        with np.errstate(over="ignore"):
+            return float(np.copysign(np.exp(height), values[0]) if is_logarithmic else height)

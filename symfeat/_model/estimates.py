@@ -18,7 +18,7 @@ from symfeat._language.printing import text, texts
 from symfeat._language.resolve import Scope, as_item, read_back, read_terms
 from symfeat._model.fitted import Fitted, Uncertainty
 from symfeat._model.labels import labels_of
-from symfeat._model.profile import Profile
+from symfeat._model.profile import Profile, range_over
 from symfeat._model.tables import Results, Row, unknown_name
 
 _LARGEST_SOUND_SHARE = 0.25  # A larger relative error shows that the undetermined part did not cancel.
@@ -69,10 +69,8 @@ class Estimates:
         df = np.nan if fitted.is_biased else fitted.residual_df
         if (own := fitted.constants) is not None:
             errors = np.where(own.undetermined, np.nan, np.hypot.reduce(own.factor, axis=1, initial=0.0))
-            rows = own.factor.__getitem__
-            return cls(
-                "constant", own.names, own.values, errors, rows, own.undetermined, df, (), fitted.is_exact, own.profiles
-            )
+            figures = own.values, errors, own.factor.__getitem__, own.undetermined
+            return cls("constant", own.names, *figures, df, is_exact=fitted.is_exact, profiles=own.profiles)
         body = fitted.linear
         names, labels = texts(fitted.plan.terms), labels_of(fitted.plan)
         if len(body.weights) > 1:
@@ -108,9 +106,8 @@ class Estimates:
         loose = [self.names[i] for i in used if self.undetermined[i] or np.isnan(self.factor([i])).any()]
         ends = None
         if self.profiles is not None and len(places) == 1 and np.isfinite(value):
-            ends = _carried(
-                node, next(iter(places)), slopes[0], self.values[used[0]], self._intervals(level)[:, used[0]]
-            )
+            ((leaf, place),) = places.items()
+            ends = range_over(node, leaf, self.values[place], self._intervals(level)[:, place])
         if not np.isfinite(value):
             error = np.nan
             warn(f"{expression} is {value} at the fitted values. Check the expression.")
@@ -160,33 +157,6 @@ class Estimates:
         for part, name in zip(parts, texts(parts), strict=True):
             if name in self.names and not all(f"`{inner}`" in expression for inner in nodes.input_names([part])):
                 warn(f"{name} is read as a function of weights. For the weight of that term, write `{name}`.")
-
-
-@np.errstate(all="ignore")
-def _carried(function: Node, leaf: Node, slope: Node, value: float, ends: Floats) -> Floats | None:
-    """The least and the greatest of a function of one constant over that constant's interval."""
-    if np.isnan(ends).any():
-        return None
-    # The grid is dense at every scale, and passes close by 0 on both sides, where most functions have their poles.
-    low, high = np.clip(ends, -1e300, 1e300)
-    sizes = np.append(np.geomspace(1e-300, 1e300, 2401), 0.0)
-    grid = np.unique(np.clip([*np.linspace(low, high, 1001), *sizes, *-sizes, value, *ends], *ends))
-    heights, slopes = (np.broadcast_to(each, grid.shape) for each in evaluated([function, slope], {leaf: grid}))
-    # A function that falls between two points at which it rises, or the reverse, has passed a pole.
-    signs = np.sign(slopes)
-    if ((signs[1:] == signs[:-1]) & (np.diff(heights) * signs[1:] < -1e-6 * np.abs(heights[1:]))).any():
-        return np.array([[-np.inf], [np.inf]])
-
-    def extreme(find: Callable[[Floats], np.intp]) -> float:
-        """Zoom in, as it may lie between two points or at the edge of the function's domain."""
-        points, values = grid, heights
-        for _ in range(8):
-            beside = points[np.clip(find(values) + np.arange(-1, 2), 0, len(points) - 1)]
-            points = np.unique([*beside, *np.linspace(*np.clip(beside[::2], low, high), 201)])
-            values = np.broadcast_to(evaluated([function], {leaf: points})[0], points.shape)
-        return float(values[find(values)])
-
-    return np.array([[extreme(np.nanargmin)], [extreme(np.nanargmax)]])
 
 
 def _key(name: str) -> nodes.TermKey | None:

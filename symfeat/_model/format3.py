@@ -1,7 +1,7 @@
 """Format 3 of a saved model, which opens as format 4.
 
 In place of blocks it has groups: for each term, the text that it was written as, or null. The keys of `_OPTIONAL` may
-be absent, as may groups. An equation's constants have no profiles. The rest is as in format 4.
+be absent, as may groups. The rest is as in format 4.
 """
 
 from typing import Any
@@ -25,5 +25,4 @@ _OPTIONAL = {
 def upgraded(saved: dict[str, Any]) -> dict[str, Any]:
     terms = list(map(read_back, saved["terms"]))
     blocks = recovered_blocks(terms, saved.get("groups", [None] * len(terms)))
-    constants = saved["constants"] and saved["constants"] | {"profiles": []}
-    return _OPTIONAL | saved | {"version": 4, "blocks": encode_blocks(blocks), "constants": constants}
+    return _OPTIONAL | saved | {"version": 4, "blocks": encode_blocks(blocks)}

@@ -113,7 +113,8 @@ def _encode_constants(constants: Constants) -> Saved:
     right, undetermined = constants.with_names(symbols), list(map(bool, constants.undetermined))
     numbers = record(constants, "names", "values", "factor", "rounding")
     profiles = [record(profile, "taus", "values", "error") for profile in constants.profiles]
-    return {"right": plain(right), "symbols": symbols, **numbers, "undetermined": undetermined, "profiles": profiles}
+    saved = {"right": plain(right), "symbols": symbols, **numbers, "undetermined": undetermined}
+    return saved | {"profiles": profiles} if profiles else saved
 
 
 def decode(saved: Saved) -> Fitted:
@@ -223,6 +224,7 @@ def _decode_constants(saved: Saved) -> Constants:
         undetermined=tuple(saved["undetermined"]),
         rounding=_floats(saved["rounding"]),
         profiles=tuple(
-            own and Profile(array(own["taus"]), array(own["values"]), float(own["error"])) for own in saved["profiles"]
+            own and Profile(array(own["taus"]), array(own["values"]), float(own["error"]))
+            for own in saved.get("profiles", ())
         ),
     )

@@ -1,11 +1,15 @@
 """A constant's profile as a model keeps it, which gives an interval at any level."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from symfeat._data.table import Floats
+from symfeat._formula.lines import evaluated
+from symfeat._language.calculus import derivatives
+from symfeat._language.nodes import ONE, Node
 
 
 @dataclass(frozen=True)
@@ -51,3 +55,32 @@ class Profile:
         height = PchipInterpolator(taus, heights)(inside) + (tau - inside) * slopes[0 if tau < 0 else -1]
         with np.errstate(over="ignore"):
             return float(np.copysign(np.exp(height), values[0]) if is_logarithmic else height)
+
+
+@np.errstate(all="ignore")
+def range_over(function: Node, leaf: Node, value: float, ends: Floats) -> Floats | None:
+    """The least and the greatest of a function of one constant over that constant's interval."""
+    if np.isnan(ends).any():
+        return None
+    # The grid is dense at every scale, and passes close by 0 on both sides, where most functions have their poles.
+    low, high = np.clip(ends, -1e300, 1e300)
+    sizes = np.append(np.geomspace(1e-300, 1e300, 2401), 0.0)
+    grid = np.unique(np.clip([*np.linspace(low, high, 1001), *sizes, *-sizes, value, *ends], *ends))
+    (slope,) = derivatives([function], {leaf: ONE})
+    heights, slopes = (np.broadcast_to(each, grid.shape) for each in evaluated([function, slope], {leaf: grid}))
+    # A function that falls between two points at which it rises, or the reverse, has passed a pole.
+    signs = np.sign(slopes)
+    if ((signs[1:] == signs[:-1]) & (np.diff(heights) * signs[1:] < -1e-6 * np.abs(heights[1:]))).any():
+        return np.array([[-np.inf], [np.inf]])
+
+    def extreme(find: Callable[[Floats], np.intp]) -> float:
+        """Zoom in, as it may lie between two points or at the edge of the function's domain."""
+        points, values = grid, heights
+        for _ in range(8):
+            beside = points[np.clip(find(values) + np.arange(-1, 2), 0, len(points) - 1)]
+            first, _, last = np.clip(beside, low, high)
+            points = np.unique([*beside, *np.linspace(first, last, 201)])
+            values = np.broadcast_to(evaluated([function], {leaf: points})[0], points.shape)
+        return float(values[find(values)])
+
+    return np.array([[extreme(np.nanargmin)], [extreme(np.nanargmax)]])

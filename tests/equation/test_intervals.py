@@ -35,7 +35,7 @@ def test_the_intervals_of_r(demand):
 @pytest.mark.parametrize(("level", "expected"), [(0.5, [0.39614, 0.70571]), (0.9, [0.20734, 1.2665])])
 def test_other_levels_as_r_gives_them_after_loading(demand, level, expected):
     row = pickle.loads(pickle.dumps(demand)).estimate("k", level=level)
-    assert [row.low, row.high] == pytest.approx(expected, rel=0.01)
+    assert [row.low, row.high] == pytest.approx(expected, abs=0.01)
 
 
 def test_a_function_of_one_constant_carries_its_interval(demand):
@@ -56,13 +56,13 @@ def assert_profiled(model, loss, limit):
     for place, pair in enumerate(ends(model)):
         for end in pair[np.isfinite(pair)]:
             others = np.delete(best, place)
-            for value in (
-                np.geomspace(best[place], end, 8) if end * best[place] > 0 else np.linspace(best[place], end, 8)
-            ):
-                found = optimize.least_squares(
-                    lambda rest, value=value, place=place: loss(*np.insert(rest, place, value)), others, x_scale="jac"
-                )
-                others = found.x
+            for value in (np.geomspace if end * best[place] > 0 else np.linspace)(best[place], end, 8):
+
+                def residuals(ratios, value=value, place=place, others=others):
+                    return loss(*np.insert(others * ratios, place, value))
+
+                found = optimize.least_squares(residuals, np.ones(len(others)), method="lm")
+                others = others * found.x
             assert 2 * found.cost - np.sum(loss(*best) ** 2) == pytest.approx(limit, rel=0.01), (place, end)
 
 

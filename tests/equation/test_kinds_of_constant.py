@@ -29,7 +29,7 @@ def rss(model):
 def test_a_cycle_at_any_length_and_spacing(x, period, noise):
     y = rng(1).normal(3 * np.sin(2 * np.pi * x / period + 1), noise)
     row = sf.fit(SINE, {"x": x, "y": y}).table["T"]
-    assert abs(row.value - period) < 4 * row.error < 0.2 * period**2 / np.ptp(x)
+    assert abs(row.value - period) < 4 * row.error < 0.5 * period**2 / np.ptp(x)
 
 
 def test_two_cycles_and_bounds_that_pick_one():

@@ -6,8 +6,7 @@ import numpy as np
 
 from symfeat._data.table import Floats
 from symfeat._fit.equation.problem import InMemory, Mask, Places, Problem
-from symfeat._fit.equation.search import Found, serial_correlation
-from symfeat._fit.equation.separable import computed
+from symfeat._fit.equation.search import Found
 from symfeat._fit.equation.soundness import inspected
 from symfeat._fit.equation.symmetry import canonical
 from symfeat._model.profile import Profile
@@ -115,9 +114,6 @@ def concluded(held: InMemory, whole: Problem, found: Found) -> Estimates:
     # A constant counts although it has no slope just here, as at a minimum at infinity.
     estimates.ranks = np.where(is_redundant.any(axis=1) | (not inner), estimates.ranks, held.objective.free)
     estimates.variance = _variances(whole, estimates.rss, estimates.ranks)
-    if inner:
-        estimates.explains_nothing = _explains_nothing(held, estimates)
-        estimates.has_pattern = _has_pattern(held, found)
     return estimates
 
 
@@ -198,46 +194,3 @@ def _is_isolated(held: InMemory, estimates: Estimates) -> Mask:
         beside[range(len(groups)), places] += change
         is_isolated &= np.isinf(held.minimised(groups, beside).rss)
     return np.isin(held.groups, groups[is_isolated])
-
-
-def _explains_nothing(held: InMemory, estimates: Estimates) -> Mask:
-    """Whether an F test at 5% fails to tell the curve from a constant, for all the frequencies and gaps tried."""
-    problem, objective = estimates.problem, held.objective
-    spare, left = problem.sizes - estimates.ranks, estimates.rss / problem.variations
-    # On a handful of rows even a good fit may fail the test, but a wave can fit most of any few rows.
-    is_weak = (left > (0.2 if objective.scales.waves else 0.5)) & (spare > 0) & (estimates.rss > 1e4 * problem.floors)
-    if not is_weak.any():
-        return np.asarray(is_weak)
-    from scipy.special import betainc
-
-    # Each octave of frequencies, and of distances of a step from the ends, gets an equal share of the 5%.
-    octaves = np.log2(problem.sizes)
-    trials = octaves ** len({step.place for step in objective.steps})
-    for wave in objective.scales.waves:
-        cycles = np.abs(computed(wave.frequency, estimates.constants.T)) * held.spans[wave.atom] / (2 * np.pi)
-        trials *= np.fmax(cycles * octaves, 1)
-    searched = len(objective.scales.waves) + len(objective.steps)
-    chances = betainc(spare / 2, np.maximum(estimates.ranks - 1 - searched, 1) / 2, np.minimum(left, 1))
-    return np.asarray(is_weak & (chances * trials > 0.05))
-
-
-def _has_pattern(held: InMemory, found: Found) -> Mask:
-    """Whether the residuals follow one another or cycle, beyond chance, and by enough to matter.
-
-    Real data is seldom free of any pattern. So it must be most of the residuals, or rival what the curve explains.
-    """
-
-    def matters(share: Floats) -> Mask:
-        is_most = (share > 0.8) & (found.rss > 0.01 * held.variations) & (held.sizes > 10)
-        is_large = (share * np.sqrt(held.sizes) > 4) & (share * found.rss > 0.5 * (held.variations - found.rss))
-        return np.asarray(is_most | is_large)
-
-    correlation = found.correlation
-    if matters(correlation).any():
-        # Rows at one value of the input are often sorted by their target, which is no pattern of the fit.
-        residuals = held.residuals(held.groups, found.constants)
-        ties = np.random.default_rng(0).random(len(residuals))
-        order = np.lexsort((ties, held.batch.values(held.along), np.repeat(held.groups, held.sizes)))
-        correlation = np.minimum(correlation, serial_correlation(residuals[order], held.sizes))
-    has_cycle = found.cycles * found.rss > 0.5 * np.maximum(held.variations - found.rss, 0)
-    return np.asarray(matters(correlation) | matters(found.cycles) | has_cycle)

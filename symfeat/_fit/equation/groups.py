@@ -13,6 +13,7 @@ from symfeat._engine.missing import incomplete
 from symfeat._fit.equation.diagnosis import Estimates, concluded
 from symfeat._fit.equation.intervals import find_profiles, find_runaways
 from symfeat._fit.equation.messages import warnings_of
+from symfeat._fit.equation.patterns import find_patterns
 from symfeat._fit.equation.problem import SEARCHED_ROWS, InMemory, Objective, Places
 from symfeat._fit.equation.result import solution_of
 from symfeat._fit.equation.rivals import rivals_of
@@ -84,6 +85,7 @@ def fitted_together(plan: Plan, sample: Sample, rows: Batch, codes: Places) -> G
     found = search(problem, np.tile(objective.start, (len(problem.sizes), 1, 1)))
     estimates = concluded(problem, problem, found)
     find_runaways(problem, estimates)
+    find_patterns(problem, estimates, found)
     estimates.rivals = rivals_of(problem, estimates, found)
     is_left = estimates.is_extreme
     if not objective.separable.inner:

@@ -12,6 +12,7 @@ from symfeat._fit.equation.diagnosis import Estimates, concluded
 from symfeat._fit.equation.intervals import find_profiles
 from symfeat._fit.equation.levels import search_by_level
 from symfeat._fit.equation.messages import warnings_of
+from symfeat._fit.equation.patterns import find_patterns
 from symfeat._fit.equation.periodogram import peaks_of_target
 from symfeat._fit.equation.problem import InMemory, Objective, gathered
 from symfeat._fit.equation.refusals import check_origin, refuse_rows
@@ -47,15 +48,19 @@ class LeastSquaresProblem:
                 break
             found = dataclasses.replace(again, rounds=found.rounds + again.rounds)
             estimates = self._concluded(found)
-        estimates.rivals = rivals_of(self._held, estimates, found)
+        self._judge(estimates, found)
         return self.solution(estimates)
 
     def searched(self, known: Floats | None = None) -> Estimates:
         """Search for the least sum of squares. From `known` constants, there are draws only if they miss something."""
         estimates = self._concluded(found := self._found(known))
         if known is not None:
-            estimates.rivals = rivals_of(self._held, estimates, found)
+            self._judge(estimates, found)
         return estimates
+
+    def _judge(self, estimates: Estimates, found: Found) -> None:
+        find_patterns(self._held, estimates, found)
+        estimates.rivals = rivals_of(self._held, estimates, found)
 
     def _found(self, known: Floats | None = None) -> Found:
         held, objective = self._held, self._held.objective

@@ -15,6 +15,7 @@ from symfeat._fit.forms import Forms, linear_body
 from symfeat._fit.inference import uncertainty, warn_redundant
 from symfeat._fit.ordinary import Estimate, ordinary
 from symfeat._fit.penalty import check_penalised_size, selected, term_penalties
+from symfeat._fit.redundancy import exact_expansion
 from symfeat._fit.scores import FittedScore, LinearScore
 from symfeat._fit.solution import Solution
 from symfeat._formula.sums import Tolerance
@@ -40,7 +41,7 @@ def solve(plan: Plan, sample: Sample, family: Family, method: PenalisedMethod) -
 def _penalised(factored: Factorisation, method: PenalisedMethod) -> Estimate:
     basis, qr, weight = factored.basis, factored.qr, factored.sample.census.weight
     penalties = term_penalties(method, factored.plan.terms, qr.factor, basis.expansion, basis.span.constant, weight)
-    shrunk = ElasticNet(qr, basis.expansion, penalties)
+    shrunk = ElasticNet(qr, exact_expansion(factored, penalties), penalties, written=basis.expansion)
     if not shrunk.converged:
         raise DataError("These terms are too nearly dependent for this penalty. Try ", Option("standardize", True), ".")
     return Estimate(

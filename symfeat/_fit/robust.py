@@ -50,7 +50,7 @@ def solve(plan: Plan, sample: Sample, family: Family, method: RobustMethod) -> S
         weights, parameters = list(fit.point.weights), shrunk.parameters
         estimated = selected(weights, penalties)
         sandwich = family.sandwich(rows, fit, parameters)
-        bread = shrunk.inverse_factor @ (penalty.to_coordinates @ shrunk.inverse_factor).T
+        bread = shrunk.written_factor @ (penalty.to_coordinates @ shrunk.inverse_factor).T
     else:
         sandwich = family.sandwich(rows, fit, parameters)
         is_exact = not sandwich.meat.any()

@@ -11,6 +11,7 @@ from symfeat._families.method import PenalisedMethod
 from symfeat._fit.factorisation import Factorisation, factorise
 from symfeat._fit.forms import Forms, linear_body
 from symfeat._fit.penalty import check_penalised_size, term_penalties
+from symfeat._fit.redundancy import exact_expansion
 from symfeat._fit.scores import LinearScore
 from symfeat._formula.sums import Tolerance
 from symfeat._language.nodes import Node, apply, total
@@ -69,9 +70,12 @@ class Whitening:
     def penalised(self, penalties: Floats, count: int = 1) -> tuple[ElasticNetPenalty, Point]:
         """The penalty and the start for `count` contrasts, each with its own weights under the same penalty."""
         factor, width = self.factored.qr.factor, len(self.basis)
-        expansion = [{i + a * width: c for i, c in row.items()} for a in range(count) for row in self.basis.expansion]
+        expansion, written = (
+            [{i + a * width: c for i, c in row.items()} for a in range(count) for row in each]
+            for each in (exact_expansion(self.factored, penalties), self.basis.expansion)
+        )
         to_coordinates = np.kron(np.eye(count), (factor @ self.matrix).T @ factor).astype(np.float64)
-        penalty = ElasticNetPenalty(expansion, np.tile(penalties, count), to_coordinates)
+        penalty = ElasticNetPenalty(expansion, np.tile(penalties, count), to_coordinates, written)
         start = np.tile(self.start, count)
         if not start.any():
             return penalty, Point(start, [0] * len(expansion))

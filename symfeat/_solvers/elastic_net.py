@@ -19,7 +19,7 @@ from symfeat._caching import cached_property
 from symfeat._errors import SymfeatError
 from symfeat._solvers.active_set import DOUBLE_ROUNDOFF, ActiveSet, Numbers, minimise
 from symfeat._solvers.linalg import Floats, sum_of_squares, upper_factor, upper_inverse
-from symfeat._solvers.problem import QR, Exact, Expansion, combined
+from symfeat._solvers.problem import QR, Exact, Expansion, combined, terms_in
 from symfeat._solvers.scaled import ScaledBasis, ScaledTerms, to_mpfr
 
 _REFINEMENT_BITS = 190
@@ -45,14 +45,20 @@ class _Solved(NamedTuple):
     weights: list[Exact]
     converged: bool
     inverse_factor: Floats
+    of_weights: Floats  # the same factor for the weights
     find_hat_factor: Callable[[], Floats]  # R @ F, a square root of the hat matrix
 
 
 class ElasticNet:
     """The weights that minimise RSS/2 and the penalty. Terms with no penalty must be independent of each other."""
 
-    def __init__(self, qr: QR, expansion: Expansion, penalties: Floats, start: Sequence[Exact] = ()) -> None:
-        """A `start` near the weights saves time, and does not change the result."""
+    def __init__(
+        self, qr: QR, expansion: Expansion, penalties: Floats, start: Sequence[Exact] = (), written: Expansion = ()
+    ) -> None:
+        """A `start` near the weights saves time, and does not change the result.
+
+        `written` has the terms' own expansions, if `expansion` gives some as the others that they equal on the rows.
+        """
         basis = ScaledBasis(qr)
         scale_terms = functools.partial(ScaledTerms, basis, expansion, *penalties)
         self._solved = _solve(scale_terms, start or [0] * len(expansion))
@@ -61,6 +67,11 @@ class ElasticNet:
         self.coefficients = combined(expansion, self.weights)  # on the basis
         # This is F, with F @ F.T = N.T @ inverse(N @ R.T @ R @ N.T + diag(l2)) @ N over the active terms.
         self.inverse_factor = self._solved.inverse_factor / basis.column_scales[:, None]
+        self.written_factor = self.inverse_factor  # the same with the written N
+        if replaced := [term for term, own in enumerate(written) if own != expansion[term]]:
+            identity = np.eye(len(self.inverse_factor))
+            own, used = (terms_in(identity, [each[term] for term in replaced]) for each in (written, expansion))
+            self.written_factor = self.inverse_factor + (own - used) @ self._solved.of_weights[replaced]
 
     @cached_property
     def _hat_factor(self) -> Floats:
@@ -74,7 +85,7 @@ class ElasticNet:
     @property
     def covariance_factor(self) -> Floats:
         """A factor of the covariance of the coefficients at unit noise, by the sandwich formula."""
-        return self.inverse_factor @ self._hat_factor.T
+        return self.written_factor @ self._hat_factor.T
 
 
 @np.errstate(over="ignore", under="ignore")  # An `mpfr` may be out of the range of doubles.
@@ -110,7 +121,7 @@ def _solve_in_doubles(terms: ScaledTerms, start: Sequence[Exact]) -> _Solved | N
             return None
         active = np.sort(np.array(search.terms, dtype=np.intp))
     if not len(active):
-        return _Solved([0] * len(l2), True, expansion[:0].T, lambda: design[:, :0])
+        return _Solved([0] * len(l2), True, expansion[:0].T, np.zeros((len(l2), 0)), lambda: design[:, :0])
 
     stacked = np.vstack([design[:, active], np.diag(np.sqrt(l2[active]))])
     upper = upper_factor(stacked)
@@ -131,7 +142,9 @@ def _solve_in_doubles(terms: ScaledTerms, start: Sequence[Exact]) -> _Solved | N
     if np.delete(violated, active).any() or ((weights * signs < 0) & (terms.l1 != 0)).any():
         return None
     factor = expansion[active].T @ inverse
-    return _Solved(terms.unscaled_weights(weights), True, factor, lambda: terms.basis.factor @ factor)
+    of_weights = np.zeros((len(l2), len(active)))
+    of_weights[active] = inverse / terms.term_scales[active, None].astype(float)
+    return _Solved(terms.unscaled_weights(weights), True, factor, of_weights, lambda: terms.basis.factor @ factor)
 
 
 def _refine(terms: ScaledTerms, active: Numbers, inverse: Floats, l1_slope: Numbers) -> tuple[Numbers, Numbers] | None:
@@ -163,7 +176,8 @@ def _solve_in_mpfr(terms: ScaledTerms, start: Sequence[Exact]) -> _Solved:
     converged = converged and abs(inverse).max(initial=0) ** 2 * search.roundoff < 1e-20
     factor = terms.to_basis(inverse)
     hat_factor = functools.partial(terms.basis.times, factor, gmpy2.get_context().precision)
-    return _Solved(terms.unscaled_weights(weights), bool(converged), factor.astype(float), hat_factor)
+    of_weights = inverse.astype(float) / terms.term_scales[:, None].astype(float)
+    return _Solved(terms.unscaled_weights(weights), bool(converged), factor.astype(float), of_weights, hat_factor)
 
 
 def _bits_needed(terms: ScaledTerms) -> int:

@@ -13,8 +13,7 @@ from symfeat._solvers.linalg import MOST_WITHOUT_SCIPY, Floats, cholesky, gram_s
 from symfeat._solvers.problem import QR
 
 EXACT = 4e-15  # Residuals below this share of the target are only rounding.
-
-_NOISE_MARGIN = 32
+NOISE_MARGIN = 32  # by which a bound on rounding is widened
 
 
 def factor_of_gram(gram: Floats) -> Floats | None:
@@ -64,10 +63,10 @@ def solve_ols(qr: QR, noise: Floats) -> OLS:
     if len(factor) == len(norms) and np.count_nonzero(np.abs(factor.diagonal()) > errors) == len(norms):
         with np.errstate(all="ignore"):
             shares = errors @ np.abs(qr.inverse)
-            if np.maximum.reduce(shares) < 1 / _NOISE_MARGIN:
+            if np.maximum.reduce(shares) < 1 / NOISE_MARGIN:
                 found = qr.inverse @ qr.projection, np.zeros(len(norms))
                 return OLS(found, np.arange(len(norms)), qr.inverse, qr.rss, qr.condition, shares)
-    independent, directions = gram_schmidt(factor, _NOISE_MARGIN * errors)
+    independent, directions = gram_schmidt(factor, NOISE_MARGIN * errors)
     inverse = upper_inverse(np.triu(directions.T @ factor[:, independent]))
     projection = directions.T @ qr.projection
     residual = qr.rss + float(np.sum((qr.projection - directions @ projection) ** 2)) * (len(inverse) < len(factor))

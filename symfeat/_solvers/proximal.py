@@ -18,10 +18,11 @@ class ElasticNetPenalty(Penalty):
     expansion: Expansion
     penalties: Floats
     to_coordinates: Floats  # from basis coefficients
+    written: Expansion = ()  # as in `ElasticNet`
 
     def shrunk(self, root: Floats, goal: Floats, start: Point) -> ElasticNet:
         qr = QR.of(upper_factor(root @ np.column_stack([self.to_coordinates, goal])))
-        return ElasticNet(qr, self.expansion, self.penalties, start.weights)
+        return ElasticNet(qr, self.expansion, self.penalties, start.weights, self.written)
 
     def nearest(self, root: Floats, goal: Floats, start: Point) -> Point:
         shrunk = self.shrunk(root, goal, start)

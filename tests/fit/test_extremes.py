@@ -5,6 +5,7 @@ import pickle
 import mpmath as mp
 import numpy as np
 import pytest
+import sympy
 
 import symfeat as sf
 
@@ -104,6 +105,59 @@ def test_the_effective_parameters_of_equal_columns(rows, size):
     assert [choice.table[0].parameters, choice.best.report.parameters] == pytest.approx([expected] * 2, rel=1e-9)
     for method, target in [(sf.Logistic(l2=1), y > 2), (sf.Poisson(l2=1), random.poisson(x))] * (size == 1e8):
         assert sf.fit("poly(2)", X, target, method=method).report.parameters == pytest.approx(3)
+
+
+def redundant_columns(rows):
+    random = np.random.default_rng(0)
+    a, b = random.integers(10**8, 2 * 10**8, (2, rows)).astype(float)
+    g, year = random.integers(0, 2, rows) * 1.0, random.integers(1990, 2020, rows) * 1.0
+    return {"a": a, "b": b, "copy": a, "thrice": 3 * a, "total": a + b, "g": g, "year": year, "again": year}
+
+
+def exact_terms(model, data):
+    columns = {name: precise(values) for name, values in data.items()}
+    symbols = sympy.symbols(list(columns))
+    terms = [sympy.lambdify(symbols, name)(*columns.values()) for name in model.features.names]
+    return np.column_stack([term + 0 * columns["a"] for term in terms])
+
+
+@pytest.mark.parametrize(
+    ("terms", "rows", "l2"),
+    [
+        ("poly(a, copy, 2)", 60, 1),
+        ("poly(a, copy, 2)", 1100, 1e-9),
+        ("poly(a, thrice, g, 2)", 60, 1),
+        ("poly(a, b, total, 2)", 60, 1),
+        ("poly(a, g, 3)", 60, 1),
+        ("poly(year, again, 4)", 60, 1),
+        ("poly(a, b, 3)", 6, 1),
+    ],
+)
+def test_redundant_terms_get_the_weights_that_a_tiny_penalty_defines(terms, rows, l2):
+    data, y = redundant_columns(rows), np.random.default_rng(1).normal(size=rows)
+    model = sf.fit(terms, data, y, method=sf.LeastSquares(l2=l2))
+    with mp.workdps(250):
+        design = exact_terms(model, data)
+        solver = inverse((gram := weighted_gram(design, 1)) + np.diag([0] + [l2] * (len(gram) - 1)))
+        weights, variances = solver @ (design.T @ y), (solver @ gram * solver).sum(axis=1)
+    sizes, errors = abs(design).max(axis=0).astype(float), model.report.sigma * variances.astype(float) ** 0.5
+    np.testing.assert_allclose(model.weights * sizes, weights.astype(float) * sizes, rtol=1e-6, atol=1e-9)
+    np.testing.assert_allclose(model.standard_errors * sizes, errors * sizes, rtol=1e-3, atol=1e-6)
+
+
+@pytest.mark.parametrize("method", [sf.Logistic, sf.Poisson, sf.Huber, sf.Quantile])
+def test_copies_share_their_weight_equally_under_every_method(method):
+    data, y = redundant_columns(200), np.random.default_rng(1).poisson(1, 200)
+    y = np.minimum(y, 2) if method is sf.Logistic else y + np.sin(np.arange(200)) ** 2
+    model = sf.fit("g, a, copy, a**2, a*copy, copy**2", data, y, method=method(l2=1))
+    for values in (np.atleast_2d(model.weights), np.atleast_2d(model.standard_errors)):
+        np.testing.assert_allclose(values[:, [3, 5, 6]], values[:, [2, 4, 4]], rtol=1e-6)
+
+
+def test_weights_that_rounding_would_decide_are_refused():
+    data = redundant_columns(8)
+    with pytest.raises(sf.DataError, match="rounding would decide their weights"):
+        sf.fit("poly(a, copy, g, 3)", data, np.arange(8) ** 0.5, method=sf.LeastSquares(l2=1))
 
 
 @on_both_engines

@@ -1,7 +1,7 @@
 """A note for the summary if one row dominates the fit, from the residuals and the leverages.
 
-Few rows are always looked at. Many are looked at only if an input or the target has a far value, so an ordinary large
-fit makes no pass for this.
+Few rows are always looked at. Many are looked at only if an input or the target has a far value, or if a few hundred
+typical rows fit much better than the whole does. So an ordinary large fit makes no pass for this.
 """
 
 import functools
@@ -23,6 +23,7 @@ _FEWEST_SPARE = 5  # rows beyond the parameters; with fewer, every row counts fo
 _FALSE_ALARM = 1e-3  # the most that normal noise may have, over all the rows
 _LEAST_DISTANCE = 3.0  # Cook's, with the row left out of σ
 _FAR = 0.05  # A value that seems to hold this share of its column's variation calls for a pass.
+_EXCESS = 1.35  # Under normal noise, one fit in a hundred has so much more deviance than its typical rows.
 _MOST = 0.9  # of an input's variation, and of the leverage
 _EXACT = 1e-20  # A deviance below this share of the target's squares is only rounding.
 
@@ -43,8 +44,11 @@ def dominance_notes(fit: FittedScore, family: Family, deviance: float, parameter
         return ()
     if not _EXACT * size**2 * sample.census.weight < deviance < math.inf:
         return ()
-    if sample.table.rows >= _FEW_ROWS and not _has_far_value(sample, with_target=not family.classes):
-        return ()
+    if sample.table.rows >= _FEW_ROWS:
+        block = Block.joined(list(sample.census.typical))
+        typical = Batch(block, range(-block.rows, 0), None, sample.engine)  # No batch of a pass has these places.
+        if not (_has_far_value(sample, typical, not family.classes) or _has_excess(fit, family, typical, deviance)):
+            return ()
     # Where the noise is known, more scatter than that is no one row's fault.
     knows_noise = bool(sample.sigma) or family.knows_variance
     look = functools.partial(_finding, fit, family, deviance, parameters, float(knows_noise))
@@ -91,13 +95,21 @@ def _lone_row(batch: Batch, atoms: tuple[Node, ...], leverages: Floats) -> int |
     return int(is_lone.argmax()) if is_lone.any() else None
 
 
-def _has_far_value(sample: Sample, with_target: bool) -> bool:
+@np.errstate(all="ignore")
+def _has_excess(fit: FittedScore, family: Family, typical: Batch, deviance: float) -> bool:
+    """Whether the deviance is well above what the typical rows imply. The worst of them may be the outlier."""
+    sample = fit.sample
+    (losses,) = family.on_rows([family.loss], fit.values(typical), typical, sample.target.node)
+    losses = losses * (1 if sample.weighting is None else sample.weighting.on(typical))
+    return bool(deviance > _EXCESS * sample.census.rows * 2 * np.sort(losses)[:-1].sum() / len(losses))
+
+
+def _has_far_value(sample: Sample, typical: Batch, with_target: bool) -> bool:
     """The range of each column is set against the spread of its values on the census's typical rows."""
-    census, typical = sample.census, Block.joined(list(sample.census.typical))
-    columns = [(ends, np.asarray(typical.columns[name])) for name, ends in census.ranges.items()]
+    census = sample.census
+    columns = [(ends, np.asarray(typical.block.columns[name])) for name, ends in census.ranges.items()]
     if with_target and sample.target.node.op != "input":
-        batch = Batch(typical, range(typical.rows), None, sample.engine)
-        columns.append((sample.target_range, batch.values(sample.target.node)))
+        columns.append((sample.target_range, typical.values(sample.target.node)))
     for (low, high), values in columns:
         if len(ordered := np.sort(values[~np.isnan(values)])) < 2:
             continue

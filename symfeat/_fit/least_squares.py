@@ -7,12 +7,12 @@ import math
 import numpy as np
 
 from symfeat._data.table import Floats
-from symfeat._errors import DataError, Option, warn
+from symfeat._errors import DataError, Option
 from symfeat._families.family import Family, Scorer, Totals
 from symfeat._families.method import PenalisedMethod
 from symfeat._fit.factorisation import Factorisation, factorise_target
 from symfeat._fit.forms import Forms, linear_body
-from symfeat._fit.inference import uncertainty, warn_redundant
+from symfeat._fit.inference import check_not_swamped, uncertainty, warn_if_cancelling, warn_redundant
 from symfeat._fit.ordinary import Estimate, ordinary
 from symfeat._fit.penalty import check_penalised_size, selected, term_penalties
 from symfeat._fit.redundancy import exact_expansion
@@ -40,6 +40,8 @@ def solve(plan: Plan, sample: Sample, family: Family, method: PenalisedMethod) -
 
 def _penalised(factored: Factorisation, method: PenalisedMethod) -> Estimate:
     basis, qr, weight = factored.basis, factored.qr, factored.sample.census.weight
+    if not method.standardize:
+        check_not_swamped(factored.plan, factored.sample, len(solve_ols(qr, basis.noise).independent))
     penalties = term_penalties(method, factored.plan.terms, qr.factor, basis.expansion, basis.span.constant, weight)
     shrunk = ElasticNet(qr, exact_expansion(factored, penalties), penalties, written=basis.expansion)
     if not shrunk.converged:
@@ -58,7 +60,8 @@ def _penalised(factored: Factorisation, method: PenalisedMethod) -> Estimate:
 
 def solution_of(factored: Factorisation, estimate: Estimate, family: Family, notes: tuple[str, ...] = ()) -> Solution:
     sample = factored.sample
-    _warn_if_cancelling(factored, estimate)
+    spread = math.sqrt(factored.qr.target_squares / sample.census.weight)
+    warn_if_cancelling(sample, factored.basis, estimate.coefficients[:, None], spread)
     forms, totals = described(factored, family, estimate.weights, estimate.coefficients, estimate.rss)
     sigma = noise_of(sample, estimate.rss, estimate.parameters)
     inverse = estimate.factor if estimate.inverse_factor is None else estimate.inverse_factor
@@ -119,15 +122,6 @@ def _variation(factored: Factorisation) -> tuple[float, bool]:
     of_columns, total, squares = factored.design.column_sums(factored.sample.target_centre)
     ones = solve_ols(qr, basis.noise).inverse_factor.T @ of_columns
     return max(squares - total**2 / weight, 0.0), bool(ones @ ones > weight * (1 - 1e-13))
-
-
-def _warn_if_cancelling(factored: Factorisation, estimate: Estimate) -> None:
-    rounding = 1e-15 * float(factored.column_bounds @ np.abs(estimate.coefficients))  # on any training row
-    if rounding > 0.01 * math.sqrt(factored.qr.target_squares / factored.sample.census.weight):
-        warn(
-            f"On some rows the terms cancel so much that rounding may move a prediction by up to {rounding:.1g}. "
-            "Look for far outliers in the inputs, take logs of skewed ones, or lower the degree."
-        )
 
 
 def _tolerance(factored: Factorisation, coefficients: Floats, rss: float, variation: float) -> Tolerance:

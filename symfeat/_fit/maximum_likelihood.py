@@ -10,7 +10,7 @@ from symfeat._data.table import Floats
 from symfeat._errors import DataError, Option, listing, warn
 from symfeat._families.family import Family, Totals, weighted_sums
 from symfeat._families.method import MaximumLikelihood
-from symfeat._fit.inference import warn_redundant
+from symfeat._fit.inference import check_not_swamped, warn_if_body_cancels, warn_redundant
 from symfeat._fit.irls import IrlsResult, irls
 from symfeat._fit.separation import separating_terms
 from symfeat._fit.solution import Solution
@@ -42,12 +42,17 @@ def solve(plan: Plan, sample: Sample, family: Family, method: MaximumLikelihood)
         best, gain = better, best.objective - better.objective
         if gain < 1e-9 * best.objective:
             break
-    return solution_of(plan, sample, method, best.fit, best.totals)
+    solution = solution_of(plan, sample, method, best.fit, best.totals)
+    if not best.fit.is_accurate:
+        warn_if_body_cancels(sample, best.fit.body, 1.0)
+    return solution
 
 
 def solution_of(plan: Plan, sample: Sample, method: MaximumLikelihood, fit: IrlsResult, totals: Totals) -> Solution:
     if not method.penalised:
         warn_redundant(plan, sample, fit.estimated)
+    elif not method.standardize:  # which leaves no weight to what rounding hides
+        check_not_swamped(plan, sample, sum(fit.estimated))
     converged = fit.minimum.outcome == "converged"
     if not converged:
         _warn_of_failure(plan, sample, method, fit)

@@ -9,7 +9,7 @@ from symfeat._data.table import Floats
 from symfeat._errors import DataError, Option, method_option, warn
 from symfeat._families.family import Family
 from symfeat._families.threshold import Perceptron
-from symfeat._fit.inference import warn_redundant
+from symfeat._fit.inference import warn_if_body_cancels, warn_redundant
 from symfeat._fit.solution import Solution
 from symfeat._fit.whitening import Whitening
 from symfeat._formula.sums import Tolerance
@@ -56,6 +56,8 @@ def solve(plan: Plan, sample: Sample, family: Family, method: Perceptron) -> Sol
     # No printed score may cross zero on a training row.
     allowed = max(0.9 * float(np.abs(scores).min()), 1e-9 * float(np.abs(scores).max()), 1e-300)
     body = whitening.body([whitening.weights(chosen * unit)], Tolerance(allowed, 1e-7 * allowed, 1))
+    if not whitening.is_well_conditioned:
+        warn_if_body_cancels(sample, body, 1.0)
     totals = family.totals(sample, Predictor(plan, body).on_batch)
     return Solution(plan, body, totals, whitening.rank, whitening.rank, converged, updates)
 

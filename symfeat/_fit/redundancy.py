@@ -1,8 +1,8 @@
 """Redundant terms under a penalty, which alone decides how they share their weight.
 
-Rounding makes two copies of a large term differ by a trace of every other. If the penalty is tiny in their units, the fit
-would use that trace to spare a small term its own penalty. So such a term is written as an exact combination of the few
-that it is made of.
+Rounding makes two copies of a large term differ by a trace of every other. If the penalty is tiny in their units, the
+fit would use that trace to spare a small term its own penalty. So such a term is written as an exact combination of the
+few that it is made of.
 """
 
 import numpy as np

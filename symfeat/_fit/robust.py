@@ -13,7 +13,7 @@ from symfeat._data.table import Floats
 from symfeat._errors import warn
 from symfeat._families.family import Family, Scorer, Totals
 from symfeat._families.robust import RobustFamily, RobustMethod, Sandwich
-from symfeat._fit.inference import uncertainty, warn_redundant
+from symfeat._fit.inference import check_not_swamped, uncertainty, warn_if_body_cancels, warn_redundant
 from symfeat._fit.penalty import selected
 from symfeat._fit.solution import Solution
 from symfeat._fit.whitening import Whitening, check_size
@@ -39,6 +39,8 @@ def solve(plan: Plan, sample: Sample, family: Family, method: RobustMethod) -> S
     rows = rows_of(sample, lambda batch: (matrix.T @ basis.on(batch).T, batch.values(target)), len(basis))
     if not method.penalised:
         warn_redundant(plan, sample, whitening.estimated)
+    elif not method.standardize:
+        check_not_swamped(plan, sample, whitening.rank)
     penalties = whitening.penalties(method) if method.penalised else None
     penalty, start = (None, Point(whitening.start)) if penalties is None else whitening.penalised(penalties)
     fit = family.minimised(rows, penalty or Penalty(), start)
@@ -58,6 +60,8 @@ def solve(plan: Plan, sample: Sample, family: Family, method: RobustMethod) -> S
         bread = matrix / sandwich.curvature
     errors = functools.partial(uncertainty, basis, [bread @ sandwich.meat], [estimated])
     body = whitening.body([weights], _tolerance(rows, coordinates), penalties, errors)
+    if not whitening.is_well_conditioned:
+        warn_if_body_cancels(sample, body, rows.deviation)
     notes = convergence_notes(fit.converged)
     solution = Solution(plan, body, Totals(), parameters, converged=fit.converged, iterations=fit.steps, notes=notes)
     if method.penalised:

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from symfeat._errors import DataError, warn
+from symfeat._errors import DataError
 from symfeat._solvers.linalg import Floats, cholesky, upper_inverse
 
 _VALUES_AT_ONCE = 1 << 21
+_TOO_LARGE = "The kernel's values are too large beside l2 for double precision. Pass standardize=True, or raise l2."
 
 
 @dataclass(frozen=True)
@@ -60,11 +61,8 @@ def solve_dual(
     rounding = 2.0**-52 * float(matrix.trace())
     matrix[np.diag_indices_from(matrix)] += ridge
     factor = cholesky(matrix, overwrite=True)
-    remedy = "Pass standardize=True, or raise l2."
     if factor is None:
-        raise DataError(f"The kernel's values are too large beside l2 to solve in double precision. {remedy}")
-    if rounding > 1e-4 * ridge.min():
-        warn(f"The kernel's values are so large beside l2 that the fit may have few correct digits. {remedy}")
+        raise DataError(_TOO_LARGE)
     coefficients, of_ones = cho_solve(
         (factor, False), np.column_stack([target, np.ones(len(target))]), check_finite=False
     ).T
@@ -75,4 +73,10 @@ def solve_dual(
         intercept = float(coefficients.sum() / of_ones.sum())
         coefficients = coefficients - intercept * of_ones
         parameters += float(ridge @ of_ones**2 / of_ones.sum())
-    return Dual(points, gamma, degree, np.ascontiguousarray(coefficients), intercept), ridge * coefficients, parameters
+    dual, residuals = Dual(points, gamma, degree, np.ascontiguousarray(coefficients), intercept), ridge * coefficients
+    if rounding > 1e-4 * ridge.min():
+        # That bound is seldom reached, so the predictions are set against the residuals that the equations imply.
+        mismatch, spread = target - residuals - dual(points), target - np.average(target, weights=weight)
+        if not weight @ mismatch**2 <= weight @ (1e-3 * spread) ** 2 + weight @ (1e-9 * target) ** 2:
+            raise DataError(_TOO_LARGE)
+    return dual, residuals, parameters

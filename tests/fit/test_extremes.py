@@ -304,3 +304,30 @@ def test_limits_are_checked_before_any_work_on_the_terms(monkeypatch, levels, me
         sf.fit("onehot(g)", data, "y", method=method)
     with pytest.raises(sf.DataError, match=message):
         sf.select(["onehot(g)"], data, "y", method=method, folds=2)
+
+
+@pytest.mark.parametrize(
+    "method", ["least-squares", "huber", "poisson", "logistic", sf.LeastSquares(l2=1), sf.Logistic(l2=1)]
+)
+@pytest.mark.filterwarnings("ignore:(The terms s|In row)")
+def test_terms_that_only_look_redundant_beside_an_outlier(method):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(150, 2))
+    y = X[:, 0] + X[:, 1] ** 2 - 1 + random.logistic(size=150) > 0
+    X[7], y[7] = 1e12, method == "poisson"
+    expect, kind = (pytest.warns, sf.SymfeatWarning) if isinstance(method, str) else (pytest.raises, sf.DataError)
+    with expect(kind, match=r"x1 = 1e\+12, x2 = 1e\+12, rounding"):
+        sf.fit("poly(2)", X, y * 1, method=method)
+    with pytest.warns(sf.SymfeatWarning, match="combinations of the others"):
+        sf.fit("x1, 2*x1", X, y * 1)
+
+
+@pytest.mark.filterwarnings("ignore:.*nearly redundant")
+@pytest.mark.parametrize("method", ["least-squares", "perceptron"])
+def test_a_row_whose_score_rounding_swamps_is_named(method):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(150, 2))
+    y = X[:, 0] + X[:, 1] ** 2 - 1 + random.logistic(size=150) > 0
+    X[0], y[0] = 1e7, False
+    with pytest.warns(sf.SymfeatWarning, match="In row 0 .* cancel"):
+        sf.fit("poly(2)", X, y * 1, method=method)

@@ -182,3 +182,12 @@ def test_gaps_do_not_hide_a_dominant_row():
     y = x + noise
     x[::10], x[7] = np.nan, 1000
     assert "row 7 " in sf.fit("impute(x)", {"x": x, "y": y}, "y").summary()
+
+
+@pytest.mark.parametrize("weight", [None, "1/x"])
+@pytest.mark.parametrize(("features", "method"), [("x", "least-squares"), ("log(x)", "gamma"), ("y = a*x**b", "gamma")])
+def test_an_outlier_within_the_ranges_of_a_large_fit_is_named(features, method, weight):
+    x = np.linspace(1, 3, 5000)
+    y = 2 * x * np.random.default_rng(0).normal(1, 0.001, 5000)
+    y[17] = 4
+    assert named_row(sf.fit(features, {"x": x, "y": y}, "y", method=method, sample_weight=weight)) == 17

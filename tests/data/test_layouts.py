@@ -69,6 +69,7 @@ def workbook(path, rows):
         '"x","y" / "Fiat 128",1,3 / "Volvo",2,5 / "Dino",4,9',
         "x\ty / TP53\t1\t3 / MYC\t2\t5 / KRAS\t4\t9",
         "   x  y / 0  1  3 / 1  2  5 / 2  4  9",
+        "n\tx\ty / a\t1\t3\t / b\t2\t5\t / c\t4\t9\t",
         "x,y / mm,N / 1,3 / 2,5 / 4,9",
         "Run 4 / x y / [s] [a.u.] / 1 3 / 2 5 / 4 9",
         "id;x;y / ;°C;mg/L / a;1;3 / b;2;5 / c;4;9",
@@ -118,8 +119,8 @@ def test_rows_commented_out_at_either_end(read):
     check_line(read("n,x,y / #a,0,70 / b,1,3 / c,2,5 / d,4,9 / #e,5,70"), dropped=2)
 
 
-def test_labels_that_mostly_start_with_the_mark_get_a_warning(read):
-    with pytest.warns(sf.SymfeatWarning, match="Most rows .*comment=''"):
+def test_labels_that_mostly_start_with_the_mark_are_refused(read):
+    with pytest.raises(sf.DataError, match=r"Most rows .*comment=''"):
         read(content := "colour,x,y / #ff0000,1,3 / red,2,5 / #0000ff,4,9")
     check_line(read(content, comment=""))
 
@@ -237,11 +238,45 @@ def test_subtotals_keep_their_places(read):
         np.testing.assert_array_equal(read(content).column("x"), [1, 2, 4, np.nan, 3, 5, 6])
 
 
+@pytest.mark.parametrize(
+    ("rows", "x"),
+    [
+        ("a,12.3,40 / b,20.1,55 / c,7.7,31 / d,15.2,62 / Summe,55.4,187", [12.3, 20.1, 7.7, 15.2]),
+        ("a,12,40 / b,20,55 / Nord,32,95 / c,7,31 / d,15,62 / Süd,22,93", [12, 20, np.nan, 7, 15]),
+        ("a,12,40 / b,20,55 / Nord,32,95 / c,7,31 / d,15,62 / Süd,22,93 / Alle,54,188", [12, 20, np.nan, 7, 15]),
+    ],
+    ids=["rounded", "subtotals of two rows", "and a grand total"],
+)
+def test_rounded_totals_and_short_subtotals_are_left_out(read, rows, x):
+    with pytest.warns(sf.SymfeatWarning, match="a total of other rows"):
+        np.testing.assert_array_equal(read(f"n,x,y / {rows}").column("x"), x)
+
+
+@pytest.mark.parametrize("groups", [3, 700])
+def test_subtotals_that_cannot_all_be_found_are_refused(read, groups):
+    """One group has a single row, or they go on above the last lines."""
+    sizes = [3, 1, 3] if groups == 3 else [3] * groups
+    parts = np.split(np.random.default_rng(0).integers(100, 999, (sum(sizes), 2)), np.cumsum(sizes)[:-1])
+    rows = (f"r,{x},{y}" for part in parts for x, y in [*part, part.sum(0)])
+    with pytest.raises(sf.DataError, match="may be a total"):
+        read(" / ".join(["n,x,y", *rows])).column("x")
+
+
+def test_a_total_above_a_given_footer_is_left_out(read):
+    with pytest.warns(sf.SymfeatWarning, match="Left out line 5 "):
+        check_line(read("n,x,y / a,1,3 / b,2,5 / c,4,9 / Summe,7,17 / Mittel,2.33,5.67", footer=1))
+
+
+def test_a_label_padded_with_nuls_is_the_same_label(read):
+    assert read("g,y / ok\0\0,1 / ok,2").column("g").levels == ("ok",)
+
+
 @pytest.mark.parametrize("last", ["GRAND TOTAL:,,17", "Average,2.33,5.67"])
-def test_a_row_that_may_be_a_total_or_a_mean_is_kept_with_a_warning(read, last):
+def test_a_row_that_may_be_a_total_or_a_mean_is_refused(read, last):
     content = f"n,x,y / a,1,3 / b,2,5 / c,4,9 / {last}"
-    with pytest.warns(sf.SymfeatWarning, match="Kept line 5 .*footer=1"):
-        assert read(content).rows == 4
+    with pytest.raises(sf.DataError, match=r"total or a mean on line 5 .*footer=1.*footer=0"):
+        read(content)
+    assert read(content, footer=0).rows == 4
     check_line(read(content, footer=1))
 
 
@@ -252,8 +287,10 @@ def test_a_row_that_may_be_a_total_or_a_mean_is_kept_with_a_warning(read, last):
         [(10, 20, 3), (20, 40, 1), (30, 60, 4), (60, 120, 1)],
         [(f"day{i}", i, 2**i) for i in range(60)],
         [(f"day{i}", i, 0.5**i) for i in range(60)],
+        [(f"day{i}", i, round(1.618034**i / 5**0.5)) for i in range(30)],
+        [("a", 1e-12, 2e-12), ("b", 7971.69, 10194.44), ("c", 7971.69, 10194.44)],
     ],
-    ids=["counting", "minutes", "doubling", "halving"],
+    ids=["counting", "minutes", "doubling", "halving", "Fibonacci", "a repeat"],
 )
 def test_a_sum_by_chance_is_no_total(read, rows):
     assert read(" / ".join(["n,x,y", *(",".join(map(str, row)) for row in rows)])).rows == len(rows)
@@ -339,11 +376,11 @@ def test_numbers_as_people_write_them(read, cells, options, expected, separator)
     assert list(read(content, **options).column("x")) == expected
 
 
-def test_points_that_may_separate_thousands_get_a_warning_where_they_are_used(read):
+def test_points_that_may_separate_thousands_are_refused_where_they_are_used(read):
     table = read(content := "x;n / 1.500;1 / 980;2 / 12.000;3")
     table.column("n")
-    with pytest.warns(sf.SymfeatWarning, match=r"1\.500.*thousands='\.'"):
-        assert list(table.column("x")) == [1.5, 980, 12]
+    with pytest.raises(sf.DataError, match=r"1\.500.*thousands='\.'.*decimal='\.'"):
+        table.column("x")
     assert list(read(content, decimal=".").column("x")) == [1.5, 980, 12]
     assert list(read("x / 1.125 / 2 / 3.375").column("x")) == [1.125, 2, 3.375]
 

@@ -49,7 +49,9 @@ def outcome(path, name, **options):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:
-            column = sf.read(path, **options).column(name)
+            table = sf.read(path, **options)
+            assert not any(each.startswith("1") for each in table.names), "A row was taken for the header."
+            column = table.column(name)
         except sf.DataError:
             return None, []
     assert isinstance(column, np.ndarray)
@@ -73,5 +75,7 @@ def test_no_row_is_left_out_in_silence(tmp_path, monkeypatch, seed):
         if found is not None:
             expected = [key for key, line in zip(keys, places, strict=True) if line < min(left_out, default=np.inf)]
             assert [value for value in found if value > 1000] == expected, lines
+            if {"Source: bench 2", "(12 rows)"} & set(lines):
+                assert left_out, lines
             read_whole += found == keys
     assert read_whole > 50  # so errors are not the usual answer

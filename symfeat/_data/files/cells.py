@@ -29,7 +29,7 @@ _DATE = re.compile(rf"({_DAY})([ t]{_TIME} ?[a-z]*([-+][\d:]+)?)?|\d{{4}}-[01]\d
 
 def tidy(text: str) -> str:
     """Makes text that looks the same equal."""
-    text = unicodedata.normalize("NFC", text.strip().replace("\N{NO-BREAK SPACE}", " "))
+    text = unicodedata.normalize("NFC", text.replace("\0", "").strip().replace("\N{NO-BREAK SPACE}", " "))
     # An apostrophe before a sign only tells a spreadsheet that the text is not a formula.
     return text[1:] if text.startswith(("'-", "'+", "'=", "'@")) else text
 

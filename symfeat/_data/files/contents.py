@@ -3,16 +3,17 @@
 import threading
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 from symfeat._data.files.sources import InputFile
 from symfeat._data.files.store import stored
 from symfeat._data.table import Block, Column, Kind, Table
-from symfeat._errors import DataError, Option, warn
+from symfeat._errors import DataError, Option
 from symfeat._progress import progress
 
 Cells: TypeAlias = Any  # a list of strings, or an Arrow array
+Fault: TypeAlias = Sequence[str | Option]  # the parts of an error's message
 
 
 class Batch(NamedTuple):
@@ -28,22 +29,19 @@ Part: TypeAlias = Callable[[Sequence[str]], Iterator[Batch]]  # one pass for som
 
 @dataclass(frozen=True)
 class Contents:
-    """The columns of some files, and how to read them. A fault or a caution matters only if its column is used."""
+    """The columns of some files, and how to read them. A fault matters only if its column is used."""
 
     kinds: Mapping[str, Kind]
     parts: Sequence[Part]  # which the workers of a cluster can read apart
     convert: Callable[[str, Batch], Column]
     expected_batches: Callable[[Sequence[str]], int | None]
-    faults: Mapping[str, str]
-    cautions: dict[str, Sequence[str | Option]] = field(default_factory=dict)
+    faults: Mapping[str, Fault]
     positional: bool = False
 
     def check(self, names: Iterable[str]) -> None:
         for name in names:
             if name in self.faults:
-                raise DataError(self.faults[name])
-            if name in self.cautions:
-                warn(*self.cautions.pop(name))
+                raise DataError(*self.faults[name])
 
     def converted(self, names: Sequence[str], batches: Iterable[Batch]) -> Block:
         blocks = (Block({name: self.convert(name, batch) for name in names}, batch.rows) for batch in batches)
@@ -81,14 +79,14 @@ class Contents:
         )
 
 
-def faults_of_names(files: Mapping[InputFile, Collection[str]]) -> dict[str, str]:
+def faults_of_names(files: Mapping[InputFile, Collection[str]]) -> dict[str, Fault]:
     """Why some columns cannot be used: each file must have one column of the name."""
     counts = {file: Counter(names) for file, names in files.items()}
-    faults = {}
+    faults: dict[str, Fault] = {}
     for name, has in {name: file for file, names in reversed(counts.items()) for name in names}.items():
         for file, count in counts.items():
             if count[name] > 1:
-                faults[name] = f"Several columns of {file} are named {name!r}; give each a name of its own."
+                faults[name] = [f"Several columns of {file} are named {name!r}; give each a name of its own."]
             elif not count[name]:
-                faults[name] = f"{has} has a column {name!r} but {file} does not; give files with the same columns."
+                faults[name] = [f"{has} has a column {name!r} but {file} does not; give files with the same columns."]
     return faults

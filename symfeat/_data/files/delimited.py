@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from symfeat._data.files.cells import content_of_cell, is_value
+from symfeat._data.files.cells import is_value
 from symfeat._data.files.numerals import readings
 from symfeat._data.files.options import SEPARATORS, ReadOptions
 from symfeat._data.files.records import SAMPLE_ROWS, USUAL_MARK, Dialect, Record, Shape, usual_width
 from symfeat._data.files.sources import InputFile
-from symfeat._errors import DataError, read_option, warn
+from symfeat._errors import DataError, read_option
 
 _DOCUMENT_STARTS = ('{"', '[{"', "<!doctype", "<html", "<?xml", "%pdf")
 
@@ -30,7 +30,7 @@ def open_text(file: InputFile, options: ReadOptions) -> tuple[TextFile, list[Rec
         with file.opened() as handle:
             encoding = json.detect_encoding(handle.read(4))  # which follows a byte-order mark
     mark = options.mark
-    top = _top(file, encoding, options.skip or 0, mark if options.comment else f"{USUAL_MARK} ")
+    top = _top(file, encoding, options.skipped, mark if options.comment else f"{USUAL_MARK} ")
     if not options.skip and "".join(top[:200].lower().split()).startswith(_DOCUMENT_STARTS):
         raise DataError(f"{file} is not a table; save the data as CSV, xlsx or Parquet.")
     if options.comment is None and re.search(rf"(?m)^ *{mark}\w", top):
@@ -46,15 +46,13 @@ def starts_labels(rows: Sequence[Sequence[str]], options: ReadOptions, file: Inp
     """Whether the usual mark starts every row of the table, as in #12 or #ff0000, and so is data."""
     shape = Shape.of(rows, options.markers)
     data = [row for row in rows if shape.could_be_data(row)] if shape.typed else rows[1:]
-    starts = [row[0] for row in data if content_of_cell(row[0]) != "missing"]
-    others = [start for start in starts if not re.match(rf"{USUAL_MARK}\w", start)]
-    # A header whose names are numbers looks like a row too.
-    if starts and not others[len(starts) > 3 and starts[0] in others :]:
+    others = [row[0] for row in data if not re.match(rf"{USUAL_MARK}\w", row[0])]
+    if data and not others:
         return True
-    if 2 * len(others) < len(starts) and not any(map(is_value, others)):
-        warn(
-            f"Most rows of {file} start with {USUAL_MARK}, and are left out as comments. If it starts labels, give ",
-            *(read_option("comment", ""), " and if not, give ", read_option("comment", USUAL_MARK), "."),
+    if 2 * len(others) < len(data) and not any(map(is_value, others)):
+        raise DataError(
+            f"Most rows of {file} start with {USUAL_MARK}. If it starts labels, give ",
+            *(read_option("comment", ""), " and if it starts comments, give ", read_option("comment", USUAL_MARK), "."),
         )
     return False
 
@@ -84,12 +82,12 @@ def _separator(splits: dict[str, list[list[str]]], options: ReadOptions) -> str:
         """Counts the digits that it leaves in values. A lone 100 200 is taken for two numbers, and not for one."""
         shape = Shape.of(splits[separator], options.markers)
         rows = (row for row in splits[separator] if len(row) == shape.width and not shape.words(row))
-        cells = (cell for row in rows for cell in shape.values(row) if is_value(cell) and not cell.endswith(","))
+        cells = (cell for row in rows for cell in shape.values(row))
         return sum(sum(map(str.isdigit, cell)) for cell in cells if shape.width > 1 or not re.match(r"-?\d+ \d", cell))
 
-    most = max(count for separator, count in alike.items() if separator != " ")
-    tied = [separator for separator in splits if separator != " " and alike[separator] == most] if most else [","]
-    best = max(tied, key=digits) if len(tied) > 1 else tied[0]
+    marks = [separator for separator in splits if separator != " " and alike[separator]] or [","]
+    best = max(marks, key=lambda separator: (alike[separator], digits(separator))) if marks[1:] else marks[0]
+    most = alike[best]
     # Spaces split any prose, so they must also lay more values bare, unless they part quotes or a lone header.
     if not 0 < alike[" "] >= most:
         return best

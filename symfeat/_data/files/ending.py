@@ -5,23 +5,20 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 
 import numpy as np
-from numpy.typing import NDArray
 
 from symfeat._data.files.cells import is_value
 from symfeat._data.files.contents import Batch
 from symfeat._data.files.converter import numbers_of
 from symfeat._data.files.layout import Layout
 from symfeat._data.files.numerals import Notation, comma_votes
-from symfeat._data.files.records import SAMPLE_ROWS, Record
+from symfeat._data.files.records import Record
+from symfeat._data.files.totals import DOUBTFUL, LAST, SURE, ends_in_a_subtotal, find_totals, has_means
 from symfeat._data.table import Floats
-from symfeat._errors import Option, listing, read_option
+from symfeat._errors import DataError, listing, read_option
 
-_LAST = 4  # rows, such as a total, a mean and their like
 _LARGE = 3  # times the largest number of the last rows, which a sum of many more will exceed
-_SURE = 6  # the numbers that a row must sum for that not to be chance, and twice as many if it has no label
-_CLOSE = 1e-3  # a sum's share by which a total may be off, as a spreadsheet saves rounded numbers
-_ROUGH = 0.1  # the same for a row that only gets a warning
-_TOTAL = re.compile(r"(?i)\b(?:sub-?)?(?:totals?|sum)\b")
+_UNLABELLED = 3.0  # the further evidence that a total needs if it has only numbers
+_TOTAL = re.compile(r"(?i)(?:grand |sub-?)?(?:totals?|sum):?")
 
 Earlier = Callable[[Sequence[str]], Iterable[Batch]]  # gives some columns of the rows above the last records
 
@@ -29,20 +26,16 @@ Earlier = Callable[[Sequence[str]], Iterable[Batch]]  # gives some columns of th
 def last_rows(layout: Layout, records: Sequence[Record], earlier: Earlier) -> list[Record]:
     """The rows among the records. A total has empty cells if data follows it, so that it is counted."""
     given = layout.options.footer
-    filled = [record for record in records if any(record.cells) and not record.is_comment]
-    footer = _footer(records, layout) if given is None else filled[max(len(filled) - given, 0) :]
-    rows = list(layout.rows(record for record in records if not footer or record.line < footer[0].line))
     if given is None:
+        _warn(layout, footer := _footer(records, layout), "a footer")
+    else:
+        footer = _filled(records)[::-1][:given][::-1]
+    rows = list(layout.rows(record for record in records if not footer or record.line < footer[0].line))
+    if given != 0:
         data = [row for row in rows if any(row.cells)]
-        totals, doubtful = _totals(data, layout, earlier if len(records) >= SAMPLE_ROWS else None)
+        totals = _totals(data, layout, earlier, records) if len(data) > 2 and layout.shape.typed else []
         rows = [row._replace(cells=[""] * layout.width) if row in totals else row for row in rows]
-        keep = "give ", read_option("footer", 0), "."
-        _warn(layout, "Left out", footer, "a footer. If it is data, ", *keep)
-        _warn(layout, "Left out", totals, "a total of other rows. If it is data, ", *keep)
-        below = [record for record in filled if doubtful and record.line >= doubtful[0].line]
-        is_ending = all(record in (*doubtful, *totals, *footer) for record in below)
-        remedy = ("give ", read_option("footer", len(below))) if is_ending else ("start its line with #",)
-        _warn(layout, "Kept", doubtful, "which may be a total or mean. If it is, ", *remedy, " and if not, ", *keep)
+        _warn(layout, totals, "a total of other rows")
     # Only separators make a row of missing values if data follows, and otherwise a spreadsheet's padding.
     while rows and len(rows[-1].cells) > 1 and not (rows[-1].is_comment or any(rows[-1].cells[: layout.width])):
         rows.pop()
@@ -53,7 +46,7 @@ def _footer(records: Sequence[Record], layout: Layout) -> Sequence[Record]:
     """The last lines that cannot be rows, from the first that is a remark or stands apart from the table."""
     written = [record for record in records if any(record.cells)]
     blanks = {below.line: below.line - above.line - above.height for above, below in pairwise(written)}
-    records = [record for record in written if not record.is_comment]
+    records = _filled(records)
     shape, start = layout.shape, len(records)
     for index in range(len(records) - 1, 0, -1):
         cells = records[index].cells
@@ -61,8 +54,7 @@ def _footer(records: Sequence[Record], layout: Layout) -> Sequence[Record]:
         is_prose = shape.is_word(cells[first]) and cells[first] not in shape.strays
         fits = layout.fits(cells)
         is_odd = not fits or (is_prose and (shape.words(cells) or (shape.typed and not others)))
-        is_like_a_row = shape.fits(cells) and (shape.could_be_data(cells) or (len(cells) == shape.width and not fits))
-        if is_like_a_row or not is_odd:
+        if shape.could_be_data(cells) or not is_odd:
             break
         is_remark = is_prose and not shape.values(cells) and (first in shape.typed or not fits)
         if is_remark or blanks[records[index].line] > blanks[records[1].line] * (index > 1):
@@ -71,44 +63,54 @@ def _footer(records: Sequence[Record], layout: Layout) -> Sequence[Record]:
 
 
 @np.errstate(all="ignore")
-def _totals(rows: Sequence[Record], layout: Layout, earlier: Earlier | None) -> tuple[list[Record], list[Record]]:
-    """The rows that are the sums of all the others or of those since the last such row, and those that only may be."""
-    shape = layout.shape
-    if len(rows) < 3 or not shape.typed:
-        return [], []
-    values = _numbers(rows, layout, earlier)  # in which the first row stands for all the earlier ones
+def _totals(rows: Sequence[Record], layout: Layout, earlier: Earlier, records: Sequence[Record]) -> list[Record]:
+    """The rows that are totals of others. It is an error if one only may be, unless a footer is given."""
+    is_whole = records[0].line <= layout.start
+    values = _numbers(rows, layout, None if is_whole else earlier)
+    evidence, found = find_totals(values)
+    evidence -= max((_handicap(rows[i], layout) for i in found), default=SURE)
+    # Unless subtotals run from the first row to the last ones, there would be more that are not seen.
+    is_complete = len(found) == 1 or (is_whole and max(found, default=0) >= len(rows) - 2)
+    sure = found if evidence >= SURE and is_complete else []
+    others = [row for i, row in enumerate(rows) if i not in sure]
+    doubtful = _like_totals(others, np.delete(values, sure, 0), layout)
+    # Less evidence raises a doubt if nothing but doubtful rows follow.
+    unsure = (i for i in found[len(sure) :] if evidence >= (SURE if rows[i + 1 + len(doubtful) :] else DOUBTFUL))
+    first = min([*doubtful, *(rows[i] for i in unsure)], default=None)
+    if first and layout.options.footer is None:
+        below = sum(record.line >= first.line for record in _filled(records))
+        raise DataError(
+            f"There may be a total or a mean on {_shown([first], layout)}. If so, delete all such rows, or give ",
+            *(read_option("footer", below), " to end the table above it. If it is data, give "),
+            *(read_option("footer", 0), "."),
+        )
+    return [rows[i] for i in sure]
 
-    def is_labelled(row: Record) -> bool:
-        return not all(is_value(row.cells[i]) for i in shape.used if i < layout.width)
 
-    def is_sure(row: Record, terms: int) -> bool:
-        # A row with a word among its numbers could not be read as data anyway.
-        return terms >= (1 if shape.words(row.cells) else _SURE if is_labelled(row) else 2 * _SURE)
+def _handicap(row: Record, layout: Layout) -> float:
+    """The further evidence that it needs. One with a word among its numbers could not be read as data anyway."""
+    has_no_label = all(is_value(cell) for i, cell in enumerate(row.cells) if i in layout.shape.used)
+    return _UNLABELLED * has_no_label - SURE * bool(layout.shape.words(row.cells))
 
-    def terms_since(start: int, tolerance: float) -> NDArray[np.intp]:
-        return np.maximum(_terms(values, tolerance), np.pad(_terms(values[start:], tolerance), (start, 0)))
 
-    sure = [0]
-    while True:
-        terms = terms_since(sure[-1], _CLOSE)
-        if not (found := next((i for i in np.flatnonzero(terms).tolist() if is_sure(rows[i - 1], terms[i])), 0)):
-            break
-        sure.append(found)
-        values[found] = 0
-    if not (earlier or sure[1:]) and is_sure(rows[0], _terms(values[:0:-1], _CLOSE)[-1]):
-        return [rows[0]], []
-    # Total is an ordinary label too, so it counts only on a rough sum, or on a last row that alone has it.
-    named = [i for i, row in enumerate(rows, 1) if _TOTAL.search(" ".join(row.cells))]
-    doubtful = {i for above, i in pairwise([-1, *named]) if _terms(values[above + 1 : i + 1], _ROUGH, fewest=2)[-1]}
-    if len(others := set(named).difference(sure, doubtful)) == 1 and max(others) > len(rows) - _LAST:
-        doubtful |= others
-    if is_labelled(rows[-1]) and (terms_since(sure[-1], _ROUGH)[-1] or _is_mean(values)):
-        doubtful.add(len(rows))
-    return [rows[i - 1] for i in sorted(sure[1:])], [rows[i - 1] for i in sorted(doubtful.difference(sure))]
+def _like_totals(rows: Sequence[Record], values: Floats, layout: Layout) -> list[Record]:
+    """The last rows that sum some others, hold their means, or are called totals."""
+    evidence = {i: ends_in_a_subtotal(values[: i + 1]) for i in range(len(rows))[-2:]}
+    found = [rows[i] for i in evidence if evidence[i] - _handicap(rows[i], layout) >= DOUBTFUL]
+    if _handicap(rows[-1], layout) <= 0 and has_means(values):
+        found.append(rows[-1])
+    # Total is an ordinary label too, so it counts only if each row that has it exceeds the one above.
+    named = np.flatnonzero([any(map(_TOTAL.fullmatch, row.cells)) for row in rows])
+    stands_out = (values[named] > values[named - 1]).any(1).all()
+    return found + [rows[i] for i in named.tolist() if stands_out and i >= len(rows) - LAST]
+
+
+def _filled(records: Sequence[Record]) -> list[Record]:
+    return [record for record in records if any(record.cells) and not record.is_comment]
 
 
 def _numbers(rows: Sequence[Record], layout: Layout, earlier: Earlier | None) -> Floats:
-    """The typed columns, with 0 for what is no number, below a row of the sums of the earlier rows."""
+    """The typed columns, with 0 for what is no number. The first row takes in the sums of the earlier ones."""
     last = layout.batch(rows, [name for name, i in layout.positions.items() if i in layout.shape.typed])
     marks = {name: layout.options.decimal or ".,"[comma_votes(cells[-20:]) > 0] for name, cells in last.columns.items()}
 
@@ -116,35 +118,21 @@ def _numbers(rows: Sequence[Record], layout: Layout, earlier: Earlier | None) ->
         found = [numbers_of(batch.columns[name], mark, Notation(mark, True).value)[0] for name, mark in marks.items()]
         return np.nan_to_num(np.reshape(found, (-1, batch.rows)).T, posinf=0, neginf=0)
 
-    values, sums = numbers(last), np.zeros(len(marks))
+    values = numbers(last)
     # Summing a long table takes a pass, so that is done only if one of its last rows is large enough to be the sum.
-    largest = np.abs(values[:-_LAST]).max(0, initial=0)
-    if earlier and ((np.abs(values[-_LAST:]) > _LARGE * largest) & (largest > 0)).any():
-        sums = sum((numbers(batch).sum(0) for batch in earlier(list(marks))), sums)
-    return np.vstack([sums, values])
+    largest = np.abs(values[:-LAST]).max(0, initial=0)
+    if earlier and ((np.abs(values[-LAST:]) > _LARGE * largest) & (largest > 0)).any():
+        values[0] += sum(numbers(batch).sum(0) for batch in earlier(list(marks)))
+    return values
 
 
-def _is_mean(values: Floats) -> bool:
-    """Whether the last row has the means of half the columns, and of two at least."""
-    if len(others := values[1:-1][values[1:-1].any(1)]) < 3:
-        return False
-    return bool((np.abs(values[-1] - others.mean(0)) < others.std(0) / 100).sum() >= max(2, values.shape[1] / 2))
+def _warn(layout: Layout, records: Sequence[Record], what: str) -> None:
+    if records:
+        start = f"Left out {_shown(records, layout)}, {what}. If it is data, give "
+        layout.warn_once(start, start, read_option("footer", 0), ".")
 
 
-def _terms(values: Floats, tolerance: float, fewest: int = 3) -> NDArray[np.intp]:
-    """For each row, how many numbers it sums. That is 0 unless half of its own are the sums of the rows above."""
-    above = np.vstack([np.zeros_like(values[:1]), values[:-1]])
-    counts = (above != 0).cumsum(0)
-    is_sum = np.isclose(above.cumsum(0), values, tolerance, 0) & (counts >= fewest)
-    is_sum &= np.abs(values) > np.maximum.accumulate(np.abs(above))
-    # In a column that doubles, every number is close to the sum.
-    is_sum &= (counts == 2) | ~np.isclose(2 * above, values, 1e-2, 0)
-    return np.where(2 * is_sum.sum(1) >= (values != 0).sum(1), (counts * is_sum).sum(1), 0)
-
-
-def _warn(layout: Layout, verb: str, records: Sequence[Record], *reason: str | Option) -> None:
-    if lines := [record.line for record in records]:
-        span = f"lines {lines[0]} to {lines[-1]}" if lines[-1] - lines[0] < len(lines) else f"lines {listing(lines)}"
-        text = " ".join(filter(None, records[0].cells))[:60]
-        start = f"{verb} {span if lines[1:] else f'line {lines[0]}'} of {layout.grid.file} ({text!r}), "
-        layout.warn_once(start, start, *reason)
+def _shown(records: Sequence[Record], layout: Layout) -> str:
+    lines, text = [record.line for record in records], " ".join(filter(None, records[0].cells))[:60]
+    span = f"{lines[0]} to {lines[-1]}" if 0 < lines[-1] - lines[0] < len(lines) else listing(lines)
+    return f"line{'s' * (len(lines) > 1)} {span} of {layout.grid.file} ({text!r})"

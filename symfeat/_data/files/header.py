@@ -28,8 +28,7 @@ def find_header(head: Sequence[Record], shape: Shape, dialect: Dialect, options:
     elif dialect.separator == "\t" and len(records[0].cells) == 1 < shape.width:  # names typed with spaces
         records[0] = records[0]._replace(cells=records[0].cells[0].split())
     above = [record for record in records[: None if options.skip is None else 2] if record.line < end]
-    header = _names_and_units(above, shape, dialect)
-    if header and (options.skip is None or header[0] is records[0]):
+    if header := _names_and_units(above, shape, dialect):
         return header
     if header := _commented_header([r for r in head if r.line < end < math.inf], shape, dialect):
         return header
@@ -57,7 +56,7 @@ def _is_header(first: Record, shape: Shape, starts: Sequence[str], dialect: Dial
 
 def _has_row_names(data: Sequence[Record], shape: Shape, dialect: Dialect) -> bool:
     labels = [record.cells[0] for record in data]
-    if not (shape.width > 1 and shape.width - 1 in shape.used and 0 < len(labels) == len(set(labels))):
+    if not (shape.width - 1 in shape.used and 0 < len(labels) == len(set(labels))):
         return False
     # With commas, one cell too many is more likely a decimal comma.
     is_plain = dialect.separator != "," and (_counts_up(labels) or all(map(shape.is_word, labels)))
@@ -80,7 +79,7 @@ def _names_and_units(above: Sequence[Record], shape: Shape, dialect: Dialect) ->
         if header and previous is header[-1] and _are_units(record.cells, header[0].cells, shape, dialect.separator):
             header.append(record)
         elif shape.fits(record.cells) and _are_names(record.cells, shape):
-            header = [record] if not header or _replaces(record, header[0], above, shape, dialect) else header
+            header = [record] if not header or _replaces(record, header[0], shape, dialect) else header
     return header
 
 
@@ -88,12 +87,12 @@ def _commented_header(above: Sequence[Record], shape: Shape, dialect: Dialect) -
     """Finds a header among comments, as `numpy.savetxt` writes `# x y` just above the data."""
     lines = list[Record]()
     for record in [each for each in above if each.is_comment and any(map(str.isalnum, "".join(each.cells)))][-2:]:
-        cells = [cell.rstrip(",") for cell in record.cells] if dialect.separator == " " else record.cells
+        cells = [cell.rstrip(",") for cell in record.cells]
         cells = cells[0].split(",") if len(cells) == 1 else cells
         if not cells[0]:  # the mark is a cell of its own, and may name a column
             cells = [dialect.mark, *cells[1:]] if len(cells) == shape.width else cells[1:]
         is_prose = any(map(is_value, cells)) or (len(cells) == 1 and " " in cells[0])
-        lines = [] if is_prose or not shape.fits(cells) else [*lines, record._replace(cells=cells)]
+        lines = [] if is_prose else [*lines, record._replace(cells=cells)]
     return _names_and_units(lines[-1:] if shape.width == 1 else lines, shape, dialect)
 
 
@@ -101,14 +100,13 @@ def _fresh_words(cells: Sequence[str], shape: Shape) -> int:
     return len(set(shape.words(cells)).difference(shape.strays))
 
 
-def _replaces(lower: Record, upper: Record, above: Sequence[Record], shape: Shape, dialect: Dialect) -> bool:
+def _replaces(lower: Record, upper: Record, shape: Shape, dialect: Dialect) -> bool:
     """Whether the lower line is the header, so that the upper one is a title."""
     gain = sum(bool(lower.cells[i]) - bool(upper.cells[i]) for i in shape.used if i > 0)  # an index has no name
     if gain:
         return gain > 0
-    # One word may be a stray in the first row, unless the upper line does not look like the top of a table.
-    is_loose = any(map(is_value, upper.cells)) or any(not shape.fits(r.cells) for r in above if upper < r < lower)
-    if shape.values(lower.cells) or _fresh_words(lower.cells, shape) < 2 - is_loose:
+    # One word may be a stray in the first row, unless the upper line has a value, as a title may.
+    if shape.values(lower.cells) or _fresh_words(lower.cells, shape) < 2 - any(map(is_value, upper.cells)):
         return False
     # A name that stands over two columns in turn could give the wrong one with no error.
     if any(new and new != old and new in upper.cells for new, old in zip(lower.cells, upper.cells, strict=False)):
@@ -130,8 +128,8 @@ def _are_units(cells: Sequence[str], names: Sequence[str], shape: Shape, separat
     units = sum(_is_unit(cell) for cell in given if cell not in shape.strays)
     if not units or any(map(is_value, given)) or len(shape.words(cells)) < 1 + (units < len(given)):
         return False
-    # Where the line above may be prose, it takes more to show that it is the header.
-    return 2 * units >= len(given) + (separator == " " or any(" " in name for name in names))
+    # Any prose splits at spaces, so there it takes more to show that the line above is the header.
+    return 2 * units >= len(given) + (separator == " ")
 
 
 def _is_unit(cell: str) -> bool:

@@ -59,6 +59,10 @@ class ReadOptions:
             self.comment = ""
 
     @property
+    def skipped(self) -> int:
+        return self.skip or 0
+
+    @property
     def mark(self) -> str:
         return USUAL_MARK if self.comment is None else self.comment
 

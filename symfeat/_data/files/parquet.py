@@ -18,7 +18,7 @@ from symfeat._data import dates
 from symfeat._data.arrow import ArrowArray, declared_order, to_labels, to_numpy
 from symfeat._data.date_text import DateParser, mostly_fit
 from symfeat._data.files.cells import Markers
-from symfeat._data.files.contents import Batch, Contents, faults_of_names
+from symfeat._data.files.contents import Batch, Contents, Fault, faults_of_names
 from symfeat._data.files.options import ReadOptions
 from symfeat._data.files.records import SAMPLE_ROWS
 from symfeat._data.files.sources import InputFile
@@ -122,7 +122,7 @@ def _opened(file: InputFile) -> Iterator[pq.ParquetFile]:
         raise DataError(f"Cannot read {file} as Parquet ({reason}); fetch or write the data again.") from None
 
 
-def _common_types(schemas: Mapping[InputFile, pa.Schema], faults: dict[str, str]) -> dict[str, pa.DataType]:
+def _common_types(schemas: Mapping[InputFile, pa.Schema], faults: dict[str, Fault]) -> dict[str, pa.DataType]:
     """The type of each column in the first file that has values in it. It is a fault if others differ in kind."""
     seen: dict[str, tuple[InputFile, pa.DataType]] = {}
     for file, schema in schemas.items():
@@ -132,7 +132,7 @@ def _common_types(schemas: Mapping[InputFile, pa.Schema], faults: dict[str, str]
                 seen[name] = file, found
             other, expected = seen[name]
             if not pa.types.is_null(found) and _kind(found) != _kind(expected):
-                faults[name] = f"Column {name!r} is {expected} in {other} but {found} in {file}; give it one type."
+                faults[name] = [f"Column {name!r} is {expected} in {other} but {found} in {file}; give it one type."]
     return {name: data_type for name, (_, data_type) in seen.items()}
 
 

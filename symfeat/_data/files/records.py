@@ -35,7 +35,7 @@ class Dialect:
     separator: str  # a space stands for any run of spaces and tabs
     mark: str  # which starts a comment; empty if there are none
     is_mark_given: bool = False  # then it does so anywhere outside quotes, and not only at the start of a line
-    whole_row: int | None = None  # it also does so after this many cells, if the last is a number
+    whole_row: int | None = None  # it also does so after this many cells, if the last is a number or a gap
 
     def records(self, text: str, line: int = 1, *, is_strict: bool = True) -> Iterator[Record]:
         """The records of a text that starts on that line, and ends with a newline."""
@@ -64,7 +64,7 @@ class Dialect:
 
     def comment(self, line: str) -> str | None:
         """The text after the mark, if the line is a comment."""
-        found = self.mark and re.match(rf"{self._padding}*(?:{self.mark_pattern})+(.*)", line)
+        found = re.match(rf"{self._padding}*(?:{self.mark_pattern})+(.*)", line)
         return found[1] if found else None
 
     @cached_property
@@ -96,7 +96,7 @@ class Dialect:
         cells: list[str] = []
         while found := cell.match(text, start):
             last = self.whole_row and len(cells) + 1 >= self.whole_row and commented.match(text, start)
-            if last and (content_of_cell(last[1]) == "number" or last[1].lower() == "nan"):
+            if last and content_of_cell(last[1]) in ("number", "missing"):
                 return [*cells, last[1]], last.end()
             quoted, plain, separator = found.groups()
             cells.append((plain if quoted is None else quoted.replace('""', '"')).strip())

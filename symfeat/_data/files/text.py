@@ -18,7 +18,7 @@ from symfeat._data.files.records import SAMPLE_ROWS
 from symfeat._data.files.rows import CHUNK_CHARACTERS, batches
 from symfeat._data.files.sources import InputFile
 from symfeat._data.files.workbook import open_worksheet
-from symfeat._errors import DataError, Option, read_option
+from symfeat._errors import DataError, read_option
 
 # With fewer values than this, a stray word could decide a column's kind.
 _ENOUGH_VALUES = 20
@@ -34,10 +34,9 @@ def text_contents(files: Sequence[InputFile], options: ReadOptions) -> Contents:
     values = _first_values(layouts, markers)
     faults = faults_of_names({each.grid.file: [name for name in each.names if name in values] for each in layouts})
     if faults and not all(layout.has_header for layout in layouts):  # then no column is sure to be the same in each
-        raise DataError(next(iter(faults.values())))
+        raise DataError(*next(iter(faults.values())))
     parts = [partial(batches, layout) for layout in layouts]
     votes = {name: comma_votes(cells) for name, cells in values.items() if name not in labelled}
-    cautions: dict[str, Sequence[str | Option]] = {}
 
     def all_cells(name: str) -> Iterator[str]:
         for batch in (batch for part in parts for batch in part([name])):
@@ -50,15 +49,10 @@ def text_contents(files: Sequence[InputFile], options: ReadOptions) -> Contents:
         if content == "date" or mostly_fit(cells, options.date_format):
             parser = DateParser.of(name, cells, options.date_format, partial(all_cells, name))
             return Converter("date", markers, parser=parser)
-        if (
-            content == "number"
-            and is_text
-            and not (options.decimal or any(votes.values()))
-            and hint_at_thousands(cells)
-        ):
-            cautions[name] = (
-                f"Column {name!r} of {first.grid.file} has numbers such as {next(c for c in cells if '.' in c)}, "
-                "which are read with a decimal point. If the point separates thousands, give ",
+        if is_text and not (options.decimal or any(votes.values())) and hint_at_thousands(cells):
+            faults[name] = (
+                f"Column {name!r} of {first.grid.file} has numbers such as {next(c for c in cells if '.' in c)}. "
+                "If the point separates thousands, give ",
                 *(read_option("thousands", "."), " and if not, give ", read_option("decimal", "."), "."),
             )
         # A column's own cells decide. Where they leave it open, as 1,234 does, the file's other numbers do.
@@ -78,7 +72,6 @@ def text_contents(files: Sequence[InputFile], options: ReadOptions) -> Contents:
         convert=lambda name, batch: converters[name].convert(name, batch),
         expected_batches=lambda _: expected if is_text and not files[0].is_gzip else None,
         faults=faults,
-        cautions=cautions,
         positional=not first.has_header,
     )
 

@@ -55,7 +55,7 @@ class Worksheet:
 def open_worksheet(file: InputFile, options: ReadOptions) -> tuple[Worksheet, list[Record]]:
     """The sheet and its first records."""
     sheet = _worksheet(file, options)
-    return sheet, list(islice(sheet.records((options.skip or 0) + 1), SAMPLE_ROWS))
+    return sheet, list(islice(sheet.records(options.skipped + 1), SAMPLE_ROWS))
 
 
 def _rows(file: InputFile, sheet: Any) -> Iterator[list[Any]]:
@@ -96,7 +96,7 @@ def _worksheet(file: InputFile, options: ReadOptions) -> Worksheet:
         names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
         if name is not None and name not in book.sheet_names:
             raise DataError(f"{file} has no sheet {name!r}; choose one of {listing(book.sheet_names)}.")
-        wanted = names or book.sheet_names if name is None else [name]
+        wanted = names if name is None else [name]
         sheets = [book.get_sheet_by_name(each, load_merged_cells=knows_merges) for each in wanted]
     except (CalamineError, BadZipFile, zlib.error):
         raise DataError(f"{file} is not a table that can be read; save the data as CSV, xlsx or Parquet.") from None
@@ -109,6 +109,6 @@ def _worksheet(file: InputFile, options: ReadOptions) -> Worksheet:
         )
     dialect = Dialect(file.label, "\t", "", options.comment is not None)
     sheet = Worksheet(file, filled[0], options, dialect, (knows_merges and filled[0].merged_cell_ranges) or ())
-    rows = [record.cells for record in islice(sheet.records((options.skip or 0) + 1), SAMPLE_ROWS)]
+    rows = [record.cells for record in islice(sheet.records(options.skipped + 1), SAMPLE_ROWS)]
     mark = "" if options.comment is None and starts_labels(rows, options, file) else options.mark
     return replace(sheet, dialect=replace(sheet.dialect, mark=mark))

@@ -107,6 +107,7 @@ def _with_epoch(double: str) -> dict[str, str]:
 
 
 _POSITIVE = "nullif(greatest({0}, 0), 0)"
+_TO_THE_MINUTE = "substr({0}, 1, 16)"  # ISO text without any offset, by which SQLite would go to UTC
 
 _SQLITE = _dialect(
     "SQLite",
@@ -119,10 +120,11 @@ _SQLITE = _dialect(
         "where": "CASE {0} <> 0 WHEN 1 THEN {1} WHEN 0 THEN {2} END",
         "filled": "coalesce({0}, {1})",
         "isna": "CAST(({0}) IS NULL AS REAL)",
-        "clock": "round((julianday({0}) - 2440587.5)*86400000)/86400000",  # it keeps milliseconds
+        "days": "round((julianday({0}) - 2440587.5)*86400000)/86400000",  # it keeps milliseconds
+        "clock": f"(round((julianday({_TO_THE_MINUTE}) - 2440587.5)*86400) + strftime('%f', {{0}}))/86400",
     }
     | {
-        op: f"CAST(strftime('%{letter}', {{0}}) AS REAL)"
+        op: f"CAST(strftime('%{letter}', {_TO_THE_MINUTE}) AS REAL)"
         for op, letter in {"year": "Y", "month": "m", "day": "d", "hour": "H", "dayofyear": "j"}.items()
     },
     number=_sqlite_number,

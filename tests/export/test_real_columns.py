@@ -54,6 +54,12 @@ def test_a_date_with_no_time_is_at_midnight(export_engine):
         np.testing.assert_allclose(values, formula.evaluate(data), rtol=1e-14)
 
 
+def test_sqlite_reads_text_with_an_offset_on_its_own_clock():
+    data = {"d": ["2020-01-01T00:30+02:00", "2020-12-31 23:59:30.5-05:00", "2021-06-01T12:00:00Z"]}
+    for text in "hour(d)", "year(d)", "weekday(d)", "years(d)", "days(d)":
+        np.testing.assert_allclose(engines.in_sqlite([(term(text), data, {})])[0], term(text).evaluate(data), 1e-14)
+
+
 def table(rows=150):
     random = np.random.default_rng(1)
     days = [dt.date(2019, 1, 1) + dt.timedelta(int(n)) for n in random.integers(0, 900, rows)]

@@ -70,8 +70,9 @@ def _tested(dialect: Dialect, node: Node) -> Node:
             return _where(apply(">", size, _OVERFLOW), _with_sign_of(x if node.op == "sinh" else ONE), node)
         case "**", (base, exponent):
             if dialect.refuses_overflow and (exponent.constant is None or abs(exponent.constant) > _MILD_EXPONENT):
-                size = _where(exponent, apply("*", exponent, apply("log", base)), ZERO)
-                size = _where(apply(">", base, ZERO), size, ZERO)
+                size = apply("*", exponent, apply("log", base))
+                if base.constant is None or base.constant <= 0:  # Its logarithm may not be finite.
+                    size = _where(apply(">", base, ZERO), _where(exponent, size, ZERO), ZERO)
                 node = _where(apply(">", size, _OVERFLOW), _INFINITY, _where(apply("<", size, _UNDERFLOW), ZERO, node))
             return _where(apply("==", base, ZERO), _where(apply("<", exponent, ZERO), _INFINITY, node), node)
     return node

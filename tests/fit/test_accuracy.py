@@ -266,9 +266,9 @@ def test_a_prediction_that_rounding_spoils_is_warned_of():
     random = np.random.default_rng(0)
     x = random.normal(size=(200, 2))
     y = x[:, 0] * x[:, 1] + random.normal(size=200)
-    x[0, 0] = 1e10
+    x[0] = 1e7
     with pytest.warns(sf.SymfeatWarning, match="far outliers") as caught:
-        model = sf.fit("poly(4)", x, y, method=sf.LeastSquares(l2=1))
+        model = sf.fit("poly(2)", x, y, method=sf.LeastSquares(l2=1))
     # The fit can bend to meet the outlier at no cost, so what it misses by is rounding.
     assert abs(model.predict(x)[0] - y[0]) <= float(re.search(r"up to (\S+)\. ", str(caught[0].message))[1])
 

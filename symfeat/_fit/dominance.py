@@ -23,7 +23,7 @@ _FEWEST_SPARE = 5  # rows beyond the parameters; with fewer, every row counts fo
 _FALSE_ALARM = 1e-3  # the most that normal noise may have, over all the rows
 _LEAST_DISTANCE = 3.0  # Cook's, with the row left out of σ
 _FAR = 0.05  # A value that seems to hold this share of its column's variation calls for a pass.
-_EXCESS = 1.35  # Under normal noise, one fit in a hundred has so much more deviance than its typical rows.
+_EXCESS = 1.35  # Normal noise puts under 1% of fits so far above the deviance of their typical rows.
 _MOST = 0.9  # of an input's variation, and of the leverage
 _EXACT = 1e-20  # A deviance below this share of the target's squares is only rounding.
 

@@ -35,7 +35,7 @@ def times_shown(warning, model):
         ("x, copy", "y", "huber"),
         ("x, copy", "x > 3", "logistic"),
         ("x, copy", "y > 0.05", sf.Perceptron()),
-        ("x, y", "y", sf.Sparse()),
+        ("x, copy", "y", sf.Quantile(0.99)),
         ("y = a*b*exp(-k*x)", None, "least-squares"),
         ("abs(y) = a*b*exp(-k*x)", None, "gamma"),
     ],
@@ -59,7 +59,9 @@ def test_each_group_has_its_own_warnings_and_those_about_all(features):
     levels = data | {"h": np.where(x > 4.8, np.nan, x > 3), "g": data["g"] * (x > 3)}
     fits, (shared, summed) = warned(lambda: sf.fit_each(features, levels, "y", by="h"))
     assert [times_shown(shared, model) for model in fits.values()] == [1, 1]
-    assert [times_shown(summed.split("). ", 1)[1], model) for model in fits.values()] == [1, 0]
+    _, (alone,) = warned(lambda: sf.fit(features, {name: own[x <= 3] for name, own in levels.items()}, "y"))
+    assert summed.startswith("1 of 2 groups")
+    assert [times_shown(alone, model) for model in fits.values()] == [1, 0]
 
 
 def test_the_winner_has_its_own_warnings_and_not_those_of_other_candidates():

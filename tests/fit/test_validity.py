@@ -94,11 +94,11 @@ def test_a_close_fit_is_not_exact():
 
 
 @pytest.mark.parametrize("options", [{}, {"errors": "HC1"}, {"cluster": "g"}])
-@pytest.mark.parametrize("features", ["x", "y = a + b*x", "y = a*exp(x/9) + x*b**3"])
+@pytest.mark.parametrize("features", ["y ~ x", "steep = a + b*z", "steep = a + z*b**3"])
 @pytest.mark.parametrize("quantile", [0.01, 0.99])
 def test_a_quantile_with_too_few_rows_beyond_it_has_no_errors(quantile, features, options):
     with pytest.warns(sf.SymfeatWarning, match=r"about 0.4 of the rows beyond it.* 1,000 rows"):
-        model = sf.fit(features, data[:40], "y", method=sf.Quantile(quantile), **options)
+        model = sf.fit(features, data[:40].eval("steep = y + 9*z"), method=sf.Quantile(quantile), **options)
     assert np.isnan([[row.error, row.p, row.low] for row in model.table]).all()
     assert np.isfinite(sf.fit("x", data, "y", method=sf.Quantile(quantile), **options).standard_errors).all()
 
@@ -131,7 +131,9 @@ def test_sound_counts_get_no_warning():
     assert sf.fit("1", kicks, "deaths", method="poisson", sample_weight="corps").predict(kicks)[0] == pytest.approx(
         0.61
     )
-    assert sf.fit("(y > 0) = sigmoid(a + b*x)", data[:99], method="logistic", sample_weight="9 + 0*x").report.converged
+    assert sf.fit(
+        "(x + y > 0) = sigmoid(a + b*x)", data[:99], method="logistic", sample_weight="9 + 0*x"
+    ).report.converged
 
 
 @pytest.mark.parametrize(

@@ -71,6 +71,8 @@ class RobustProblem:
         # The profiles keep their shape, and move with their constants.
         shifts = best.constants - estimates.constants[0]
         estimates.profiles = {key: own.shifted(shifts[key[1]]) for key, own in estimates.profiles.items()}
+        if np.isnan(sandwich.meat).any():  # Only the errors can scale a profile of least squares to this loss.
+            estimates.profiles = {}
         estimates.constants, estimates.factors, estimates.variance = best.constants[None], factor[None], np.ones(1)
         solution = near.solution_after_steps(estimates, best.converged, best.steps)
         return concluded(solution, self.sample, self.family, sandwich, whitening)

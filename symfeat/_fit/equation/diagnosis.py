@@ -132,7 +132,8 @@ def estimated(problem: Problem, constants: Floats, may_move: Mask | None = None)
     factors, lengths, is_open, ranks = _inverted(fit, np.equal(*bounds.swapaxes(0, 1)))
 
     # A step is found by its scan, so the Jacobian need not determine it.
-    is_step = is_open & np.isin(range(constants.shape[1]), [step.place for step in objective.steps])
+    is_step, places = np.zeros_like(is_open), [step.place for step in objective.steps]
+    is_step[:, places] = is_open[:, places]
     if is_step.any():
         bounds = np.where(is_step[:, None], fit.constants[:, None], bounds)
         fit = problem.minimised(problem.groups, fit.constants, bounds=bounds, with_factors=True)
@@ -189,6 +190,8 @@ def _is_isolated(held: InMemory, estimates: Estimates) -> Mask:
     is_whole = (estimates.constants == np.round(estimates.constants)) & ~estimates.is_fixed
     is_whole[:, : held.objective.separable.weights] = False
     groups, places = np.nonzero(is_whole & np.isfinite(estimates.rss)[:, None])
+    if not len(groups):
+        return np.zeros(len(estimates.rss), bool)
     beside, is_isolated = estimates.constants[groups], np.ones(len(groups), bool)
     for change in (-1e-3, 2e-3):
         beside[range(len(groups)), places] += change

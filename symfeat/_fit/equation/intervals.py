@@ -15,7 +15,7 @@ from symfeat._fit.equation.steps import scanned
 from symfeat._model.profile import Profile
 
 # Each level, and within what share of its τ a knot must lie. Other levels are interpolated.
-_LEVELS = {0.68: 0.25, 0.9: 0.06, 0.95: 2e-3, 0.99: 0.12, 0.999: 0.12}
+_LEVELS = {0.68: 0.25, 0.9: 0.06, 0.95: 3e-3, 0.99: 0.12, 0.999: 0.12}
 _STEP_LEVELS = (0.5, 0.68, 0.8, 0.9, 0.95, 0.99, 0.999)
 _CHEAP, _MOST_WORK = 2e6, 3e9  # in rows times squared columns, for one iteration on each constant
 _NEARLY_LINEAR = 0.02  # Where a profile is dear, Wald's interval may be off by this share of its half-width.

@@ -59,17 +59,17 @@ class Objective:
     def target(self) -> Node:
         return self.sample.target.node
 
-    @property
+    @cached_property
     def residual(self) -> Node:
         return nodes.product([self.sample.root_weight, apply("-", self.target, self.separable.right)])
 
-    @property
+    @cached_property
     def jacobian(self) -> tuple[Node, ...]:
         """Minus the derivative of the residual in each constant."""
         root = self.sample.root_weight
         return tuple(own if own is ZERO else nodes.product([root, own]) for own in self.separable.jacobian())
 
-    @property
+    @cached_property
     def steps(self) -> tuple[Step, ...]:
         """The steps whose constants are free to move."""
         fixed = np.flatnonzero(np.equal(*self.bounds)).tolist()
@@ -86,16 +86,17 @@ class Objective:
         return replace(self, sample=replace(self.sample, weighting=weighting))
 
     def columns(self, with_slopes: bool) -> tuple[tuple[Node, ...], Layout]:
-        layout = self.separable.layout
-        columns = _columns(self.separable, self.target, self.sample.root_weight)
-        layout = layout if with_slopes else layout._replace(slopes=layout.slopes[:0])
-        return columns[: layout.columns], layout
+        return _columns(self.separable, self.target, self.sample.root_weight, with_slopes)
 
 
 @functools.lru_cache(maxsize=32)
-def _columns(separable: Separable, target: Node, root_weight: Node) -> tuple[Node, ...]:
+def _columns(
+    separable: Separable, target: Node, root_weight: Node, with_slopes: bool
+) -> tuple[tuple[Node, ...], Layout]:
+    layout = separable.layout if with_slopes else separable.layout._replace(slopes=separable.layout.slopes[:0])
     rest = target if separable.fixed is ZERO else apply("-", target, separable.fixed)
-    return tuple(nodes.product([root_weight, column]) for column in (*separable.terms, rest, *separable.slopes))
+    columns = (*separable.terms, rest, *separable.slopes)[: layout.columns]
+    return tuple(nodes.product([root_weight, column]) for column in columns), layout
 
 
 @functools.lru_cache(maxsize=32)
@@ -112,6 +113,7 @@ class Problem(ABC):
         self.objective, self.sizes, self.variations, self.squares = objective, sizes, variations, squares
         self.ends = np.cumsum(sizes)
         self.firsts = self.ends - sizes
+        self._spans = np.column_stack([self.firsts, self.ends])
         self.groups = np.arange(len(sizes))
         self.floors = 1e-26 * squares  # sums of squared residuals that differ by less are equal
 
@@ -131,7 +133,7 @@ class Problem(ABC):
         """Minimise from each row of `constants`, on its group. With no iterations, only the weights are solved for."""
         count, size = constants.shape
         starts = Starts(
-            np.column_stack([self.firsts, self.ends])[groups],
+            self._spans[groups],
             np.ascontiguousarray(self.objective.bounds[None] if bounds is None else bounds),
             np.array(constants, np.float64, order="C"),
             np.empty(count),

@@ -18,6 +18,7 @@ from symfeat._fit.equation.soundness import inspected
 
 _MOST_STEPS, _MOST_ROUGH_STEPS = 60, 7  # towards one level
 _ITERATIONS, _TOLERANCE = 50, 1e-4
+_SHORTER = (20, 5, 0)  # iterations, for descents from the best fit that may stop short of rounding
 _ROUGH = 0.05  # A knot with this tolerance or more serves only to interpolate.
 _DECADES = 300  # A profile that would not reach its level within the range of doubles never does.
 
@@ -65,67 +66,88 @@ def followed(problem: Problem, few: InMemory, sides: Sequence[Side]) -> tuple[li
 
 
 def _run(problem: Problem, few: InMemory, walks: list["_Walk"], other_starts: dict[int, Floats]) -> None:
-    steps = {walk: walk.steps() for walk in walks}
-    requests = {walk: request for walk in walks if (request := next(steps[walk], None))}
+    steps = [walk.steps() for walk in walks]
+    requests = {i: request for i, own in enumerate(steps) if (request := next(own, None))}
+    if not requests:
+        return
+    fitter = _Fitter(problem, few, [walk.side for walk in walks], other_starts)
     while requests:
-        constants, rss = _fitted(problem, few, [walk.side for walk in requests], list(requests.values()), other_starts)
+        constants, rss = fitter.fitted(np.fromiter(requests, np.intp), list(requests.values()))
         asked, requests = requests, {}
-        for (walk, (value, *_)), found, squares in zip(asked.items(), constants, rss.tolist(), strict=True):
+        for (i, (value, *_)), found, squares in zip(asked.items(), constants, rss.tolist(), strict=True):
+            walk = walks[i]
             rise = (squares - walk.side.rss) / walk.side.variance
             if -rise > walk.gain[0]:
                 walk.gain = -rise, found
             with contextlib.suppress(StopIteration):
-                requests[walk] = steps[walk].send(Point(value, math.sqrt(max(rise, 0.0)), found))
+                requests[i] = steps[i].send(Point(value, math.sqrt(max(rise, 0.0)), found))
 
 
-def _fitted(
-    problem: Problem, few: InMemory, sides: list[Side], requests: list[_Request], other_starts: dict[int, Floats]
-) -> tuple[Floats, Floats]:
-    """Fit with each constant held, from the best guess: the others may follow it, its logarithm or a power of it."""
-    each, places = np.arange(len(sides)), np.array([side.place for side in sides])
-    groups: Places = np.array([side.group for side in sides])
-    values, near, far = map(
-        np.array, zip(*((value, a.constants, b.constants) for value, a, b in requests), strict=True)
-    )
-    bounds = np.array([side.bounds for side in sides])
-    bounds[each, :, places] = values[:, None]
-    first, second = near[each, places], far[each, places]
-    linear = ((values - first) / (second - first))[:, None]
-    logarithmic = (np.log(values / first) / np.log(second / first))[:, None]
-    guesses = np.array(
-        [
-            *(near + share * (far - near) for share in (linear, logarithmic, 0.0)),
-            *(np.where(far / near > 0, near * (far / near) ** share, near) for share in (linear, logarithmic)),
-        ]
-    )
-    guesses = np.where(np.isfinite(guesses), guesses, near).swapaxes(0, 1)
-    # A phase fits again a whole turn on, but only the straight guess keeps to its own valley.
-    guesses = np.where(np.array([side.is_phase for side in sides])[:, None, None], guesses[:, :1], guesses)
-    count = guesses.shape[1]
-    tried = problem.minimised(groups.repeat(count), guesses.reshape(-1, near.shape[1]), bounds=bounds.repeat(count, 0))
-    starts = guesses[each, tried.rss.reshape(-1, count).argmin(axis=1)]
-    weights = problem.objective.separable.weights
-    usual = np.array([np.abs(side.best) + side.scales for side in sides])[:, :weights]
+class _Fitter:
+    """The fits that some sides ask for, each with its own constant held. `other_starts` are by group."""
 
-    def descended(own: Places, starts: Floats) -> tuple[Floats, Floats]:
+    def __init__(self, problem: Problem, few: InMemory, sides: list[Side], other_starts: dict[int, Floats]) -> None:
+        self._problem, self._few, self._other_starts = problem, few, other_starts
+        self._weights = problem.objective.separable.weights
+        fields = ((side.group, side.place, side.bounds, side.scales, side.best, side.is_phase) for side in sides)
+        self._groups, self._places, self._bounds, self._scales, self._best, self._is_phase = map(
+            np.array, zip(*fields, strict=True)
+        )
+        self._usual_weights = (np.abs(self._best) + self._scales)[:, : self._weights]
+
+    def fitted(self, sides: Places, requests: list[_Request]) -> tuple[Floats, Floats]:
+        each, places, groups = np.arange(len(sides)), self._places[sides], self._groups[sides]
+        values, near, far = map(
+            np.array, zip(*((value, a.constants, b.constants) for value, a, b in requests), strict=True)
+        )
+        self._bounds[sides, :, places] = values[:, None]
+        guesses = _guesses(values, near, far, near[each, places], far[each, places])
+        # A phase fits again a whole turn on, but only the straight guess keeps to its own valley.
+        guesses[self._is_phase[sides]] = guesses[self._is_phase[sides], :1]
+        count = guesses.shape[1]
+        bounds = self._bounds[sides.repeat(count)]
+        tried = self._problem.minimised(groups.repeat(count), guesses.reshape(len(bounds), -1), bounds=bounds)
+        constants, rss = self._descended(sides, guesses[each, tried.rss.reshape(-1, count).argmin(axis=1)])
+        if self._other_starts and len(own := np.flatnonzero(np.isin(groups, list(self._other_starts)))):
+            others, other_rss = self._descended(sides[own], np.array([self._other_starts[i] for i in groups[own]]))
+            is_better = other_rss < rss[own]
+            constants[own[is_better]], rss[own[is_better]] = others[is_better], other_rss[is_better]
+
+        # An inner constant that leaps to the other sign has left this valley for its mirror image.
+        if (has_leapt := (constants * near < 0) & (guesses[:, 0] * near > 0)).any():
+            has_leapt &= np.abs(constants - near) > 3 * (np.abs(guesses[:, 0] - near) + self._scales[sides])
+            rss[has_leapt[:, self._weights :].any(axis=1)] = np.inf
+        return constants, rss
+
+    def _descended(self, sides: Places, starts: Floats) -> tuple[Floats, Floats]:
         """Weights that have grown may cancel, and what they gain by rounding must not widen the interval."""
-        fit = problem.minimised(groups[own], starts, _ITERATIONS, _TOLERANCE, bounds=bounds[own])
-        if len(grown := np.flatnonzero((np.abs(fit.constants[:, :weights]) > 100 * usual[own]).any(axis=1))):
-            errors = inspected(few, groups[own[grown]], fit.constants[grown], fit.rss[grown]).roundings
-            fit.rss[grown] = (np.sqrt(fit.rss[grown]) + errors * np.sqrt(few.thinning)) ** 2
-        return fit.constants, fit.rss
+        groups = self._groups[sides]
+        fit = self._problem.minimised(groups, starts, _ITERATIONS, _TOLERANCE, bounds=self._bounds[sides])
+        constants, rss = fit.constants.copy(), fit.rss.copy()
+        grown = np.flatnonzero((np.abs(constants[:, : self._weights]) > 100 * self._usual_weights[sides]).any(axis=1))
+        for iterations in _SHORTER if len(grown) else ():
+            errors = inspected(self._few, groups[grown], fit.constants[grown], fit.rss[grown]).roundings
+            scores = (np.sqrt(fit.rss[grown]) + errors * np.sqrt(self._few.thinning)) ** 2
+            is_flawed = scores > fit.rss[grown] * (1 + 1e-4)
+            is_better = (scores < rss[grown]) | (iterations == _SHORTER[0])
+            constants[grown[is_better]], rss[grown[is_better]] = fit.constants[grown[is_better]], scores[is_better]
+            if not len(grown := grown[is_flawed]):
+                break
+            fit = self._problem.minimised(groups, self._best[sides], iterations, _TOLERANCE, bounds=self._bounds[sides])
+        return constants, rss
 
-    constants, rss = descended(each, starts)
-    if other_starts and len(own := np.flatnonzero(np.isin(groups, list(other_starts)))):
-        others, other_rss = descended(own, np.array([other_starts[group] for group in groups[own].tolist()]))
-        is_better = other_rss < rss[own]
-        constants[own[is_better]], rss[own[is_better]] = others[is_better], other_rss[is_better]
 
-    # An inner constant that leaps to the other sign has left this valley for its mirror image.
-    expected = np.abs(guesses[:, 0] - near) + np.array([side.scales for side in sides])
-    has_leapt = (constants * near < 0) & (guesses[:, 0] * near > 0) & (np.abs(constants - near) > 3 * expected)
-    has_leapt[each, places] = False
-    return constants, np.where(has_leapt[:, weights:].any(axis=1), np.inf, rss)
+def _guesses(values: Floats, near: Floats, far: Floats, first: Floats, second: Floats) -> Floats:
+    """For each side, guesses at the constants from two fits, in which the one that is held was `first` and `second`.
+
+    Each may be linear or exponential in that one or in its logarithm, or stay as it is.
+    """
+    shares = np.zeros((len(values), 3, 1))
+    shares[:, 0, 0] = (values - first) / (second - first)
+    shares[:, 1, 0] = np.log(values / first) / np.log(second / first)
+    near, far = near[:, None], far[:, None]
+    guesses = np.concatenate([near + shares * (far - near), near * (far / near) ** shares[:, :2]], axis=1)
+    return np.where(np.isfinite(guesses), guesses, near)
 
 
 class _Walk:
@@ -155,7 +177,7 @@ class _Walk:
 
     def steps(self) -> Generator[_Request, Point, None]:
         for goal, tolerance in self.side.goals:
-            if tolerance >= _ROUGH and goal < self.side.goals[-1][0] and self._is_straight():
+            if tolerance >= _ROUGH and self._is_straight():
                 continue
             if self._outside and self._outside.tau <= goal:
                 self._inside.append(self._outside)
@@ -202,7 +224,7 @@ class _Walk:
 
     def _is_straight(self) -> bool:
         """Whether the last knot is nearly where Wald's interval has it, so that few knots will do."""
-        return any(abs(abs(value - self.origin) / self._error - tau) < 0.03 * tau for tau, value in self.knots[-1:])
+        return any(abs(abs(value - self.origin) / self._error - tau) < 0.02 * tau for tau, value in self.knots[-1:])
 
     def _end_at(self, value: float) -> bool:
         last = self._inside[-1]

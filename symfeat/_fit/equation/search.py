@@ -126,7 +126,8 @@ def _descend(problem: InMemory, groups: Places, starts: Floats, found: Found, re
     owners, starts = np.repeat(groups, count), starts.reshape(len(groups) * count, -1)
     fit = problem.minimised(owners, starts, _ITERATIONS, tolerance)
     constants, rss = fit.constants, fit.rss
-    with_best_steps(problem, owners, constants, rss, tolerance)
+    if problem.objective.steps:
+        with_best_steps(problem, owners, constants, rss, tolerance)
     scores = rss.copy()
 
     def best() -> tuple[Places, Floats]:
@@ -163,7 +164,8 @@ def _ranked(problem: InMemory, groups: Places, constants: Floats, scores: Floats
 
     A frequency past Nyquist's for the least gap is an alias, unless its user has asked for it with a start or bounds.
     """
-    objective = problem.objective
+    if not (objective := problem.objective).scales.waves:
+        return scores
     is_hinted = ~np.isnan(objective.start) | np.isfinite(objective.bounds[1])
     for wave, gaps in zip(objective.scales.waves, problem.gaps, strict=True):
         if not is_hinted[list(constants_inside(wave.frequency)[wave.frequency])].any():

@@ -59,6 +59,7 @@ def constant(place: int) -> Node:
     return parameter(CONSTANT, place)
 
 
+@functools.lru_cache(maxsize=128)
 def constants_inside(root: Node) -> dict[Node, frozenset[int]]:
     """The places of the constants within each part of an expression."""
     inside: dict[Node, frozenset[int]] = {}

@@ -26,11 +26,9 @@ Earlier = Callable[[Sequence[str]], Iterable[Batch]]  # gives some columns of th
 def last_rows(layout: Layout, records: Sequence[Record], earlier: Earlier) -> list[Record]:
     """The rows among the records. A total has empty cells if data follows it, so that it is counted."""
     given = layout.options.footer
-    if given is None:
-        _warn(layout, footer := _footer(records, layout), "a footer")
-    else:
-        footer = _filled(records)[::-1][:given][::-1]
+    footer = _footer(records, layout) if given is None else _filled(records)[::-1][:given][::-1]
     rows = list(layout.rows(record for record in records if not footer or record.line < footer[0].line))
+    _warn(layout, footer[given:], "a footer")  # Lines that the user counted are no news.
     if given != 0:
         data = [row for row in rows if any(row.cells)]
         totals = _totals(data, layout, earlier, records) if len(data) > 2 and layout.shape.typed else []

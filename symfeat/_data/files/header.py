@@ -49,7 +49,7 @@ def _is_header(first: Record, shape: Shape, starts: Sequence[str], dialect: Dial
         raise DataError(f"{start}; give ", read_option("header", False), " or ", read_option("header", True), ".")
     # The first column may be an index, or the constant term, whose name is 1.
     is_special = (not cells[0] and _counts_up(starts)) or (cells[0] == "1" and set(starts) == {"1.0"})
-    if all(i < is_special or i >= len(cells) for i in shape.typed):
+    if all(i < is_special for i in shape.typed):
         return any(map(shape.is_word, cells))
     return _are_names(["", *cells[1:]] if is_special else cells, shape)
 

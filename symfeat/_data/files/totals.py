@@ -20,7 +20,9 @@ def find_totals(values: Floats) -> tuple[float, list[int]]:
     """The likeliest rows to be totals, with their evidence. They follow the rows that they sum, or head the table."""
     units = _units(values)
     at_the_top = float(_of_each_row(values[::-1], units)[-1]) - _AGAINST
-    return max((at_the_top, [0]), *(_subtotals(values, units, least) for least in _STEPS))
+    # Most tables have no row that is near a sum, and then no subtotals are sought.
+    steps = np.extract(np.array(_STEPS) <= _of_each_row(values, units).max(), _STEPS)
+    return max([(at_the_top, [0]), *(_subtotals(values, units, least) for least in steps)])
 
 
 def ends_in_a_subtotal(values: Floats) -> float:

@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from symfeat._data.table import Floats
 from symfeat._errors import counted
 from symfeat._language import nodes
 from symfeat._language.functions import CONDITIONS
 from symfeat._language.nodes import Node
 from symfeat._model.estimates import Estimates, wald_table
 from symfeat._model.fitted import Fitted, Linear, Robust
+from symfeat._model.folding import folded_places, lasso_zeros
 from symfeat._model.labels import labels_of
 from symfeat._model.report import Report
 from symfeat._model.tables import as_text
@@ -63,19 +65,32 @@ def _weight_tables(fitted: Fitted, body: Linear, level: float) -> Iterator[str]:
     df, heads = estimates.df, ["term", "weight"]
     table = estimates.table(level)
     titles = [f"Class {label!r}\n" for label in fitted.family.classes] if len(body.weights) > 1 else [""]
-    for i, title in enumerate(titles):
-        rows = [{**row, "name": name} for name, row in zip(names, table[i * len(names) :], strict=False)]
-        yield title + _table(rows, heads, df if body.uncertainty else None, level)
-        if fitted.family.ratio and (ratios := _ratios(rows, fitted.plan.terms, fitted.family.ratio, level)):
+    folded = folded_places(fitted.plan)
+    is_listed = ~np.isin(np.arange(len(names)), [place for places in folded.values() for place in places])
+    for i, (title, zeros) in enumerate(zip(titles, lasso_zeros(body), strict=True)):
+        listed = np.flatnonzero(is_listed & ~zeros).tolist()
+        rows = [{**table[i * len(names) + place], "name": names[place]} for place in listed]
+        lines = [_table(rows, heads, df if body.uncertainty else None, level)] if rows else []
+        lines += [_folded_line(label, body.weights[i, places]) for label, places in folded.items()]
+        if count := int(np.count_nonzero(is_listed & zeros)):
+            lines.append(f"Not shown: {counted(count, 'weight')} that the lasso set to 0.")
+        yield title + "\n".join(lines)
+        own_terms = [fitted.plan.terms[place] for place in listed]
+        if fitted.family.ratio and (ratios := _ratios(rows, own_terms, fitted.family.ratio, level)):
             yield ratios
         if (errors := body.printed_errors[i]) is not None:
             printed = body.scores[i].shortest()
-            shown = np.flatnonzero(printed.weights)
+            shown = np.flatnonzero(is_listed & (np.array(printed.weights) != 0))
             labels = labels_of(fitted.plan, printed.terms)
             terms, weights = [labels[i] for i in shown], np.array(printed.weights)[shown]
             title = "The same fit in the terms that the formula prints, which keep it in fewer digits:"
             tests = wald_table(terms, weights, errors[shown], df, level, is_exact=fitted.is_exact)
             yield f"{title}\n{_table(tests, heads, df, level)}"
+
+
+def _folded_line(label: str, weights: Floats) -> str:
+    zeros = f", of which {count:,} {'is' if count == 1 else 'are'} 0" if (count := int(np.sum(weights == 0))) else ""
+    return f"{label}: {counted(len(weights), 'weight')} from {weights.min():.4g} to {weights.max():.4g}{zeros}"
 
 
 def _table(rows: Sequence[Mapping[str, Any]], heads: list[str], df: float | None, level: float) -> str:

@@ -20,7 +20,7 @@ def is_folded(block: TermBlock) -> bool:
 
 def folded_places(plan: Plan) -> dict[str, list[int]]:
     """The places of the terms of each folded block, by its label."""
-    places, start = defaultdict(list), 0
+    places, start = defaultdict[str, list[int]](list), 0
     for block in plan.blocks:
         if is_folded(block):
             places[block.label] += range(start, start + len(block.terms))

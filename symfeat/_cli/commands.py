@@ -325,6 +325,9 @@ def _evaluate(
     target: options.OtherTarget = None,
     sample_weight: Annotated[str | None, typer.Option(metavar="COLUMN", help="Says how much each row counts.")] = None,
     sigma: options.Sigma = None,
+    unknown: Annotated[
+        Literal["error", "nan"], typer.Option(help="With `nan`, a row with a level never seen is dropped.")
+    ] = "error",
     json: Annotated[bool, typer.Option("--json", help="Print one JSON object instead, with every digit.")] = False,
 ) -> None:
     """Score a saved model on rows whose target is known.
@@ -336,7 +339,8 @@ def _evaluate(
     check_spares_inputs(None, model, file.file)
     loaded = load(model)
     with file.opened(_text_columns(loaded, target)) as table:
-        print(score(loaded.evaluate(table, target, sample_weight=sample_weight, sigma=sigma), as_json=json))
+        report = loaded.evaluate(table, target, sample_weight=sample_weight, sigma=sigma, unknown=unknown)
+        print(score(report, as_json=json))
 
 
 @app.command("show")

@@ -1,5 +1,6 @@
 """Categories as terms: an indicator for each level, and which of them is the baseline."""
 
+import bisect
 import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -55,17 +56,27 @@ def onehot(category: Node, levels: Grouping) -> Indicators:
     return Indicators([*terms.values(), *rest], terms[levels.baseline])
 
 
-def cut(x: Node, edges: Sequence[Node]) -> Indicators:
-    """The intervals between the edges, each closed on the right. For a date, the edges are dates."""
+def cut(x: Node, edges: Sequence[Node], ref: Node | None = None) -> Indicators:
+    """The intervals between the edges, each closed on the right. The baseline is the first, or that which holds `ref`.
+
+    For a date, the edges are dates.
+    """
     if any(edge.constant is None and edge.op != "label" for edge in edges) or not edges:
         raise FeatureError("cut takes a value and then its edges, which are numbers. Write cut(x, 20, 40).")
     if x.op != "input" and any(edge.op == "label" for edge in edges):
         raise FeatureError('Only a column can be cut at dates, as in cut(d, "2020-01-01").')
-    places = [days_of(edge.value) if edge.op == "label" else edge.constant or 0.0 for edge in edges]
+    if ref is not None and (ref.op == "label") != (edges[0].op == "label"):
+        raise FeatureError("The ref of cut is a value in the baseline's band, as in cut(x, 20, 40, ref=30).")
+    places = list(map(_place, edges))
     if not all(low < high for low, high in itertools.pairwise(places)):
         raise FeatureError("The edges of cut must rise from left to right, as in cut(x, 20, 40).")
     # Text may stand only on the right.
     above = [apply(">", x, edge) if edge.op == "label" else apply("<", edge, x) for edge in edges[:-1]]
     below = [apply("<=", x, edge) for edge in edges]
     between = map(nodes.product, zip(above, below[1:], strict=True))
-    return Indicators([below[0], *between, apply(">", x, edges[-1])], below[0])
+    terms = [below[0], *between, apply(">", x, edges[-1])]
+    return Indicators(terms, terms[0 if ref is None else bisect.bisect_left(places, _place(ref))])
+
+
+def _place(value: Node) -> float:
+    return days_of(value.value) if value.op == "label" else value.constant or 0.0

@@ -31,14 +31,14 @@ GENERATORS = {name: f"{name}(3) or {name}(a, b, 3)" for name in _BY_DEGREE} | {
     "scale": "scale(x), or scale(_) for every input",
     "spline": "spline(x, 4), spline(x, df=4) or spline(x, knots=(1, 5, 20))",
     "onehot": 'onehot(g), onehot(g, ref="b") or onehot(g, min_count=20)',
-    "cut": "cut(x, 20, 40)",
+    "cut": "cut(x, 20, 40) or cut(x, 20, 40, ref=30)",
     "impute": "impute(x), or impute(_) for every input",
     "rbf": "rbf(10) or rbf(a, b, 10)",
 }
 # These combine their inputs, so that a `_` among those stands for all the inputs at once.
 CROSSING = ("poly", "polykernel", "interactions", "legendre", "chebyshev", "rbf")
 _NUMBER = re.compile(r"\s*[-+]?[0-9.,]+([eE][-+]?[0-9]+)?\s*")
-_OPTIONS = {"fourier": ("period",), "onehot": ("ref", "min_count"), "spline": ("df", "knots")}
+_OPTIONS = {"cut": ("ref",), "fourier": ("period",), "onehot": ("ref", "min_count"), "spline": ("df", "knots")}
 
 
 @dataclass
@@ -52,7 +52,7 @@ class GeneratorCalls:
     levels: dict[Node, tuple[Level, ...]] = field(default_factory=dict)
     # The last three describe the term that is being read.
     generated: list[Generated] = field(default_factory=list)
-    baselines: set[tuple[Node, int]] = field(default_factory=set)
+    baselines: set[nodes.TermKey] = field(default_factory=set)
     last_indicators: Indicators | None = None
 
     def start_term(self) -> None:
@@ -88,10 +88,11 @@ class GeneratorCalls:
             return generators.expand(flattened(given))
         if name == "cut":
             x, edges = single(given[0], name), [level(edge, "An edge of cut") for edge in given[1:]]
-            return self._indicators(name, x, categories.cut(x, edges))
+            ref = level(options["ref"], "ref") if options else None
+            return self._indicators(name, x, categories.cut(x, edges, ref))
         if name == "onehot" and len(given) == 1 and self.last_indicators and given[0] is self.last_indicators.terms:
             if options:
-                raise FeatureError("These are indicators already, and the first is the baseline. Leave out the option.")
+                raise FeatureError("These are indicators already. Leave out the option, or give ref to cut itself.")
             return given[0]
         if name in ("scale", "impute", "onehot"):
             term = (category if name == "onehot" else single)(given[0], name)
@@ -172,7 +173,7 @@ class GeneratorCalls:
         return tuple(zip(names, self._onehot(column), strict=True))
 
     def _indicators(self, generator: str, value: Node, found: Indicators) -> list[Node]:
-        self.baselines.add((found.baseline, 1))
+        self.baselines.add(nodes.term_key(found.baseline))
         self.last_indicators = found
         return self._record(generator, [value], found.terms)
 

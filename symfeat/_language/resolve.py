@@ -105,10 +105,10 @@ def read_terms(
                 continue
             key = nodes.term_key(term)
             terms.setdefault(key, (block, term))
-            if key.isdisjoint(calls.baselines):
+            if not (baselines := [baseline for baseline in calls.baselines if baseline <= key]):
                 rests[key] = []
             elif rests.get(key, True):
-                rests[key] = [key - {factor} for factor in key & calls.baselines]
+                rests[key] = [key - baseline for baseline in baselines]
         check_term_count(len(terms))
     if intercept and not formula and frozenset() not in terms:
         terms = {frozenset(): (_CONSTANT, ONE)} | terms

@@ -9,16 +9,18 @@ import numpy as np
 from symfeat._data.table import Floats, Table
 from symfeat._errors import Option, SymfeatError
 from symfeat._families.transformed import BackTransformed
+from symfeat._language.nodes import ONE
 from symfeat._model.fitted import Fitted, Linear
 from symfeat._model.intervals import check_has_noise, found_in
 from symfeat._model.predictor import Predictor
 from symfeat._model.report import Report, build_report
+from symfeat._rows.levels import guarded, unknown_rows
 from symfeat._rows.sample import Batch, Sample
 from symfeat._solvers.elastic_net import penalty_at, penalty_gradient
 
 
-def assess(fitted: Fitted, sample: Sample) -> Report:
-    """The report on rows whose target the family has checked."""
+def assess(fitted: Fitted, sample: Sample, left_out: int = 0) -> Report:
+    """The report on rows whose target the family has checked. `left_out` adds to the rows that were dropped."""
     totals = fitted.family.totals(sample, Predictor(fitted.plan, fitted.body).on_batch)
     if fitted.plan.offsets:  # with which it would take a fit of its own
         totals = dataclasses.replace(totals, null_deviance=None)
@@ -29,7 +31,20 @@ def assess(fitted: Fitted, sample: Sample) -> Report:
         variance = None  # the noise is not normal on this scale
     elif fitted.knows_sigma:
         variance = None if sample.weighting is None else 1.0  # the fit estimated none, so these rows must give it
-    return build_report(sample.census, totals, variance)
+    census = dataclasses.replace(sample.census, dropped=sample.census.dropped + left_out)
+    return build_report(census, totals, variance)
+
+
+def on_known_levels(fitted: Fitted, sample: Sample) -> tuple[Sample, int]:
+    """The sample without the rows that have a level which training never saw, and the number of those."""
+    levels = fitted.plan.levels
+
+    def count(batch: Batch) -> int:
+        return len({row for rows in unknown_rows(levels, batch.block).values() for row in rows.tolist()})
+
+    if not (levels and (left_out := sample.reduce(count, operator.add))):
+        return sample, 0
+    return dataclasses.replace(sample, where=guarded(ONE, levels)), left_out
 
 
 def sigma_for(fitted: Fitted, table: Table, sample_weight: Any, sigma: Any) -> Any:

@@ -24,7 +24,7 @@ from symfeat._language import nodes
 from symfeat._language.printing import text
 from symfeat._model import summary
 from symfeat._model.anova import anova_table
-from symfeat._model.assessment import assess, objective, sigma_for
+from symfeat._model.assessment import assess, objective, on_known_levels, sigma_for
 from symfeat._model.back_transform import back_transformed
 from symfeat._model.estimates import Estimates
 from symfeat._model.fitted import Fitted, Linear
@@ -230,19 +230,26 @@ class Model:
         """A model of the median of p, from a fit of log(p) or of another invertible function of one column."""
         return Model(back_transformed(self._fitted))
 
-    def evaluate(self, data: Any, target: Any = None, *, sample_weight: Any = None, sigma: Any = None) -> Report:
+    def evaluate(
+        self, data: Any, target: Any = None, *, sample_weight: Any = None, sigma: Any = None, unknown: str = "error"
+    ) -> Report:
         """The score on other rows. The target is the model's own, unless a name, expression or array is given.
 
         For an equation, an array or a column goes through the left side, as in `fit`. With `sigma` there is a χ².
         That too is by default the model's own, if the data has its columns, as are a grouped binomial's trials.
+        With `unknown="nan"`, a row with a level that training never saw is dropped and counted, as for a gap.
         """
+        check_choice("unknown", unknown, "error", "nan")
         table = as_table(data)
         if sample_weight is None and sigma is None and self._fitted.family.weights_are_trials:
             sample_weight = found_in(table, self._fitted.sample_weight)
         sample = sample_for(self, table, target, sample_weight, sigma_for(self._fitted, table, sample_weight, sigma))
+        sample, left_out = on_known_levels(self._fitted, sample) if unknown == "nan" else (sample, 0)
+        if left_out and sample.is_empty:
+            raise DataError("Every row has a level that training never saw, so none can be scored. Check the spelling.")
         for name, ends in Domain.of(sample, self._fitted.plan.used, (), self._fitted.plan.trends).ranges.items():
             self._scorer.check_range(name, *ends)
-        return assess(self._fitted, sample)
+        return assess(self._fitted, sample, left_out)
 
     def loss(self, data: Any, target: Any = None, *, weights: Any = None, sample_weight: Any = None) -> float:
         """What the method minimises, penalty included, at the fitted weights or at others."""

@@ -28,8 +28,7 @@ from symfeat._fit import least_squares
 from symfeat._fit.driver import blas_threads, fit_sample
 from symfeat._fit.planning import plan_for
 from symfeat._fit.solvers import solver_of
-from symfeat._language.nodes import ONE
-from symfeat._model.assessment import assess
+from symfeat._model.assessment import assess, on_known_levels
 from symfeat._model.fitted import Fitted
 from symfeat._model.model import Model
 from symfeat._model.report import Report
@@ -38,8 +37,7 @@ from symfeat._plan.plan import Plan
 from symfeat._progress import progress
 from symfeat._rows.dataset import Dataset
 from symfeat._rows.inputs import Inputs, is_position
-from symfeat._rows.levels import guarded, unknown_rows
-from symfeat._rows.sample import Batch, Sample
+from symfeat._rows.sample import Sample
 from symfeat._selection.choice import Candidate, Candidates, Choice
 from symfeat._selection.equations import hints_for_each, left_sides, shared_left
 from symfeat._selection.folds import TEST, Folds, check_time_order
@@ -302,23 +300,16 @@ def fit_and_test(
         return Model(fitted), None
     test = plan.sample_of(dataset, folds.part([TEST]))
     fitted.family.check(test)
-    return Model(fitted), _on_known_levels(fitted, test)
+    return Model(fitted), _test_report(fitted, test)
 
 
-def _on_known_levels(fitted: Fitted, test: Sample) -> Report | None:
+def _test_report(fitted: Fitted, test: Sample) -> Report | None:
     """The report on the test rows, without any whose level is too rare to be among the training rows."""
-    levels = fitted.plan.levels
-
-    def count(batch: Batch) -> int:
-        return len({row for rows in unknown_rows(levels, batch.block).values() for row in rows.tolist()})
-
-    if not (levels and (left_out := test.reduce(count, operator.add))):
+    known, left_out = on_known_levels(fitted, test)
+    if not left_out:
         return assess(fitted, test)
     warn(
         f"The test score leaves out {counted(left_out, 'row')} with a level that the training rows lack. "
         "To score every row, give rare levels a term together, as in onehot(g, min_count=5)."
     )
-    if left_out == test.census.rows:
-        return None
-    report = assess(fitted, dataclasses.replace(test, where=guarded(ONE, levels)))
-    return dataclasses.replace(report, dropped=report.dropped + left_out)
+    return None if known.is_empty else assess(fitted, known, left_out)

@@ -145,3 +145,34 @@ def test_a_test_set_of_only_new_levels_costs_no_more_than_its_score():
             ).test
             is None
         )
+
+
+@pytest.mark.parametrize(("ref", "band"), [(-5, 0), (20, 0), (30, 1), (60, 2), (61, 3)])
+@pytest.mark.parametrize("written", ["y ~ cut(x, 20, 40, 60, ref={})", "cut(x, 20, 40, 60, ref={})"])
+def test_the_baseline_of_cut_is_the_band_that_holds_its_ref(written, ref, band):
+    x = np.arange(80.0)
+    y = np.sin(x) + x / 10
+    model = sf.fit(written.format(ref), {"x": x, "y": y}, "y")
+    means = np.array([part.mean() for part in np.split(y, [21, 41, 61])])
+    np.testing.assert_allclose(model.weights, [means[band], *np.delete(means - means[band], band)])
+    assert [row.df for row in model.anova()] == [3]
+
+
+def test_the_ref_of_cut_is_of_the_kind_of_its_edges():
+    days = {"d": ["2020-01-01", "2021-01-01"]}
+    assert sf.FeatureMap('1, cut(d, "2020-06-01", ref="2020-12-01")').bind(days).names == ["1", 'd <= "2020-06-01"']
+    with pytest.raises(sf.FeatureError, match="a value in the baseline's band"):
+        sf.FeatureMap('cut(x, 20, 40, ref="(20, 40]")')
+
+
+@pytest.mark.parametrize("levels", [("a", "b", "c"), (1, 2, 3)])
+def test_evaluate_can_drop_the_rows_of_unknown_levels(levels):
+    a, b, new = levels
+    model = sf.fit("onehot(g)", {"g": [a, a, b, b], "y": [1, 3, 5, 7]}, "y")
+    test = {"g": [a, new, b, new, a], "y": [5, 0, 2, 0, None]}
+    report = model.evaluate(test, unknown="nan")
+    assert (report.rows, report.dropped, report.mae) == (2, 3, pytest.approx(3.5))
+    with pytest.raises(sf.DataError, match="training never saw"):
+        model.evaluate(test)
+    with pytest.raises(sf.DataError, match="Every row has a level"):
+        model.evaluate({"g": [new], "y": [1]}, unknown="nan")

@@ -9,6 +9,7 @@ from symfeat._families.binomial import Logistic
 from symfeat._families.gamma import Gamma
 from symfeat._families.gaussian import KernelRidge, LeastSquares, Sparse
 from symfeat._families.huber import Huber
+from symfeat._families.negative_binomial import NegativeBinomial
 from symfeat._families.poisson import Poisson
 from symfeat._families.quantile import Quantile
 from symfeat._families.threshold import Perceptron
@@ -49,6 +50,7 @@ __all__ = [
     "LeastSquares",
     "Logistic",
     "Model",
+    "NegativeBinomial",
     "Perceptron",
     "Poisson",
     "Quantile",

@@ -155,7 +155,7 @@ def test_an_equation_that_cannot_predict_y_is_refused(estimator, message):
 
 
 @lenient
-@pytest.mark.parametrize("method", ["poisson", "gamma", "tweedie", "huber", "quantile"])
+@pytest.mark.parametrize("method", ["poisson", "negative-binomial", "gamma", "tweedie", "huber", "quantile"])
 def test_each_method_passes_the_checks_of_a_regressor(method):
     estimator = FeatureRegressor("poly(1)", method=method)
     estimator_checks.check_regressors_train("FeatureRegressor", estimator)

@@ -156,6 +156,9 @@ class _CommonOptions:
     l2: Annotated[list[float] | None, _fitting("--l2", metavar="X", help="A ridge penalty.")] = None
     l1: Annotated[list[float] | None, _fitting("--l1", metavar="X", help="A lasso penalty.")] = None
     standardize: Annotated[bool, _fitting("--standardize", help="Make the penalty independent of units.")] = False
+    theta: Annotated[
+        list[float] | None, _fitting(metavar="X", help="For `negative-binomial`; by default it is found.")
+    ] = None
     max_terms: Annotated[int | None, _fitting(metavar="N", help="For `sparse`: keep at most this many terms.")] = None
     seed: Annotated[int, _fitting(metavar="N", help="For the test rows, the folds and the perceptron.")] = 0
 

@@ -6,6 +6,7 @@ from symfeat._families.gamma import Gamma
 from symfeat._families.gaussian import KernelRidge, LeastSquares, Sparse
 from symfeat._families.huber import Huber
 from symfeat._families.method import Method
+from symfeat._families.negative_binomial import NegativeBinomial
 from symfeat._families.poisson import Poisson
 from symfeat._families.quantile import Quantile
 from symfeat._families.threshold import Perceptron
@@ -16,6 +17,7 @@ METHODS: tuple[type[Method], ...] = (
     Sparse,
     Logistic,
     Poisson,
+    NegativeBinomial,
     Gamma,
     Tweedie,
     Huber,
@@ -27,6 +29,7 @@ BY_NAME = {kind.cli_name: kind for kind in METHODS if kind.cli_name}
 _OTHER_NAMES = {  # as R and statsmodels have them
     **dict.fromkeys(("binomial", "multinomial", "softmax", "logit"), "logistic"),
     **dict.fromkeys(("gaussian", "ols"), "least-squares"),
+    **dict.fromkeys(("nb", "negbin"), "negative-binomial"),
     "quasipoisson": "tweedie",
     "rlm": "huber",
     "median": "quantile",

@@ -72,6 +72,7 @@ class Family:
 
     classes: tuple[Label, ...] = ()  # a classifier's, sorted
     dispersion: float = 1.0  # the variance of a row of weight 1, as a multiple of what the family's mean implies
+    overdispersion: float | None = None  # a count's variance beyond Poisson's, as a multiple of its mean squared
 
     link_function: ClassVar[str] = "y"
     inverse_link: ClassVar[str] = "s"  # the mean of y
@@ -93,6 +94,7 @@ class Family:
     weights_are_trials: ClassVar[bool] = False  # of which each row's target is a share
     has_dispersion: ClassVar[bool] = False  # whether tests use t and not z, as the solver estimates the noise
     estimates_dispersion: ClassVar[bool] = False  # and reports it; after IRLS, from Pearson's χ²
+    finds_overdispersion: ClassVar[bool] = False  # by maximum likelihood, so that it counts as a parameter
     predicts_rows: ClassVar[bool] = True  # False if it has an interval for its curve alone, and none for a new row
     noise_options: ClassVar[tuple[str, ...]] = ()  # the options that can set the noise of a new row
     unreachable: ClassVar[str | None] = None  # the targets that only an infinite score fits, in words
@@ -105,6 +107,11 @@ class Family:
     @property
     def knows_variance(self) -> bool:
         return not (self.has_dispersion or self.estimates_dispersion)
+
+    @property
+    def takes_expected_hessian(self) -> bool:
+        """Whether the errors need a pass of their own, as Newton's method takes the observed Hessian."""
+        return self.estimates_dispersion or self.curvature_ratio != "1"
 
     @property
     def curvature(self) -> str:
@@ -223,6 +230,10 @@ class Family:
         target = sample.target.node
         sums: dict[str, Any] = weighted_sums(sample, lambda batch: self.row_figures(scorer(batch), batch, target))
         return Totals(**sums)
+
+    def likeliest_overdispersion(self, sample: Sample, scorer: Scorer) -> float:
+        """The one that maximises the likelihood at these scores, if the family `finds_overdispersion`."""
+        raise NotImplementedError
 
     def score_tolerance(self, noise: float) -> float:
         """How far a printed score may be from the fitted one, where rows scatter about it by `noise`."""

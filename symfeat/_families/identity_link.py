@@ -28,7 +28,9 @@ def for_means(family: Family, target_range: tuple[float, float]) -> Family:
     # A share of trials is at most 1, and a count or an amount has no limit.
     ceiling = 1 - _MARGIN if family.has_probabilities else 1e150
     size = low or min(high, 1.0) or 1.0  # of the least target that is not 0
-    return IdentityLink(base=family, floor=_MARGIN * size, ceiling=ceiling, leeway=1e-4 * size)
+    return IdentityLink(
+        base=family, overdispersion=family.overdispersion, floor=_MARGIN * size, ceiling=ceiling, leeway=1e-4 * size
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,7 +62,7 @@ class IdentityLink(Family):
 
     @property
     def _base(self) -> Family:
-        return dataclasses.replace(self.base, dispersion=self.dispersion)
+        return dataclasses.replace(self.base, dispersion=self.dispersion, overdispersion=self.overdispersion)
 
     def _of_means(self, name: str, means: Floats) -> Floats:
         return np.asarray(evaluated([self.node(vars(self)[name])], {slot(0): means})[0])
@@ -73,6 +75,9 @@ class IdentityLink(Family):
 
     def totals(self, sample: Sample, scorer: Scorer) -> Totals:
         return self._base.totals(sample, lambda batch: self._of_means("_link", scorer(batch)))
+
+    def likeliest_overdispersion(self, sample: Sample, scorer: Scorer) -> float:
+        return self._base.likeliest_overdispersion(sample, lambda batch: self._of_means("_link", scorer(batch)))
 
     def probabilities(self, scores: Floats) -> Floats:
         return np.hstack([1 - scores, scores])
@@ -87,7 +92,7 @@ class IdentityLink(Family):
         return self.base.confidence_interval(*self._linked(scores, errors), level, df)
 
     def prediction_interval(self, scores: Floats, errors: Floats, level: float, df: float, sigma: Noise) -> Floats:
-        return self.base.prediction_interval(*self._linked(scores, errors), level, df, sigma)
+        return self._base.prediction_interval(*self._linked(scores, errors), level, df, sigma)
 
 
 def _with(expression: str, name: str, value: str) -> str:

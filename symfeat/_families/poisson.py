@@ -1,6 +1,7 @@
 """Poisson regression for counts, whose score is the logarithm of the expected count."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -20,7 +21,7 @@ class PoissonFamily(Family):
     loss = "where(y > 0, y*(expm1(s - log(y)) - (s - log(y))), exp(s))"
     root_curvature = _ROOT_MEAN
     pearson_residual = f"y/{_ROOT_MEAN} - {_ROOT_MEAN}"
-    skew = f"y/{_ROOT_MEAN}**2 - 1"
+    skew: ClassVar[str | None] = f"y/{_ROOT_MEAN}**2 - 1"
 
     ratio = "rate ratio"
     unreachable = "counts are all 0"
@@ -40,16 +41,19 @@ class PoissonFamily(Family):
         return losses + saturated
 
     def prediction_interval(self, scores: Floats, errors: Floats, level: float, df: float, sigma: Noise) -> Floats:
-        """On each side, the margins of a Poisson count and of its mean are added in quadrature (the MOVER method)."""
+        """On each side, the margins of a count and of its mean are added in quadrature (the MOVER method)."""
+        means, of_mean = self.means(scores), self.confidence_interval(scores, errors, level, df)
+        with np.errstate(all="ignore"):
+            margins = self.margins(means, [(1 - level) / 2, (1 + level) / 2])
+            return np.asarray(np.maximum(np.round(means + np.hypot(margins, of_mean - means) * [-1, 1]), 0))
+
+    def margins(self, means: Floats, tails: list[float]) -> Floats:
+        """How far each of these quantiles of a count is from its mean."""
         from scipy.stats import poisson
 
-        means, of_mean = self.means(scores), self.confidence_interval(scores, errors, level, df)
-        with np.errstate(invalid="ignore"):
-            # SciPy's quantiles fail for huge means, whose margins simply grow with the square root.
-            capped = np.minimum(means, 1e8)
-            margins = poisson.ppf([(1 - level) / 2, (1 + level) / 2], capped) - capped
-            margins *= np.sqrt(np.maximum(means / 1e8, 1))
-            return np.asarray(np.maximum(np.round(means + np.hypot(margins, of_mean - means) * [-1, 1]), 0))
+        # SciPy's quantiles fail for huge means, whose margins simply grow with the square root.
+        capped = np.minimum(means, 1e8)
+        return np.asarray((poisson.ppf(tails, capped) - capped) * np.sqrt(np.maximum(means / 1e8, 1)))
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

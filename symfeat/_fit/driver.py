@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,6 +13,7 @@ from symfeat._families import as_method
 from symfeat._families.family import Family
 from symfeat._families.gaussian import LeastSquares
 from symfeat._families.method import Method
+from symfeat._fit import overdispersion
 from symfeat._fit.dominance import dominance_notes
 from symfeat._fit.planning import left_side, plan_for
 from symfeat._fit.sandwich import check_errors, with_robust_errors
@@ -84,8 +86,9 @@ def fit_sample(
     warn_of_many_gaps(sample)
     warn_of_bare_durations(plan.signature.as_number - plan.signature.as_date, sample)
     given = family_of(plan, sample, method)
+    solver = functools.partial(overdispersion.solve, solver or solver_of(plan, method))
     with blas_threads(plan, sample, method):
-        solution = (solver or solver_of(plan, method))(*_offset_taken(plan, sample, given, method), given, method)
+        solution = solver(*_offset_taken(plan, sample, given, method), given, method)
     census, kept, family = sample.census, solution.plan.with_offsets(plan.offsets), solution.family or given
     totals = solution.totals
     notes += solution.notes

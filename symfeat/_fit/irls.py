@@ -85,12 +85,13 @@ def irls(plan: Plan, sample: Sample, family: Family, method: MaximumLikelihood, 
     if minimum.outcome == "converged" and all(_is_flat(hessian, inverse, movement) for inverse in inverses):
         minimum = replace(minimum, outcome="flat")
 
-    # 3. Estimate any dispersion. The errors then come from the expected Hessian, and not from the observed one.
+    # 3. Estimate any dispersion. The errors come from the expected Hessian, and not from the observed one.
     dispersion, of_hessian = 1.0, None
-    if family.estimates_dispersion:
+    if family.takes_expected_hessian:
         expected = replace(loss, is_expected=True)(point.coordinates, True)
         covariance = covariance_by(expected.hessian)
-        dispersion = residual_variance(expected.value, census.rows, covariance.parameters)
+        if family.estimates_dispersion:
+            dispersion = residual_variance(expected.value, census.rows, covariance.parameters)
         of_hessian = None if penalty else whitening.matrix @ hessian.roots[1]
 
     # 4. Write the weights of each score.

@@ -12,6 +12,10 @@ from symfeat._solvers.least_squares import EXACT
 
 _MOST_DISPERSION = 1.5  # Here a 95% interval covers 89%.
 _FALSE_ALARM = 1e-3
+_FOR_COUNTS = (
+    *(Option("method", "negative-binomial", "NegativeBinomial()"), ", or "),
+    *("quasi-Poisson, which is ", Option("power", 1, "Tweedie({})"), ", or "),
+)
 
 
 def judged(fitted: Fitted, sample: Sample, totals: Totals) -> Fitted:
@@ -57,7 +61,7 @@ def _warn_if_overdispersed(fitted: Fitted, sample: Sample, pearson: float, farri
         f"The {'shares' if has_trials else 'counts'} scatter more than {fitted.method!r} assumes: Pearson's dispersion "
         f"is {pearson / df:,.1f}, not 1, so the standard errors are about {math.sqrt(pearson / df):,.1f} times too "
         "small. Look for a missing term, or use ",
-        *(() if has_trials else ("quasi-Poisson, which is ", Option("power", 1, "Tweedie({})"), ", or ")),
+        *(() if has_trials else _FOR_COUNTS),
         Option("errors", "HC3"),
         ".",
     )

@@ -83,10 +83,10 @@ def _check_same_rows(small: Fitted, big: Fitted) -> None:
     ranges = small.domain.ranges
     differing = [f"the range of {name}" for name, ends in big.domain.ranges.items() if ranges.get(name, ends) != ends]
     figures = [(small.variation, big.variation), (small.report.base_rate, big.report.base_rate)]
-    if small.plan.offsets == big.plan.offsets:
-        figures.append((small.report.null_deviance, big.report.null_deviance))
-    else:
+    if small.plan.offsets != big.plan.offsets:
         figures.pop(0)  # which is of the target less the offset
+    elif not big.family.finds_overdispersion:  # on which a deviance depends
+        figures.append((small.report.null_deviance, big.report.null_deviance))
     if small.domain.target_range and big.domain.target_range and small.target is big.target:
         figures += zip(small.domain.target_range, big.domain.target_range, strict=True)
     is_same = all(a is None or b is None or math.isclose(a, b, rel_tol=_SAME) for a, b in figures)
@@ -101,7 +101,9 @@ def _deviance(fitted: Fitted) -> float:
     report = fitted.report
     if fitted.family.has_dispersion:
         return fitted.variance * report.rows
-    return 2 * (report.nll or 0.0) if report.deviance is None else report.deviance
+    if report.deviance is None or fitted.family.finds_overdispersion:  # Each model then has its own saturated fit.
+        return 2 * (report.nll or 0.0)
+    return report.deviance
 
 
 def _likelihood_ratio(small: Fitted, big: Fitted) -> tuple[float, float]:

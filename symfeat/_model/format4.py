@@ -124,6 +124,8 @@ def decode(saved: Saved) -> Fitted:
     options = dict(saved["method"])
     method = {kind.__name__: kind for kind in METHODS}[options.pop("name")](**options)
     family = method.family.of(tuple(target["classes"]))
+    if family.finds_overdispersion:
+        family = dataclasses.replace(family, overdispersion=float(saved["figures"]["dispersion"]))
     target_range = saved["target_range"] and _range(saved["target_range"])
     if saved["constants"] and target_range:
         family = for_means(family, target_range)

@@ -21,7 +21,7 @@ class Report:
     deviance: float | None = None  # for least squares, the residual sum of squares
     mean_deviance: float | None = None  # for each row; not for least squares
     null_deviance: float | None = None  # of the constant alone, with any offset
-    dispersion: float | None = None  # Pearson's χ² for each spare row, where the errors are scaled by it
+    dispersion: float | None = None  # Pearson's χ² for each spare row, where that scales the errors; or 1/theta
     r2: float | None = None
     adjusted_r2: float | None = None
     rmse: float | None = None
@@ -84,10 +84,10 @@ def training_report(
     """The report of a fit, whose figures allow for what was fitted to these rows. `vc` bounds the VC dimension."""
     rows, rss = census.rows, totals.rss or 0.0
     figures = _figures(census, totals, rss / rows, parameters)
-    if family.estimates_dispersion:
-        figures.update(dispersion=family.dispersion)
+    figures.update(dispersion=family.dispersion if family.estimates_dispersion else family.overdispersion)
     if (nll := figures["nll"]) is not None:
-        figures.update(aic=2 * nll + 2 * parameters, bic=2 * nll + math.log(rows) * parameters)
+        count = parameters + family.finds_overdispersion
+        figures.update(aic=2 * nll + 2 * count, bic=2 * nll + math.log(rows) * count)
     if totals.tss is not None:
         variance = residual_variance(rss, rows, parameters)
         adjusted = _explained(variance * (rows - totals.tss_is_centred), totals.tss)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from symfeat._errors import Option, SymfeatError, listing, nearest
 from symfeat._families.family import Metric
 from symfeat._families.method import Method
+from symfeat._families.poisson import PoissonFamily
 from symfeat._model.report import Report
 
 METRICS = {
@@ -34,6 +35,11 @@ def metric_for(methods: Sequence[Method], name: object) -> Metric:
     families = {method.family: method for method in methods}
     metric = METRICS.get(key, methods[0].family.metric)
     is_shared = name is not None or all(family.metric == metric for family in families)
+    if metric == METRICS["deviance"] and any(family.finds_overdispersion for family in families):
+        cause = "Each fit finds its own theta, and so their deviances cannot be compared. Give theta, or use "
+        raise SymfeatError(cause, Option("metric", "nll"), ".")
+    if metric == METRICS["nll"] and all(isinstance(family, PoissonFamily) for family in families):
+        return metric  # They all give probabilities of the same counts.
     if len(families) > 1 and (metric in _OF_THE_FAMILY or not is_shared):
         names = (f"the {METRICS.get(key, family.metric).name} of {each!r}" for family, each in families.items())
         raise SymfeatError(

@@ -123,6 +123,7 @@ def fitted_jobs():
         sf.fit("log(mpg) ~ poly(weight, 2) + C(cylinders)", cars(), method=sf.Quantile(0.9)).back_transform(),
         sf.fit("mpg ~ 0 + origin/log(horsepower)", cars(), method=sf.Gamma()),
         sf.fit("mpg ~ year + offset(-log(weight))", cars(), method=sf.Tweedie()),
+        sf.fit("horsepower ~ cut(year, 1973, 1977, ref=1975)", cars(), method=sf.NegativeBinomial()),
         sf.fit("cylinders/10 ~ weight", cars(), method=sf.Logistic(), sample_weight="year"),
         sf.fit("mpg = a[origin]*exp(-k*horsepower) + c", cars(), method=sf.Quantile(0.25)),
     ]

@@ -138,10 +138,11 @@ def _irls(problem: Problem, family: Family, method: MaximumLikelihood) -> Soluti
     weights = _weights(problem, point)
 
     covariance, dispersion = hessian, 1.0
-    if family.estimates_dispersion:
+    if family.takes_expected_hessian:
         expected = dataclasses.replace(likelihood, is_expected=True).sums(point, True)
         covariance = dataclasses.replace(first, gram=expected.hessian)
-        dispersion = residual_variance(expected.value, census.rows, covariance.parameters)
+        if family.estimates_dispersion:
+            dispersion = residual_variance(expected.value, census.rows, covariance.parameters)
     _require(not covariance.is_singular)
     live = first.gram.diagonal > 0
     curvature = float(np.mean(hessian.gram.diagonal[live] / first.gram.diagonal[live]))

@@ -11,7 +11,7 @@ from symfeat._model.model import Model
 from symfeat._model.report import Report
 from symfeat._plan.equation import Hints
 from symfeat._rows.dataset import Dataset
-from symfeat._selection.folds import Folds
+from symfeat._rows.folds import Folds
 from symfeat._selection.select import fit_and_test
 
 _NOT_WITH_BY = {

@@ -37,9 +37,9 @@ from symfeat._model.assessment import assess
 from symfeat._model.model import Model
 from symfeat._model.tables import Columns, Results
 from symfeat._rows.dataset import Dataset
+from symfeat._rows.folds import TEST, Folds
 from symfeat._rows.inputs import Inputs
 from symfeat._rows.sample import Batch, Sample
-from symfeat._selection.folds import TEST, Folds
 
 MOST_SIZE, MOST_COLUMNS, LEAST_ROWS = 250, 5000, 5
 _SAMPLED_ROWS, _VALIDATION = 12_000, 0.25

@@ -19,8 +19,8 @@ from symfeat._plan.equation import Hints
 from symfeat._plan.plan import Plan
 from symfeat._plan.written import equation_plan
 from symfeat._rows.dataset import Dataset
+from symfeat._rows.folds import Folds
 from symfeat._rows.sample import Weighting
-from symfeat._selection.folds import Folds
 
 _OPTIMISM = (
     "This formula was chosen by a search on these rows, so its errors, p-values and intervals are optimistic. "

@@ -14,7 +14,7 @@ from symfeat._model.model import Model
 from symfeat._model.report import Report
 from symfeat._model.summary import figures, row_count
 from symfeat._model.tables import Results, as_text, unknown_name
-from symfeat._selection.folds import Folds
+from symfeat._rows.folds import Folds
 
 
 @dataclass(frozen=True, kw_only=True)

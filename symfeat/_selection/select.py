@@ -27,6 +27,7 @@ from symfeat._featuremap import FeatureMap
 from symfeat._fit import least_squares
 from symfeat._fit.driver import blas_threads, fit_sample
 from symfeat._fit.planning import plan_for
+from symfeat._fit.shared_pass import MOST_VALUES, FoldLosses, SharedPass
 from symfeat._fit.solvers import solver_of
 from symfeat._model.assessment import assess, on_known_levels
 from symfeat._model.fitted import Fitted
@@ -36,14 +37,13 @@ from symfeat._plan.equation import Hints
 from symfeat._plan.plan import Plan
 from symfeat._progress import progress
 from symfeat._rows.dataset import Dataset
+from symfeat._rows.folds import TEST, Folds, check_time_order
 from symfeat._rows.inputs import Inputs, is_position
 from symfeat._rows.sample import Sample
+from symfeat._rows.strata import Strata, check_not_with, gathered, is_given, labels_in
 from symfeat._selection.choice import Candidate, Candidates, Choice
 from symfeat._selection.equations import hints_for_each, left_sides, shared_left
-from symfeat._selection.folds import TEST, Folds, check_time_order
 from symfeat._selection.metrics import AUC, OF_SQUARES, UnsuitableMetric, figure, metric_for, unsuitable
-from symfeat._selection.shared_pass import MOST_VALUES, FoldLosses, SharedPass
-from symfeat._selection.strata import Strata, check_not_with, gathered, is_given, labels_in
 
 
 @records_warnings

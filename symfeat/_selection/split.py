@@ -11,8 +11,8 @@ from symfeat._data.adapters import as_table, is_lazy, paired_together, take_rows
 from symfeat._data.shuffle import held_out_count, shuffled_places
 from symfeat._data.table import Column
 from symfeat._errors import DataError
-from symfeat._selection.folds import check_time_order
-from symfeat._selection.strata import Strata, is_given, labels_in, labels_of
+from symfeat._rows.folds import check_time_order
+from symfeat._rows.strata import Strata, is_given, labels_in, labels_of
 
 
 def split(

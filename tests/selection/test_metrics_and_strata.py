@@ -6,7 +6,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRe
 from sklearn.model_selection import PredefinedSplit, StratifiedGroupKFold, cross_val_score, train_test_split
 
 import symfeat as sf
-from symfeat._selection import strata
+from symfeat._rows import strata
 
 random = np.random.default_rng(0)
 DATA = pd.DataFrame(random.normal(size=(600, 3)), columns=["a", "b", "noise"])

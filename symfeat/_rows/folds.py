@@ -12,7 +12,7 @@ from symfeat._data.adapters import as_column
 from symfeat._data.shuffle import held_out_count, shuffled_places
 from symfeat._data.table import Table
 from symfeat._errors import DataError, Option, SymfeatError, counted
-from symfeat._selection.strata import Strata, check_not_with, sortable
+from symfeat._rows.strata import Strata, check_not_with, sortable
 
 TEST = -1
 

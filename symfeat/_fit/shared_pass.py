@@ -13,8 +13,8 @@ from symfeat._fit.factorisation import Partition, factorise_target
 from symfeat._fit.penalty import term_penalties
 from symfeat._language.nodes import ONE, Node
 from symfeat._plan.plan import Plan
+from symfeat._rows.folds import Folds
 from symfeat._rows.sample import Sample
-from symfeat._selection.folds import Folds
 from symfeat._solvers.elastic_net import ElasticNet
 from symfeat._solvers.least_squares import factor_of_gram, solve_ols
 from symfeat._solvers.linalg import upper_factor

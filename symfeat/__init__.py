@@ -20,6 +20,7 @@ from symfeat._fit.each import fit_each
 from symfeat._formula.formula import Formula
 from symfeat._model.compare import compare
 from symfeat._model.model import Model, load
+from symfeat._model.side_by_side import table
 
 _LAZY = {"discover": "_discovery.discover", "select": "_selection.select", "split": "_selection.split"}
 
@@ -66,6 +67,7 @@ __all__ = [
     "read",
     "select",
     "split",
+    "table",
 ]
 
 # Tracebacks and pickles then use the public names, which no later release moves.

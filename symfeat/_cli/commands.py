@@ -1,6 +1,8 @@
 """The commands, and help that teaches by example."""
 
 import contextlib
+import inspect
+from collections.abc import Callable
 from typing import Annotated, Literal
 
 import typer
@@ -11,9 +13,10 @@ from symfeat._cli.fitting import check_has_target, check_suits_by, fit_all, give
 from symfeat._cli.options import DataFile, Errors, Fitting, OptionalFile, Result, Searching, with_groups
 from symfeat._cli.output import as_text, deliver, deliver_each, score
 from symfeat._cli.overwriting import check_spares_inputs
-from symfeat._cli.rows import write_inverses, write_predictions, write_terms
+from symfeat._cli.rows import write_inverses, write_predictions, write_results, write_terms
 from symfeat._cli.values import number_range, numbers_to_invert
 from symfeat._data.output import atomic_write, is_parquet_name, written_to
+from symfeat._data.table import Table
 from symfeat._discovery.discover import discover
 from symfeat._errors import Option, SymfeatError
 from symfeat._featuremap import FeatureMap, plan_of, without_offset
@@ -22,6 +25,7 @@ from symfeat._fit.sandwich import check_errors
 from symfeat._language.printing import name_of
 from symfeat._language.resolve import read_back
 from symfeat._model.model import Model, load
+from symfeat._model.tables import Results
 from symfeat._selection.metrics import METRICS
 from symfeat._selection.select import select
 
@@ -292,7 +296,7 @@ def _invert(
     within: Annotated[
         str | None, typer.Option(metavar="LOW:HIGH", help="Where to look. By default, the range of the training rows.")
     ] = None,
-    level: Annotated[float, typer.Option("--level", metavar="LEVEL", help="Of the interval.")] = 0.95,
+    level: options.Level = 0.95,
     sigma: options.Sigma = None,
     output: options.Output = None,
 ) -> None:
@@ -341,6 +345,46 @@ def _evaluate(
     with file.opened(_text_columns(loaded, target)) as table:
         report = loaded.evaluate(table, target, sample_weight=sample_weight, sigma=sigma, unknown=unknown)
         print(score(report, as_json=json))
+
+
+@app.command("effects")
+@with_groups
+def _effects(
+    model: options.ModelFile,
+    file: DataFile,
+    points: Annotated[int, typer.Option(metavar="N", help="The most that a curve has.")] = 100,
+    level: options.Level = 0.95,
+    output: options.Output = None,
+) -> None:
+    """Write what each term of a saved model adds, along its input or at each level, as CSV or Parquet.
+
+    ```
+    symfeat effects m.json policies.csv --output relativities.csv
+    ```
+    """
+    _write_about(model, file, output, lambda loaded, table: loaded.effects(table, level=level, points=points))
+
+
+@app.command("margins")
+@with_groups
+def _margins(
+    model: options.ModelFile, file: DataFile, level: options.Level = 0.95, output: options.Output = None
+) -> None:
+    """Write each input's mean slope and each level's mean change, on the target's scale, as CSV or Parquet.
+
+    ```
+    symfeat margins m.json loans.csv
+    ```
+    """
+    _write_about(model, file, output, lambda loaded, table: loaded.margins(table, level=level))
+
+
+def _write_about(model: str, file: DataFile, output: str | None, ask: Callable[[Model, Table], Results]) -> None:
+    check_spares_inputs(output, model, file.file)
+    is_parquet_name(output)  # refuses a third format before any work
+    loaded = load(model)
+    with file.opened(plan_of(loaded.features).text_levels) as table:
+        write_results(output, ask(loaded, table))
 
 
 @app.command("show")
@@ -399,14 +443,22 @@ def _plot(
     model: options.ModelFile,
     file: DataFile,
     output: Annotated[str, typer.Option("--output", "-o", metavar="FILE", help="A PNG, PDF or SVG file.")],
-    kind: Annotated[Literal["curve", "residuals", "qq", "boundary"], typer.Option(help="What to draw.")] = "curve",
+    kind: Annotated[
+        Literal["curve", "effects", "calibration", "residuals", "qq", "boundary"], typer.Option(help="What to draw.")
+    ] = "curve",
     target: options.OtherTarget = None,
-    space: Annotated[Literal["x", "z"], typer.Option(help="Draw a boundary over the inputs or the terms.")] = "x",
+    along: Annotated[str | None, typer.Option(metavar="INPUT", help="The axis of a curve or of residuals.")] = None,
+    by: Annotated[str | None, typer.Option(metavar="INPUT", help="Draw a curve for each level of this.")] = None,
+    at: Annotated[list[str] | None, typer.Option(metavar="INPUT=VALUE", help="Hold an input of a curve here.")] = None,
+    space: Annotated[
+        Literal["x", "z"] | None, typer.Option(help="Draw a boundary over the inputs, by default, or the terms.")
+    ] = None,
 ) -> None:
     """Draw a saved model over some data.
 
     ```
-    symfeat plot m.json cars.csv --kind residuals --output fit.png
+    symfeat plot m.json cars.csv --kind effects --output effects.png
+    symfeat plot m.json cars.csv --along weight --by origin --at year=80 --output fit.png
     ```
     """
     check_spares_inputs(output, model, file.file)
@@ -416,10 +468,16 @@ def _plot(
     suffix = output.rpartition(".")[2].lower()
     if suffix not in ("png", "pdf", "svg"):
         raise SymfeatError(f"Cannot tell the kind of picture from {output}. End its name in .png, .pdf or .svg.")
+    held = values_at(at, loaded.features) if at else None
+    flags = {"target": target, "along": along, "by": by, "at": held, "space": space}
+    given, draw = {name: value for name, value in flags.items() if value is not None}, getattr(plots, kind)
+    for name in given:
+        if name not in inspect.signature(draw).parameters or (name, kind) == ("along", "boundary"):
+            raise SymfeatError(Option(name), f" does not apply to --kind {kind}. Leave it out.")
     with file.opened(_text_columns(loaded, target)) as table:
-        axes = getattr(plots, kind)(loaded, table, target, **({"space": space} if kind == "boundary" else {}))
+        axes = draw(loaded, table, **given)
     with atomic_write(output) as handle:
-        axes.figure.savefig(handle.buffer, format=suffix, dpi=200)
+        (axes[0] if kind == "effects" else axes).figure.savefig(handle.buffer, format=suffix, dpi=200)
 
 
 def _text_columns(model: Model, target: str | None) -> dict[str, list[str]]:

@@ -82,6 +82,7 @@ Sigma = Annotated[
         help="The known standard deviation: a number, a column or an expression. By default, the model's own.",
     ),
 ]
+Level = Annotated[float, Option("--level", metavar="LEVEL", help="Of the interval.")]
 Latex = Annotated[bool, _output("--latex", help="Print the formula as LaTeX too.")]
 Anova = Annotated[bool, _output("--anova", help="Test each term as it was written, such as a whole category.")]
 Output = Annotated[str | None, Option("--output", "-o", metavar="FILE", help="Write here, not to standard output.")]

@@ -15,6 +15,7 @@ from symfeat._language.printing import name_of
 from symfeat._language.resolve import read_back
 from symfeat._model.intervals import columns_of, new_rows
 from symfeat._model.model import Model
+from symfeat._model.tables import Results
 from symfeat._plan.plan import Plan
 
 _VALUES_AT_ONCE = 1 << 19
@@ -100,6 +101,25 @@ def write_inverses(output: str | None, model: Model, along: str, values: Sequenc
         header[0] = f"P({model.classes[-1]})"
     header += [f"{along}_{end}" if end in map(str.lower, header) else end for end in ("low", "high")]
     write_table(output, header, [np.column_stack([values, found])])
+
+
+def write_results(output: str | None, results: Results) -> None:
+    """A cell holds one value, so the second of a pair goes in a column of its own."""
+    columns = {}
+    for name, values in results.to_dict().items():
+        if any(isinstance(value, tuple) for value in values):
+            pairs = [value if isinstance(value, tuple) else (value, None) for value in values]
+            columns[name], columns[f"{name}2"] = map(list, zip(*pairs, strict=True))
+        else:
+            columns[name] = values
+
+    def array(values: list[Any]) -> Any:
+        if not any(value is None or isinstance(value, str) for value in values):
+            return np.array(values)
+        # A column of Parquet has one type.
+        return np.array([str(v) if v is not None and is_parquet_name(output) else v for v in values], object)
+
+    write_table(output, list(columns), [list(map(array, columns.values()))])
 
 
 def _results(plan: Plan, table: Table, used: Sequence[str], work: Callable[[Block], Any], width: int) -> Iterator[Any]:

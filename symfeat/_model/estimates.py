@@ -1,5 +1,6 @@
 """The constants or weights with their errors, tests and intervals, and functions of them by the delta method."""
 
+import functools
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from symfeat._language.nodes import Node
 from symfeat._language.printing import text, texts
 from symfeat._language.resolve import Scope, as_item, read_back, read_terms
 from symfeat._model.fitted import Fitted, Uncertainty
-from symfeat._model.labels import labels_of
+from symfeat._model.labels import labels_of, latex_labels, latex_of_constants
 from symfeat._model.profile import Profile, range_over
 from symfeat._model.tables import Results, Row, unknown_name
 
@@ -63,6 +64,7 @@ class Estimates:
     is_exact: bool = False
     net: Callable[[Floats], Floats] = np.asarray  # as in `Uncertainty`
     profiles: Sequence[Profile | None] | None = None  # of an equation's constants
+    find_latex: Callable[[], Sequence[str]] = list  # the labels, for text mode
 
     @classmethod
     def of(cls, fitted: Fitted) -> "Estimates":
@@ -70,7 +72,8 @@ class Estimates:
         if (own := fitted.constants) is not None:
             errors = np.where(own.undetermined, np.nan, np.hypot.reduce(own.factor, axis=1, initial=0.0))
             figures = own.values, errors, own.factor.__getitem__, own.undetermined
-            return cls("constant", own.names, *figures, df, is_exact=fitted.is_exact, profiles=own.profiles)
+            latex = functools.partial(latex_of_constants, own.names)
+            return cls("constant", own.names, *figures, df, (), fitted.is_exact, np.asarray, own.profiles, latex)
         body = fitted.linear
         names, labels = texts(fitted.plan.terms), labels_of(fitted.plan)
         if len(body.weights) > 1:
@@ -78,14 +81,14 @@ class Estimates:
         unknown = np.full((len(names), 1), np.nan)
         known, values = body.uncertainty or Uncertainty((), unknown, unknown), body.weights.ravel()
         undetermined = [False] * len(names)
-        return cls(
-            "term", names, values, known.errors, known.for_weights, undetermined, df, labels, fitted.is_exact, known.net
-        )
+        parts = values, known.errors, known.for_weights, undetermined
+        latex = functools.partial(latex_labels, fitted.plan.blocks, fitted.family.classes * (len(body.weights) > 1))
+        return cls("term", names, *parts, df, labels, fitted.is_exact, known.net, None, latex)
 
     def table(self, level: float = 0.95) -> Results:
         return wald_table(
             self.names, self.values, self.errors, self.df, level, self.labels, self.is_exact, self._intervals(level)
-        )
+        ).with_print(self.find_latex)
 
     def _intervals(self, level: float) -> Floats:
         """The lows and the highs, from each constant's profile where it has one."""

@@ -74,6 +74,14 @@ class Uncertainty:
         """The standard error of the first score on each row."""
         return np.asarray(np.linalg.norm(values @ self.of_columns[: len(self.columns)], axis=1))
 
+    def sums(self, block: Block, values: Floats, weights: Floats) -> Floats:
+        """The weighted sum of each of the `columns` over some rows."""
+        return np.asarray(weights @ values)
+
+    def of_sums(self, sums: Floats) -> Floats:
+        """The standard error of the first score at each row of such sums."""
+        return np.asarray(np.hypot.reduce(sums @ self.of_columns[: len(self.columns)], axis=1, initial=0.0))
+
     def leverages(self, noise: float | None) -> Callable[[Batch], Floats] | None:
         """A function for the diagonal of the hat matrix where each row has the curvature 1, if the model has one.
 

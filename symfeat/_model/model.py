@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from symfeat._caching import cached_property
-from symfeat._checks import check_choice, check_level
+from symfeat._checks import check_choice, check_count, check_level
 from symfeat._data.adapters import as_table
 from symfeat._data.table import Block, Floats
 from symfeat._engine.missing import requirements
@@ -26,11 +26,13 @@ from symfeat._model import summary
 from symfeat._model.anova import anova_table
 from symfeat._model.assessment import assess, objective, on_known_levels, sigma_for
 from symfeat._model.back_transform import back_transformed
+from symfeat._model.effects import effect_table
 from symfeat._model.estimates import Estimates
 from symfeat._model.fitted import Fitted, Linear
 from symfeat._model.formulas import formula_of
 from symfeat._model.intervals import Intervals, check_has_noise, columns_of, found_in, new_rows
 from symfeat._model.invert import inverted
+from symfeat._model.margins import margin_table
 from symfeat._model.predictor import Predictor
 from symfeat._model.report import Report
 from symfeat._model.residuals import own_weighting, residual_table
@@ -195,6 +197,20 @@ class Model:
         The statistic is F where `table` has t, and χ² where it has z.
         """
         return anova_table(self._fitted)
+
+    def effects(self, data: Any, *, level: float = 0.95, points: int = 100) -> Results:
+        """What each term adds to the score: term, at, effect, low, high and rows; under a log or logit link, ratio.
+
+        A curve has at most so many `points`, and is centred on its mean over the rows. A level is against its baseline.
+        """
+        check_level(level)
+        check_count("points", points, 2)
+        return effect_table(self._fitted, as_table(data), level, points)
+
+    def margins(self, data: Any, *, level: float = 0.95) -> Results:
+        """Rows as in `table`, on the target's scale: each input's mean slope, and each level's mean change."""
+        check_level(level)
+        return margin_table(self._fitted, as_table(data), level)
 
     def residuals(self, data: Any, target: Any = None, *, sample_weight: Any = None, sigma: Any = None) -> Results:
         """A table of the fit's rows: fitted, residual, leverage, studentized and cooks. A row with a gap is all NaN.

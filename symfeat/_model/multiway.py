@@ -80,5 +80,11 @@ class Multiway(Uncertainty):
     def of_scores(self, block: Block, values: Floats) -> Floats:
         return net_errors(*(part.of_scores(block, values) for part in self.parts))
 
+    def sums(self, block: Block, values: Floats, weights: Floats) -> Floats:
+        return self.total.sums(block, values, weights)
+
+    def of_sums(self, sums: Floats) -> Floats:
+        return net_errors(*(part.of_sums(sums) for part in self.parts))
+
     def leverages(self, noise: float | None) -> Callable[[Batch], Floats] | None:
         return self.total.leverages(noise)

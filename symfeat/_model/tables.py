@@ -1,9 +1,10 @@
 """Results as tables: rows to index, columns for a data frame, and aligned text, HTML or LaTeX to read."""
 
+import functools
 import html
 import math
 import numbers
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 
 from symfeat._caching import cached_property
 from symfeat._errors import SymfeatError, counted, listing, nearest
-from symfeat._language.latex import Latex, upright
+from symfeat._model.typesetting import latex_number, latex_text, tabular, to_error
 
 Columns = Mapping[str, Sequence[Any] | NDArray[Any]]
 
@@ -55,9 +56,18 @@ class Row(Mapping[str, Any]):
 class Results(Sequence[Any]):
     """A sequence of rows. A whole number is a position, and any other index is looked up in the column `key`."""
 
+    _find_latex: Callable[[], Sequence[str]] | None = None
+    _note = ""
+
     def __init__(self, columns: Columns, key: str | None = None, labels: Sequence[str] = ()) -> None:
         """`labels` print in place of the column `key`, and serve as indexes too."""
         self._columns, self._key, self._labels = dict(columns), key, labels
+
+    def with_print(self, find_latex: Callable[[], Sequence[str]] | None, note: str = "") -> "Results":
+        """The table with a way to typeset the column `key`, and with a line to print under it."""
+        result = Results(self._columns, self._key, self._labels)
+        result._find_latex, result._note = find_latex, note
+        return result
 
     @property
     def _printed(self) -> Columns:
@@ -69,7 +79,8 @@ class Results(Sequence[Any]):
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
             columns = {name: column[index] for name, column in self._columns.items()}
-            return Results(columns, self._key, self._labels[index])
+            find_latex = self._find_latex and functools.partial(_sliced, self._find_latex, index)
+            return Results(columns, self._key, self._labels[index]).with_print(find_latex)
         if not isinstance(index, numbers.Integral):
             return self[self._place_of(index)]
         if not -len(self) <= int(index) < len(self):
@@ -110,12 +121,11 @@ class Results(Sequence[Any]):
         """Every row, as a `tabular` for text mode. It needs only amsmath."""
         columns = Results(self._printed).to_dict()
         sides = "".join("l" if _is_text(column) else "r" for column in columns.values())
-        head, *body = (
-            " & ".join(map(_latex_cell, row)) + r" \\" for row in [columns, *zip(*columns.values(), strict=True)]
-        )
-        return "\n".join(
-            [rf"\begin{{tabular}}{{{sides}}}", r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}"]
-        )
+        cells = {name: _latex_column(name, columns) for name in columns}
+        if self._key and self._find_latex:
+            cells[self._key] = list(self._find_latex())
+        head = ["$p$" if name == "p" else latex_text(name) for name in columns]
+        return tabular(sides, [head], list(zip(*cells.values(), strict=True)))
 
     def __str__(self) -> str:
         count, end = len(self), _ROWS_AT_EACH_END
@@ -125,7 +135,8 @@ class Results(Sequence[Any]):
         if len(places) < count:
             rows.insert(1 + end, ["..."] * len(columns))
         left = [place for place, column in enumerate(columns) if _is_text(column)]
-        return as_text(rows, left) + f"\n({counted(count, 'row')})" * (len(places) < count)
+        below = [f"({counted(count, 'row')})" * (len(places) < count), self._note]
+        return "\n".join(filter(None, [as_text(rows, left), *below]))
 
     __repr__ = __str__
 
@@ -138,6 +149,10 @@ def unknown_name(noun: str, name: object, names: Iterable[object]) -> UnknownNam
     guess = nearest(str(name), known)
     hint = f"Did you mean {known[guess]!r}?" if guess else f"The {noun}s are {listing(list(known))}."
     return UnknownNameError(f"There is no {noun} {name!r}. {hint}")
+
+
+def _sliced(find: Callable[[], Sequence[str]], part: slice) -> Sequence[str]:
+    return find()[part]
 
 
 def _plain(value: Any) -> Any:
@@ -155,16 +170,34 @@ def _is_gap(value: Any) -> bool:
 def _text_cell(value: Any) -> str:
     if _is_gap(value):
         return "-"
+    if isinstance(value, tuple):
+        return ", ".join(map(_text_cell, value))
     return f"{value:.6g}" if isinstance(value, float) else " ".join(str(value).splitlines())
 
 
-def _latex_cell(value: Any) -> str:
+def _latex_column(name: str, columns: Mapping[str, list[Any]]) -> list[str]:
+    """A number that has an error ends where that does."""
+    errors = [math.nan] * len(columns[name])
+    if name in ("value", "error", "low", "high") and "error" in columns:
+        errors = columns["error"]
+    elif name in ("effect", "low", "high") and {"effect", "low", "high"} <= columns.keys():
+        errors = [(high - low) / 4 for low, high in zip(columns["low"], columns["high"], strict=True)]
+    elif (own := f"{name.removesuffix('_error')}_error") in columns:
+        errors = columns[own]
+    return [_latex_cell(name, *pair) for pair in zip(columns[name], errors, strict=True)]
+
+
+def _latex_cell(name: str, value: Any, error: float) -> str:
     if _is_gap(value):
         return "--"
-    if not isinstance(value, float):
-        return f"${upright(_text_cell(value))}$"
-    size = r"\infty" if math.isinf(value) else Latex().number(abs(float(_text_cell(value)))).text
-    return f"${'-' * (value < 0)}{size}$"
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return latex_text(_text_cell(value))
+    if isinstance(value, int) or name == "at":
+        return latex_number(_text_cell(value))
+    if name == "p" and math.isnan(error):
+        return "$<0.001$" if value < 0.001 else f"${value:.3f}$"
+    is_test = name == "statistic" and abs(value) < 1e5
+    return latex_number(f"{value:z.2f}" if is_test else to_error(value, error))
 
 
 def as_text(rows: Sequence[Sequence[str]], left: Sequence[int] = (0,)) -> str:

@@ -135,6 +135,18 @@ class WideUncertainty(Uncertainty):
     def of_scores(self, block: Block, values: Floats) -> Floats:
         return self.noise * np.sqrt(self._at_unit_noise.variances(self._jacobian(block, values)))
 
+    def sums(self, block: Block, values: Floats, weights: Floats) -> Floats:
+        indexed = self.unknowns.indexed
+        return Jacobian(values.T, indexed.slots(block), len(indexed)).sums(weights)
+
+    def of_sums(self, sums: Floats) -> Floats:
+        levels, dense = np.hsplit(sums, [len(self._has_rows)])
+        gradients, own = np.hstack([levels * self._has_rows, dense @ self.unknowns.to_columns]), self._at_unit_noise
+        solved = np.array([self.covariance.solve(gradient) for gradient in gradients]).reshape(gradients.shape)
+        if isinstance(own, SchurSandwich):
+            return np.asarray(self.noise * np.linalg.norm(own.root @ solved.T, axis=0))
+        return np.asarray(self.noise * np.sqrt(np.einsum("ij,ij->i", gradients, solved)))
+
     def jacobians(self, batch: Batch, noise: float = 1.0) -> list[Jacobian]:
         return [self._jacobian(batch.block, batch.evaluate(self.basis))]
 

@@ -41,8 +41,18 @@ def panels(ax: Any, count: int) -> list[Axes]:
         return list(pyplot.subplots(1, count, figsize=size, layout="constrained", squeeze=False)[1][0])
     given = list(ax) if hasattr(ax, "__iter__") else [ax]
     if len(given) != count or not all(isinstance(each, Axes) for each in given):
-        raise SymfeatError(f"ax must be {'one Matplotlib Axes' if count == 1 else 'a pair of Matplotlib Axes'}.")
+        raise SymfeatError(f"ax must be { {1: 'one', 2: 'a pair of'}.get(count, count) } Matplotlib Axes.")
     return given
+
+
+def grid_of_panels(ax: Any, count: int) -> list[Axes]:
+    """The axes that were given, or those of a new figure with a few in each row."""
+    if ax is not None:
+        return panels(ax.ravel() if isinstance(ax, np.ndarray) else ax, count)
+    columns = count if count < 4 else 2 if count == 4 else 3 if count < 10 else 4
+    lines = -(-count // columns)
+    figure = pyplot.figure(figsize=(max(3.7 * columns, 5), 3.2 * lines + 0.4), layout="constrained")
+    return [figure.add_subplot(lines, columns, place + 1) for place in range(count)]
 
 
 def stacked(ax: Any) -> list[Axes]:
@@ -62,7 +72,10 @@ def make_logarithmic(ax: Axes, name: str, values: Floats) -> None:
         return
     set_scale("log")
     if values.max() < 300 * values.min():  # powers of ten alone would be too few, and Matplotlib's other labels collide
-        axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+        is_narrow = values.max() < 5 * values.min()
+        axis.set_major_locator(
+            ticker.MaxNLocator(6, steps=[1, 2, 5]) if is_narrow else ticker.LogLocator(subs=(1, 2, 5))
+        )
         axis.set_major_formatter("{x:g}")
         axis.set_minor_formatter(ticker.NullFormatter())
 
@@ -95,13 +108,50 @@ def name_axes(ax: Axes, across: str, up: str) -> None:
     ax.spines[["top", "right"]].set_visible(False)
 
 
-def mark_dates(axis: Any, is_duration: bool, span: float) -> None:
+def mark_dates(axis: Any, is_duration: bool, span: float, most_ticks: int | None = None) -> None:
     """Put dates or durations on an axis whose numbers are days, and which covers `span` of them."""
     if is_duration and span > 1:
         axis.set_major_formatter("{x:g} d")
     else:
-        axis.set_major_locator(locator := dates.AutoDateLocator())
+        axis.set_major_locator(locator := dates.AutoDateLocator(minticks=3 if most_ticks else 5, maxticks=most_ticks))
         axis.set_major_formatter(dates.DateFormatter("%H:%M") if is_duration else dates.ConciseDateFormatter(locator))
+
+
+def mark_whole_numbers(axis: Any) -> None:
+    axis.set_major_locator(ticker.MaxNLocator(5, integer=True, steps=[1, 2, 5]))
+
+
+def name_ticks(ax: Axes, x: Floats, labels: Sequence[str]) -> None:
+    """Name the places on the horizontal axis, at a slant if the names would collide."""
+    fits = max(width(label, 8) + 4 for label in labels) * len(labels) <= room(ax)
+    slant: dict[str, Any] = {"rotation": 40 if len(labels) < 13 else 90, "ha": "right", "rotation_mode": "anchor"}
+    ax.set_xticks(x, labels, fontsize=8, **({} if fits else slant), **LITERAL)
+
+
+def heat_map(ax: Axes, x: Floats, y: Floats, values: Floats, name: str, *, is_ratio: bool) -> None:
+    """Colour cells from blue below 0 to red above it. As ratios, the values are their logarithms."""
+    reach = float(np.abs(values[np.isfinite(values)]).max(initial=0.0)) or 1.0
+    mesh = ax.pcolormesh(x, y, values, cmap="RdBu_r", vmin=-reach, vmax=reach, shading="nearest", rasterized=True)
+    ax.set_facecolor("#e4e4e4")
+    bar = ax.figure.colorbar(mesh, cax=ax.inset_axes((1.03, 0, 0.04, 1)))
+    if is_ratio:
+        ratios = np.unique([float(f"{ratio:.2g}") for ratio in np.exp(min(reach, 200) * np.linspace(-0.85, 0.85, 5))])
+        bar.set_ticks(np.log(ratios).tolist(), labels=[f"{ratio:g}" for ratio in ratios])
+    bar.ax.tick_params(labelsize=8)
+    bar.set_label(name, fontsize=8, **LITERAL)
+
+
+def key(ax: Axes, artists: Sequence[Any], labels: Sequence[str], title: str) -> None:
+    """Draw a small legend within the axes."""
+    legend = ax.legend(artists, ["-"] * len(labels), title=title, fontsize=7, title_fontsize=7, framealpha=0.6)
+    legend.get_title().set(**LITERAL)
+    for entry, label in zip(legend.get_texts(), labels, strict=True):
+        entry.set(text=label, **LITERAL)
+
+
+def caption(ax: Axes, text: str) -> None:
+    """Write a line at the foot of the whole figure."""
+    ax.figure.supxlabel(text, fontsize=_LEGEND_SIZE, **LITERAL)
 
 
 def room(ax: Axes) -> float:

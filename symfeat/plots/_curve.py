@@ -1,12 +1,13 @@
 """`curve`: the model along one input."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from symfeat._checks import check_choice, check_level
 from symfeat._data.table import Dates, Floats, Table
-from symfeat._errors import SymfeatError, collected_warnings, unless_refused
+from symfeat._errors import Option, SymfeatError, collected_warnings, unless_refused
 from symfeat._fit.each import Fits
 from symfeat._language import nodes
 from symfeat._language.printing import name_of
@@ -25,6 +26,8 @@ def curve(
     target: Any = None,
     *,
     along: str | None = None,
+    by: str | None = None,
+    at: Mapping[str, Any] | None = None,
     band: str | None = "mean",
     level: float = 0.95,
     sigma: Any = None,
@@ -36,6 +39,8 @@ def curve(
 
     model: a model, or what `fit_each` returns. Each of its groups, or each level of the first category, gets a curve.
     along: the input to vary, by default the one with most effect. Others are at their median or commonest level.
+    by: the input that gets a curve for each level, or for a low, a middle and a high value.
+    at: where to hold other inputs, as in {"origin": "USA"}.
     band: the interval for the "mean" or for a new "observation", at `level`; or None. Some models have none.
     sigma: for error bars, given as to `fit`. It is by default the model's own, and False draws none.
     log: the axes to make logarithmic: "x", "y" or "xy".
@@ -45,10 +50,14 @@ def curve(
     check_choice("log", log, "x", "y", "xy", None)
     check_choice("residuals", residuals, True, False)
     check_level(level)
-    groups = Groups.of(model, data, target, sigma)
+    groups = Groups.of(model, data, target, sigma, by, at)
     rows = groups.rows
     log = log or ""
     along = _checked_axes(rows, _main_input(groups) if along is None else along, log)
+    if along == by or along in rows.settings:
+        raise SymfeatError(f"{along} is the axis, so it cannot also be in ", Option("by" if along == by else "at"), ".")
+    if len(rows.classes) > 2 and by is not None:
+        raise SymfeatError("Each class has a curve already. Draw one level at a time, with ", Option("at"), ".")
     y = rows.observed()
     fitted = fitted_values(groups) if residuals else None
     axes = canvas.stacked(ax) if residuals else canvas.panels(ax, 1)
@@ -83,7 +92,8 @@ def _main_input(groups: Groups) -> str:
     if not rows.numeric:
         raise SymfeatError("The model has no numeric input to draw a curve along. See its summary or its residuals.")
     weighted = nodes.input_names(rows.plan.terms)
-    names = [name for name in rows.numeric if name in weighted] or rows.numeric
+    free = [name for name in rows.numeric if name != groups.by and name not in rows.settings] or rows.numeric
+    names = [name for name in free if name in weighted] or free
     return max(names, key=rows.effect) if len(names) > 1 else names[0]
 
 
@@ -119,7 +129,7 @@ def _curves(
     entries: list[Entry] = [(dots.get(None), "data"), (lines[0], "fit")]
     if groups.by:
         entries = [
-            ((dots[group.index], lines[group.index]), f"{groups.by} = {shown(group.level)}") for group in groups.marked
+            ((dots[group.index], lines[group.index]), rows.setting(groups.by, group.level)) for group in groups.marked
         ]
         if None in dots:
             entries.append(((dots[None], lines[None]) if None in lines else dots[None], "other levels"))

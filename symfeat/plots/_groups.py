@@ -1,4 +1,4 @@
-"""The groups that get a curve each: the levels of a model's first category, or those of `fit_each`."""
+"""The groups that get a curve each: the levels of one of a model's inputs, or those of `fit_each`."""
 
 import operator
 from collections import Counter
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from symfeat._data.adapters import as_table
 from symfeat._data.table import Dates, Floats, Labels
-from symfeat._errors import DataError, SymfeatError, counted, listing
+from symfeat._errors import DataError, Option, SymfeatError, counted, listing
 from symfeat._fit.each import Fits
 from symfeat._language.calendar import date_text
 from symfeat._model.intervals import check_has_noise, found_in
@@ -18,7 +18,7 @@ from symfeat._model.model import Model, fitted_of, sample_for
 from symfeat._rows.sample import Batch
 from symfeat.plots._rows import PlottedRows, check_model
 
-_MOST_MARKED, _MOST_CURVES = 6, 100
+_MOST_MARKED, _MOST_CURVES = 7, 100
 
 
 @dataclass(frozen=True)
@@ -37,15 +37,25 @@ class Groups:
     members: list[Group]
 
     @classmethod
-    def of(cls, model: Any, data: Any, target: Any, sigma: Any) -> "Groups":
+    def of(cls, model: Any, data: Any, target: Any, sigma: Any, by: Any = None, at: Any = None) -> "Groups":
         table = as_table(data)
         if isinstance(model, Fits):
-            return _of_fits(model, table, target, sigma)
+            if by not in (None, model.by):
+                raise SymfeatError(f"Each {model.by} has a curve already. Leave ", Option("by"), " out.")
+            return _of_fits(model, table, target, sigma, at)
         check_model(model)
         rows = PlottedRows.of(model, sample_for(model, table, target, sigma=_sigma(model, table, sigma)))
-        if not rows.categories:
+        rows = rows.at(at)
+        free = [name for name in (rows.categories if by is None else rows.plan.used) if name not in rows.settings]
+        if by is not None and by not in free:
+            raise SymfeatError(
+                Option("by"), f" must name one of the inputs that are not held, {listing(free)}, not {by!r}."
+            )
+        if not free:
             return cls(rows, None, [Group(None, 0, np.ones(len(rows), bool), rows, {})])
-        by = rows.categories[0]
+        by = free[0] if by is None else by
+        if by not in rows.categories and len(np.unique(rows.present(by))) > _MOST_MARKED:
+            return _of_number(rows, by)
         values, marked, levels = rows.values(by), rows.commonest(by, _MOST_MARKED), rows.commonest(by, _MOST_CURVES)
         indices = {level: index for index, level in enumerate(marked)}
         if len(levels) < (count := len(np.unique(rows.present(by)))):
@@ -63,8 +73,9 @@ class Groups:
             held = self.rows.typical([along, self.by or along])
             return [held | group.setting for group in self.members], self.rows.held_note(held)
         own = [group.rows.typical([along]) for group in self.members]
-        names = listing(list(dict.fromkeys(name for held in own for name in held)))
-        return own, [f"Each model is drawn at its group's typical {names}."] if names else []
+        names = listing(list(dict.fromkeys(name for held in own for name in held if name not in self.rows.settings)))
+        notes = [f"Each model is drawn at its group's typical {names}."] if names else []
+        return own, self.rows.held_note(self.rows.settings) + notes
 
     @property
     def _share_a_model(self) -> bool:
@@ -80,6 +91,15 @@ class Groups:
         return means
 
 
+def _of_number(rows: PlottedRows, by: str) -> Groups:
+    """A curve at the middle of each third of the rows, which have its colour."""
+    values = rows.values(by)
+    levels = np.unique(np.quantile(rows.present(by), [1 / 6, 1 / 2, 5 / 6], method="inverted_cdf"))
+    nearest = np.where(np.isnan(values), -1, np.abs(values[:, None] - levels).argmin(axis=1))
+    rows = rows.noting(f"Points have the colour of the nearest {by}.")
+    return Groups(rows, by, [Group(each, i, nearest == i, rows, {by: each}) for i, each in enumerate(levels.tolist())])
+
+
 def _sigma(model: Model, table: Any, given: Any) -> Any:
     if given is False:
         return None
@@ -87,7 +107,7 @@ def _sigma(model: Model, table: Any, given: Any) -> Any:
     return found_in(table, fitted.sigma) if given is None else given
 
 
-def _of_fits(fits: Fits, table: Any, target: Any, sigma: Any) -> Groups:
+def _of_fits(fits: Fits, table: Any, target: Any, sigma: Any, at: Any) -> Groups:
     by, first = fits.by, next(iter(fits.values()))
     if first.classes is not None and len(first.classes) > 2:
         raise SymfeatError("With more than two classes each group needs a picture of its own. Plot fits[level].")
@@ -115,10 +135,10 @@ def _of_fits(fits: Fits, table: Any, target: Any, sigma: Any) -> Groups:
     found = places_in(rows.batch)
     drawn = [(level, own) for level, place in places.items() if (own := found == place).any()]
     members = [
-        Group(level, index if index < _MOST_MARKED else None, own, rows.under(fits[level], own), {})
+        Group(level, index if index < _MOST_MARKED else None, own, rows.under(fits[level], own).at(at), {})
         for index, (level, own) in enumerate(drawn)
     ]
-    return Groups(rows, by, members)
+    return Groups(rows.at(at), by, members)
 
 
 def _levels(batch: Batch, name: str) -> list[Any]:

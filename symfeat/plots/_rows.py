@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from symfeat._data.adapters import as_table
 from symfeat._data.dates import as_dates
 from symfeat._data.shuffle import shuffled_places
 from symfeat._data.table import (
@@ -25,7 +26,7 @@ from symfeat._data.table import (
     missing_rows,
     order_of,
 )
-from symfeat._errors import DataError, SymfeatError, collected_warnings, listing
+from symfeat._errors import DataError, Option, SymfeatError, collected_warnings, listing
 from symfeat._families.classifier import class_indices
 from symfeat._families.transformed import BackTransformed
 from symfeat._language import nodes
@@ -69,6 +70,7 @@ class PlottedRows:
     target: Node
     sigma: Node | None
     notes: tuple[str, ...]  # sentences on the rows that are left out
+    settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # inputs that the user holds
 
     @classmethod
     def of(cls, model: Model, sample: Sample) -> "PlottedRows":
@@ -93,6 +95,34 @@ class PlottedRows:
     def checked(self) -> "PlottedRows":
         check_levels(self.plan.levels, self.batch.block, self.batch.numbers)
         return self
+
+    def at(self, given: Any) -> "PlottedRows":
+        """The rows, with the model to be drawn at these values of some inputs."""
+        if given is None:
+            return self
+        if not isinstance(given, Mapping) or any(np.ndim(value) for value in given.values()):
+            raise SymfeatError(
+                Option("at"), ' must give one value for each of some inputs, such as {"state": "treated"}.'
+            )
+        if strangers := [repr(name) for name in given if name not in self.plan.used]:
+            raise SymfeatError(
+                Option("at"), f" names {listing(strangers)}, but the inputs are {listing(self.plan.used)}."
+            )
+        rows = dataclasses.replace(self, settings={name: self._held_value(name, v) for name, v in given.items()})
+        if given:
+            block = rows.grid({}, rows.settings).block(list(given))
+            check_levels(self.plan.inputs.levels_within(list(given)), block)
+        return rows
+
+    def _held_value(self, name: str, value: Any) -> Any:
+        """A value as `values` has them."""
+        own, column = self.column(name), as_table({name: [value]}).column(name)
+        if isinstance(own, Dates):
+            return float(as_dates(column, name).days[0])
+        if isinstance(own, Labels) != isinstance(value, str) or isinstance(column, Dates):
+            kind = "text" if isinstance(own, Labels) else "numbers"
+            raise SymfeatError(Option("at"), f" gives {name} the value {value!r}, but that column holds {kind}.")
+        return value if isinstance(column, Labels) else float(column[0])
 
     def noting(self, note: str) -> "PlottedRows":
         return dataclasses.replace(self, notes=(*self.notes, note))
@@ -227,23 +257,25 @@ class PlottedRows:
     def typical(self, apart_from: Sequence[str]) -> dict[str, Any]:
         """Each other input's median or commonest level. Both are values that occur, so the terms are defined there."""
         categories = self.categories
-        return {
+        typical = {
             name: self.commonest(name, 1)[0] if name in categories else median_low(self.present(name))
             for name in self.plan.used
-            if name not in apart_from
         }
+        return {name: self.settings.get(name, value) for name, value in typical.items() if name not in apart_from}
+
+    def setting(self, name: str, value: Any) -> str:
+        if not isinstance(column := self.column(name), Dates) or isinstance(value, str) or np.isnan(value):
+            return f"{name} = {shown(value)}"
+        return f"{name} = {timedelta(seconds=round(86400 * value)) if column.is_duration else date_text(value)}"
 
     def held_note(self, held: Mapping[str, Any]) -> list[str]:
-        def setting(name: str, value: Any) -> str:
-            if not isinstance(column := self.column(name), Dates) or np.isnan(value):
-                return f"{name} = {shown(value)}"
-            return f"{name} = {timedelta(seconds=round(86400 * value)) if column.is_duration else date_text(value)}"
-
-        settings = [setting(name, value) for name, value in held.items()]
-        return [f"Model drawn at typical values: {listing(settings, 5)}."] if held else []
+        given = [self.setting(name, value) for name, value in held.items() if name in self.settings]
+        typical = [self.setting(name, value) for name, value in held.items() if name not in self.settings]
+        parts = [listing(given)] * bool(given) + [f"typical values: {listing(typical, 5)}"] * bool(typical)
+        return [f"Model drawn at {', and at '.join(parts)}."] if held else []
 
     def grid(self, varied: Mapping[str, Floats], held: Mapping[str, Any]) -> Table:
-        rows, columns = len(next(iter(varied.values()))), dict[str, Column]()
+        rows, columns = max(map(len, varied.values()), default=1), dict[str, Column]()
         for name, value in {**held, **varied}.items():
             if isinstance(value, str):
                 columns[name] = Labels(np.zeros(rows, np.intp), (value,))

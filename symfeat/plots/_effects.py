@@ -1,0 +1,255 @@
+"""`effects`: a panel for what each term adds to the score."""
+
+import textwrap
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from symfeat._checks import check_choice, check_level
+from symfeat._data.adapters import as_table
+from symfeat._data.table import Floats
+from symfeat._errors import Option, SymfeatError, counted, listing
+from symfeat._families.transformed import BackTransformed
+from symfeat._language.printing import name_of
+from symfeat._model.effects import Effect, Group, effect_of, groups_of, has_ratios
+from symfeat._model.fitted import Fitted
+from symfeat._model.grids import Grid, sample_of
+from symfeat._model.model import Model, fitted_of
+from symfeat._rows.lookup import Places
+from symfeat.plots import _canvas as canvas
+from symfeat.plots._canvas import GREY, LITERAL, Axes, colour, dashes
+from symfeat.plots._rows import check_model, shown
+
+_POINTS = 250
+_MOST_PANELS = 24
+_MOST_NAMED = 25  # levels on an axis
+_LONGEST = 28  # characters in the name of one
+_MOST_COLOURED = 7
+_RUG = 0.09  # the share of a panel that the tallest bar of rows takes
+
+
+@dataclass(frozen=True)
+class _Scale:
+    """How effects are shown: as they are, or as ratios on a log axis."""
+
+    name: str
+    is_ratio: bool
+    level: float
+    df: float
+
+    def of(self, effect: Effect) -> Floats:
+        """The values, the lows and the highs."""
+        rows = np.vstack([effect.values, effect.ends(self.level, self.df)])
+        return np.exp(np.clip(rows, -200, 200)) if self.is_ratio else rows
+
+
+def effects(
+    model: Model,
+    data: Any,
+    *,
+    terms: str | Sequence[str] | None = None,
+    level: float = 0.95,
+    same_scale: bool = True,
+    ax: Any = None,
+) -> list[Axes]:
+    """A panel for each effect of `model.effects`, with its interval and where the rows lie.
+
+    terms: those to draw, by their names in that table. `ax` and the result have one axes for each.
+    same_scale: give the panels one vertical axis, so that their sizes compare.
+    """
+    check_model(model)
+    check_level(level)
+    check_choice("same_scale", same_scale, True, False)
+    fitted = fitted_of(model)
+    groups, sample = _chosen(groups_of(fitted), terms), sample_of(fitted, as_table(data))
+    found = [effect_of(group, fitted, sample, _POINTS) for group in groups]
+    largest = np.argsort([-_size(effect) for effect in found])[: _MOST_PANELS if terms is None else None]
+    drawn = [found[place] for place in sorted(largest)]
+    scale = _Scale(_scale_name(fitted), has_ratios(fitted), level, fitted.residual_df)
+    axes, upright = canvas.grid_of_panels(ax, len(drawn)), []
+    for each, effect in zip(axes, drawn, strict=True):
+        each.set_title(textwrap.fill(effect.name, 36, max_lines=2, placeholder=" …"), fontsize=10, **LITERAL)
+        (draw := _way_to_draw(effect))(each, effect, scale)
+        upright += [(each, effect)] * (draw is not _surface)
+    for panels in [upright] if same_scale else [[panel] for panel in upright]:
+        _share_scale(panels, scale)
+    if ax is None:
+        notes = [f"Intervals are {100 * level:g}%."] * any(np.isfinite(e.errors).any() for _, e in upright)
+        notes += ["Grey bars count the rows."] * any(each.patches for each in axes)
+        notes += [f"The {len(drawn)} largest of {len(found):,} effects."] * (len(drawn) < len(found))
+        canvas.caption(axes[0], " ".join(notes))
+    return axes
+
+
+def _way_to_draw(effect: Effect) -> Callable[[Axes, Effect, _Scale], None]:
+    first, *others = (len(np.unique(own)) for own in effect.places)
+    if effect.grids[0].is_curve:
+        return _surface if others and effect.grids[1].is_curve else _curves
+    if first <= _MOST_NAMED and max(others, default=0) <= _MOST_COLOURED:
+        return _levels
+    return _surface if others else _ranked
+
+
+def _chosen(groups: list[Group], terms: Any) -> list[Group]:
+    if terms is None:
+        return groups
+    known = {group.name: group for group in groups}
+    names = list(terms) if isinstance(terms, list | tuple) else [terms]
+    if not names or not all(isinstance(name, str) and name in known for name in names):
+        raise SymfeatError(Option("terms"), f" must be among {listing(list(map(repr, known)))}, not {terms!r}.")
+    return [known[name] for name in names]
+
+
+def _size(effect: Effect) -> float:
+    """The effect's mean distance from its mean, over the rows."""
+    values, shares = np.nan_to_num(effect.values), effect.rows / effect.rows.sum()
+    return float(shares @ np.abs(values - shares @ values))
+
+
+def _scale_name(fitted: Fitted) -> str:
+    family = fitted.family
+    if has_ratios(fitted):
+        return family.ratio or f"ratio of {name_of(fitted.target)}"
+    target = family.link if isinstance(family, BackTransformed) else fitted.target
+    return "effect on the score" if family.classes else f"effect on {name_of(target)}"
+
+
+def _share_scale(panels: list[tuple[Axes, Effect]], scale: _Scale) -> None:
+    """Give the panels one vertical axis. A very wide interval may leave it, rather than flatten every effect."""
+    if not panels:
+        return
+    values = np.concatenate([[0.0], *(effect.values for _, effect in panels)])
+    ends = np.concatenate([values, *(effect.ends(scale.level, scale.df).ravel() for _, effect in panels)])
+    values, ends = values[np.isfinite(values)], ends[np.isfinite(ends)]
+    reach = max(np.ptp(values) / 2, float(np.median(np.abs(ends)))) or 1.0
+    low, high = max(ends.min(), values.min() - reach), min(ends.max(), values.max() + reach)
+    limits = np.array([low, high]) + (high - low or 1.0) * np.array([-0.05 - _RUG, 0.05])
+    limits = np.exp(np.clip(limits, -200, 200)) if scale.is_ratio else limits
+    for ax, _ in panels:
+        if scale.is_ratio:
+            canvas.make_logarithmic(ax, "y", limits)
+        ax.axhline(float(scale.is_ratio), color="black", lw=0.6, zorder=1)
+        ax.set_ylim(*limits)
+
+
+def _labels(grid: Grid, points: Iterable[int]) -> list[str]:
+    labels = ("missing" if grid.labels[point] is None else shown(grid.labels[point]) for point in points)
+    return [label if len(label) <= _LONGEST else label[: _LONGEST - 1] + "…" for label in labels]
+
+
+def _rug(ax: Axes, x: Floats, rows: NDArray[Any], width: float) -> None:
+    heights = _RUG * rows / max(rows.max(), 1)
+    ax.bar(x, heights, width, transform=ax.get_xaxis_transform(), color=GREY, alpha=0.35, lw=0)
+
+
+def _series(effect: Effect) -> tuple[Places, list[int]]:
+    """The level of each cell on the second grid, and the commonest levels, which get a colour."""
+    levels = effect.places[1] if len(effect.grids) > 1 else np.zeros(len(effect.values), np.intp)
+    commonest = np.argsort(-np.bincount(levels, effect.rows), kind="stable")
+    return levels, sorted(commonest[np.isin(commonest, levels)][:_MOST_COLOURED].tolist())
+
+
+def _dots(ax: Axes, x: Floats, rows: Floats, index: int) -> Any:
+    """Draw values with their intervals."""
+    ax.vlines(x, *rows[1:], color=colour(index), lw=1.5)
+    return ax.plot(x, rows[0], "o", color=colour(index), ms=4.5)[0]
+
+
+def _ranked(ax: Axes, effect: Effect, scale: _Scale) -> None:
+    """Many levels in order of size, without their names."""
+    values, low, high = scale.of(effect)[:, effect.values.argsort()]
+    x = np.arange(1, len(values) + 1)
+    ax.vlines(x, low, high, color=colour(0), lw=0.6, alpha=0.3, rasterized=len(x) > 1000)
+    ax.plot(x, values, "o", color=colour(0), ms=2, rasterized=len(x) > 1000)
+    canvas.name_axes(ax, f"{counted(len(x), 'level')} of {effect.grids[0].name}, by rank", scale.name)
+
+
+def _levels(ax: Axes, effect: Effect, scale: _Scale) -> None:
+    """A point and a bar for each level, side by side for the levels of any second category."""
+    (points, x), (levels, coloured) = np.unique(effect.places[0], return_inverse=True), _series(effect)
+    dots = []
+    for index, level in enumerate(coloured):
+        shift = 0.6 * (index - (len(coloured) - 1) / 2) / len(coloured)
+        dots.append(_dots(ax, x[levels == level] + shift, scale.of(effect)[:, levels == level], index))
+    places = np.arange(len(points), dtype=np.float64)
+    _rug(ax, places, np.bincount(x, effect.rows), 0.6)
+    canvas.name_ticks(ax, places, _labels(effect.grids[0], points))
+    ax.set_xlim(-0.6, len(points) - 0.4)
+    _name(ax, effect, scale, dots, coloured)
+
+
+def _curves(ax: Axes, effect: Effect, scale: _Scale) -> None:
+    """A curve, or one for each level. The effect of a gap stands to the right."""
+    grid, heights, (levels, coloured) = effect.grids[0], scale.of(effect), _series(effect)
+    x, steps = np.asarray(grid.values)[effect.places[0]], np.asarray(grid.values)[:-1]
+    is_gap, (first, last) = np.isnan(x), steps[[0, -1]] if len(steps) else (0.0, 0.0)
+    span, lines = last - first or 1.0, []
+    for level in np.unique(levels).tolist():
+        own, gap = (levels == level) & ~is_gap, (levels == level) & is_gap
+        if level not in coloured:
+            ax.plot(x[own], heights[0, own], color=GREY, lw=0.5, alpha=0.4, zorder=1)
+            continue
+        index = coloured.index(level)
+        lines += ax.plot(x[own], heights[0, own], color=colour(index), ls=dashes(index), lw=2)
+        ax.fill_between(x[own], *heights[1:, own], color=colour(index), alpha=0.2 / len(coloured) ** 0.5, lw=0)
+        if gap.any():
+            _dots(ax, np.array([last + (0.15 + 0.01 * index) * span]), heights[:, gap], index)
+    rows = np.bincount(effect.places[0], effect.rows, len(grid))[:-1]
+    if len(steps) == _POINTS:
+        _rug(ax, steps.reshape(-1, 5).mean(axis=1), rows.reshape(-1, 5).sum(axis=1), 5 * (steps[1] - first))
+    elif len(steps) > 1:
+        _rug(ax, steps, rows, float(np.clip(np.median(np.diff(steps)), span / 100, span / 25)))
+    _mark(ax.xaxis, grid)
+    if is_gap.any():
+        ax.set_xticks([tick for tick in ax.get_xticks() if first - 0.05 * span <= tick <= last + 0.02 * span])
+        ax.text(last + 0.15 * span, 0.01, "missing", transform=ax.get_xaxis_transform(), ha="center", fontsize=8)
+        ax.set_xlim(first - 0.05 * span, last + 0.27 * span)
+    _name(ax, effect, scale, lines, coloured)
+
+
+def _name(ax: Axes, effect: Effect, scale: _Scale, artists: list[Any], coloured: list[int]) -> None:
+    first, *others = effect.grids
+    for grid in others:
+        canvas.key(ax, artists, _labels(grid, coloured), grid.name)
+    canvas.name_axes(ax, "" if first.name == effect.name else first.name, scale.name)
+
+
+def _mark(axis: Any, grid: Grid) -> None:
+    if grid.is_date:
+        canvas.mark_dates(axis, False, 0.0, most_ticks=6)
+    elif not np.any(np.asarray(grid.values)[:-1] % 1):
+        canvas.mark_whole_numbers(axis)
+
+
+def _surface(ax: Axes, effect: Effect, scale: _Scale) -> None:
+    """Two curves or two large categories, in colours. Cells far from any row are grey, as nothing supports them."""
+    from scipy.ndimage import binary_dilation
+
+    (across, columns), (up, lines) = (np.unique(own, return_inverse=True) for own in effect.places)
+    values, has_rows = np.full((len(up), len(across)), np.nan), np.zeros((len(up), len(across)), bool)
+    values[lines, columns], has_rows[lines, columns] = effect.values, effect.rows > 0
+    x, y = _along(ax.xaxis, effect.grids[0], across), _along(ax.yaxis, effect.grids[1], up)
+    kept = np.ix_(~np.isnan(y), ~np.isnan(x))  # A curve's gap has no place on its axis.
+    values, has_rows = values[kept], has_rows[kept]
+    if effect.grids[0].is_curve:
+        values[~binary_dilation(has_rows, np.ones((3, 3), bool), iterations=2)] = np.nan
+    canvas.heat_map(ax, x[~np.isnan(x)], y[~np.isnan(y)], values, scale.name, is_ratio=scale.is_ratio)
+    canvas.name_axes(ax, effect.grids[0].name, effect.grids[1].name)
+
+
+def _along(axis: Any, grid: Grid, points: Places) -> Floats:
+    """Mark an axis of a surface, and give the places of the points on it."""
+    if grid.is_curve:
+        _mark(axis, grid)
+        return np.asarray(grid.values, np.float64)[points]
+    places = np.arange(len(points), dtype=np.float64)
+    if len(points) > _MOST_NAMED:
+        axis.set_ticks([])
+    elif axis.axis_name == "x":
+        canvas.name_ticks(axis.axes, places, _labels(grid, points))
+    else:
+        axis.set_ticks(places, _labels(grid, points), fontsize=8, **LITERAL)
+    return places

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from symfeat._data.dates import as_dates
 from symfeat._data.table import Block, Column, Dates, Floats, Labels, Table
 from symfeat._engine.choice import computed
 from symfeat._engine.missing import requirements
@@ -49,8 +50,8 @@ class Grid:
         """The point of each row."""
         if isinstance(self.bounds, Category):
             return self.bounds.positions(block)
-        node = self.variable.node
-        values = numbers_of(nodes.apply("clock", node) if isinstance(self.values, Dates) else node, block)
+        node, is_date = self.variable.node, isinstance(self.values, Dates)
+        values = as_dates(block.columns[node.value], node.value).days if is_date else numbers_of(node, block)
         return np.where(np.isnan(values), len(self) - 1, np.searchsorted(self.bounds, values, "right"))
 
 

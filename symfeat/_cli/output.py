@@ -62,9 +62,9 @@ def as_text(
     if formula is None:
         return model.summary()
     errors = bool(model.constants)
-    parts.append(formula.text(digits=digits, errors=errors))
+    parts.append(formula.text(digits=digits, form="short", errors=errors))
     if latex:
-        parts.append(formula.latex(digits=digits, errors=errors))
+        parts.append(formula.latex(digits=digits, form="short", errors=errors))
     if model.report.vc_bound is not None:
         parts.append(f"Boundary: {formula.boundary()}")
     parts.append(model.summary())

@@ -17,6 +17,7 @@ from symfeat._fit import overdispersion
 from symfeat._fit.dominance import dominance_notes
 from symfeat._fit.planning import left_side, plan_for
 from symfeat._fit.sandwich import check_errors, with_robust_errors
+from symfeat._fit.smooth.solver import check_suits_smooths
 from symfeat._fit.solution import Solver
 from symfeat._fit.solvers import check_suits, family_of, solver_of
 from symfeat._fit.validity import judged
@@ -81,6 +82,8 @@ def fit_sample(
 ) -> Fitted:
     """Fit a plan on a sample. `select` repeats this for each fold. The summary keeps every warning given so far."""
     check_suits(method, plan, sample)
+    if plan.has_smooths:
+        check_suits_smooths(method, sample, errors)
     notes, plan = plan.notes, plan.learned(sample)
     sample = sample.same_rows(size=plan.size)  # which chooses the engine for every later pass
     warn_of_many_gaps(sample)
@@ -108,6 +111,8 @@ def fit_sample(
         history=solution.history,
         notes=notes,
         constants=solution.constants,
+        saved_tests=solution.tests,
+        smoothing=solution.smoothing,
         sigma=None if sample.sigma is None or sample.sigma.value == SIGMA else sample.sigma,
         sample_weight=None if sample.sigma else sample.weight,
         variation=totals.tss if totals.tss_is_centred else None,

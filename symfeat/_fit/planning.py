@@ -63,7 +63,7 @@ def plan_for(features: Any, dataset: Dataset, intercept: bool, hints: Hints = Hi
     if not (_formula(features, table) or written(features).is_bound):  # a bound map has no text to put right
         check_not_r_notation(plan.blocks, text(target.shown) if target.named else "")
     if plan.has_gaps:
-        check_gaps_are_kept(plan.terms, plan.required)
+        check_gaps_are_kept([term for block in plan.blocks if not block.smooth for term in block.terms], plan.required)
     if target.node in plan.terms:
         raise FeatureError(f"The term {text(target.node)} is the target itself, so the fit is empty. Leave it out.")
     return plan

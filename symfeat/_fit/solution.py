@@ -6,7 +6,7 @@ from typing import Any
 
 from symfeat._families.family import Family, Totals
 from symfeat._fit.scores import FittedScore
-from symfeat._model.fitted import Constants, Kernel, Linear
+from symfeat._model.fitted import Constants, Kernel, Linear, Smoothing, Wald
 from symfeat._plan.plan import Plan
 from symfeat._rows.sample import Sample
 
@@ -25,6 +25,8 @@ class Solution:
     constants: Constants | None = None  # of an equation
     family: Family | None = None  # if the solver estimated any of its fields
     score: FittedScore | None = None  # if the influence of each row can be judged from it
+    tests: tuple[Wald, ...] | None = None  # for `anova`, if only the solver can make them
+    smoothing: Smoothing | None = None
 
 
 Solver = Callable[[Plan, Sample, Family, Any], Solution]  # The last argument is the solver's own kind of method.

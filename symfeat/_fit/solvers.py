@@ -11,6 +11,7 @@ from symfeat._families.robust import RobustMethod
 from symfeat._families.threshold import Perceptron
 from symfeat._fit import kernel_ridge, least_squares, maximum_likelihood, perceptron, robust, sparse
 from symfeat._fit.equation import solver as equation
+from symfeat._fit.smooth import solver as smooth
 from symfeat._fit.solution import Solver
 from symfeat._fit.wide import solver as wide
 from symfeat._plan.plan import Plan
@@ -49,5 +50,7 @@ def family_of(plan: Plan, sample: Sample, method: Method) -> Family:
 def solver_of(plan: Plan, method: Method) -> Solver:
     if plan.equation:
         return equation.solve
+    if plan.has_smooths:
+        return smooth.solve
     dense = next(solver for kind, solver in _SOLVERS.items() if isinstance(method, kind))
     return functools.partial(wide.solve, dense) if wide.suits(plan, method) else dense

@@ -15,6 +15,7 @@ from symfeat._engine.signature import Signature
 from symfeat._errors import FeatureError, Option, SymfeatError, listing, warn
 from symfeat._export.routine import Routine
 from symfeat._formula.export import exported, exported_values
+from symfeat._formula.folding import Folding
 from symfeat._formula.lines import Line, filled, slot
 from symfeat._formula.plus_minus import Errors, with_errors
 from symfeat._formula.slopes import differentiated
@@ -24,7 +25,7 @@ from symfeat._language import nodes
 from symfeat._language.calculus import derivatives
 from symfeat._language.latex import Latex, aligned, fits_a_line
 from symfeat._language.nodes import Node
-from symfeat._language.printing import text
+from symfeat._language.printing import Style, text
 from symfeat._rows.domain import Domain
 from symfeat._rows.inputs import Inputs
 
@@ -41,15 +42,17 @@ class Formula:
     _domain: Domain = dataclasses.field(default_factory=Domain)
     # For each score, those of each form that has any. Most formulas are never asked for them.
     _find_errors: Callable[[], tuple[tuple[Errors, ...], ...]] = dataclasses.field(default=tuple, compare=False)
+    _folding: Folding | None = None  # for the first score, if it has smooths
 
     def text(self, *, digits: int | None = None, form: str | None = None, errors: bool = False) -> str:
         """One line, or one for each of more than two classes. The right-hand side is valid in the language of terms.
 
         `digits` is the significant digits of each weight. `form` is "plain" for the terms as written, "centred" for
-        powers of (x - centre), or "factored". Either warns if the result no longer keeps the fit.
+        powers of (x - centre), or "factored". Either warns if the result no longer keeps the fit. The form "short"
+        has only the name of each smooth, and like `errors` is only for reading.
         `errors` gives each fitted number its standard error, as in (212.7 ± 6.9), which is only for reading.
         """
-        scores = self._printed(digits, form, errors)
+        scores = self._printed(digits, form, errors, Style())
         rights = [(line, text(filled(line.shown, scores))) for line in self._lines]
         return "\n".join(
             f"{line.left_text()} = {f'({right})' if line.shown.op == '>=' else right}" for line, right in rights
@@ -64,9 +67,10 @@ class Formula:
         errors: bool = False,
     ) -> str:
         """LaTeX for maths mode, with amsmath. `symbols` gives your own for a column, as in {"weight": "w"}."""
-        scores = self._printed(digits, form, errors)
-        letters = {slot(i).value: f"s_{{{i + 1}}}" if len(scores) > 1 else "s" for i in range(len(scores))}
+        count, letter = len(self._scores), r"\eta" if self._folding else "s"
+        letters = {slot(i).value: f"{letter}_{{{i + 1}}}" if count > 1 else letter for i in range(count)}
         style, rows = Latex({**_checked_symbols(symbols), **letters}), []
+        scores = self._printed(digits, form, errors, style)
         equation = style.abbreviated if errors or isinstance(self._scores[0].plain, Template) else style.equation
         for line in self._lines:
             left, right = line.left_latex(style), filled(line.shown, scores)
@@ -163,17 +167,20 @@ class Formula:
             )
         return Equation(self._scores[0].boundary)
 
-    def _printed(self, digits: int | None, form: str | None, errors: bool) -> list[Node]:
-        check_choice("form", form, *FORMS, None)
+    def _printed(self, digits: int | None, form: str | None, errors: bool, style: Style) -> list[Node]:
+        check_choice("form", form, *FORMS, "short", None)
         check_choice("errors", errors, True, False)
+        is_short, form = form == "short", None if form == "short" else form
         if errors:
-            return self._printed_with_errors(_checked(digits), form)
+            return self._printed_with_errors(_checked(digits), form, style)
         sums = [score.shortest(_checked(digits)) if form is None else getattr(score, form) for score in self._scores]
+        if self._folding:
+            sums[0] = self._folding.folded(sums[0], digits, style, is_short)
         for total in sums:
             _digits_for(total, digits)  # which warns if they are too few
         return [total.node(digits) if digits else total.shortened() for total in sums]
 
-    def _printed_with_errors(self, digits: int | None, form: str | None) -> list[Node]:
+    def _printed_with_errors(self, digits: int | None, form: str | None, style: Style) -> list[Node]:
         if not (known := self._find_errors()):
             raise SymfeatError(
                 "This formula has no standard errors, as it is a derivative, is of a penalised, sparse or "
@@ -181,6 +188,8 @@ class Formula:
                 Option("errors", True),
                 ".",
             )
+        if self._folding:
+            return [self._folding.with_errors(self._scores[0].plain, known[0][0].sizes, digits, style)]
         printed = []
         for score, choices in zip(self._scores, known, strict=True):
             by_terms = {errors.terms: errors for errors in choices}
@@ -201,7 +210,8 @@ class Formula:
 
     def _repr_latex_(self) -> str | None:
         terms = sum(len(score.plain.terms) for score in self._scores)
-        return f"$\\displaystyle {self.latex()}$" if terms <= MOST_TERMS_RENDERED else None
+        terms -= sum(len(block.terms) for block in self._folding.blocks if block.smooth) if self._folding else 0
+        return f"$\\displaystyle {self.latex(form='short')}$" if terms <= MOST_TERMS_RENDERED else None
 
 
 @dataclass(frozen=True, repr=False)

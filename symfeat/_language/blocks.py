@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 from symfeat._language import printing
 from symfeat._language.nodes import Node, input_names
+from symfeat._language.smooths import Smooth
 
 
 class Generated(NamedTuple):
@@ -23,20 +24,27 @@ class Generated(NamedTuple):
 class TermBlock:
     """The terms that one written term gave, such as `spline(x, 4)*onehot(g)` or R's `a:g`.
 
-    The variables of an "interaction" are those that R's notation crosses in it. Other blocks have the kind "terms",
-    and their variables are the columns that they read. A term with `_` gives a block for each input.
+    The variables of an "interaction" are those that R's notation crosses in it. Those of other blocks are the
+    columns that they read. A term with `_` gives a block for each input.
     """
 
     text: str  # empty for a term that was not written as text, which is a block by itself
     terms: tuple[Node, ...]
     variables: tuple[str, ...]
-    kind: Literal["terms", "interaction"] = "terms"
+    kind: Literal["terms", "interaction", "smooth"] = "terms"
     generated: tuple[Generated, ...] = ()  # at any depth within the terms
+    smooth: Smooth | None = None  # its margins, and so its penalty and any bounds on its shape
 
     @classmethod
     def of(cls, text: str, terms: Iterable[Node], generated: Iterable[Generated] = ()) -> "TermBlock":
         terms = tuple(terms)
         return cls(text, terms, input_names(terms), "terms", tuple(generated))
+
+    @classmethod
+    def of_smooth(cls, smooth: Smooth) -> "TermBlock":
+        variables = input_names([*(margin.x for margin in smooth.margins), *smooth.by])
+        generated = (Generated("onehot", (smooth.margins[0].x,), smooth.terms),) if smooth.is_random else ()
+        return cls(smooth.label, smooth.terms, variables, "smooth", generated, smooth)
 
     @property
     def label(self) -> str:

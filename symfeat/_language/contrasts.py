@@ -14,6 +14,7 @@ from symfeat._language.blocks import Generated
 from symfeat._language.generators import distribute
 from symfeat._language.limits import Work, check_term_count
 from symfeat._language.nodes import ONE, Node, TermKey
+from symfeat._language.smooths import Smooth
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +24,7 @@ class Factor:
     terms: tuple[Node, ...]
     baseline: Node | None
     generated: tuple[Generated, ...]
+    smooths: tuple[Smooth, ...] = ()  # which it has in place of terms
 
     def coded(self, in_full: bool) -> list[Node]:
         return [term for term in self.terms if in_full or term is not self.baseline]

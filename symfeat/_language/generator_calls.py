@@ -3,17 +3,19 @@
 import functools
 import itertools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from symfeat._errors import DataError, FeatureError
-from symfeat._language import categories, generators, learned, nodes
+from symfeat._language import categories, generators, learned, nodes, smooths
 from symfeat._language.blocks import Generated
 from symfeat._language.categories import Indicators, Level
 from symfeat._language.learned import Questions
 from symfeat._language.limits import MAX_DEGREE, MAX_TERMS, check_term_count
+from symfeat._language.margins import Broken, Cubic, through
 from symfeat._language.nodes import ONE, ZERO, Node
 from symfeat._language.printing import text
+from symfeat._language.smooths import Smooth
 from symfeat._language.values import Keyword, Value, category, flattened, level, single, whole_number
 
 _BY_DEGREE: dict[str, Callable[[Sequence[Node], int], list[Node]]] = {
@@ -33,12 +35,19 @@ GENERATORS = {name: f"{name}(3) or {name}(a, b, 3)" for name in _BY_DEGREE} | {
     "onehot": 'onehot(g), onehot(g, ref="b") or onehot(g, min_count=20)',
     "cut": "cut(x, 20, 40) or cut(x, 20, 40, ref=30)",
     "impute": "impute(x), or impute(_) for every input",
+    "interp": "interp(x, knots=(1, 5, 20), values=(0, 3, 4))",
     "rbf": "rbf(10) or rbf(a, b, 10)",
 }
 # These combine their inputs, so that a `_` among those stands for all the inputs at once.
 CROSSING = ("poly", "polykernel", "interactions", "legendre", "chebyshev", "rbf")
 _NUMBER = re.compile(r"\s*[-+]?[0-9.,]+([eE][-+]?[0-9]+)?\s*")
-_OPTIONS = {"cut": ("ref",), "fourier": ("period",), "onehot": ("ref", "min_count"), "spline": ("df", "knots")}
+_OPTIONS = {
+    "cut": ("ref",),
+    "fourier": ("period",),
+    "onehot": ("ref", "min_count"),
+    "spline": ("df", "knots", "values"),
+    "interp": ("knots", "values"),
+}
 
 
 @dataclass
@@ -77,6 +86,8 @@ class GeneratorCalls:
         given = [arg for arg in args if not isinstance(arg, Keyword)]
         if len(given) + len(options) < len(args):
             raise FeatureError(f"{name} has an option twice. {usage}")
+        if name == "interp" or "values" in options:
+            return _tabulated(name, given, {arg.name: arg for arg in args if isinstance(arg, Keyword)})
         if name == "spline" and len(options) > 1:
             raise FeatureError(f"spline takes df or knots, but not both. {usage}")
         given += [options[size] for size in ("df", "knots") if size in options]
@@ -100,6 +111,25 @@ class GeneratorCalls:
                 raise FeatureError(f"{name} cannot take these arguments. {usage}")
             return self._onehot(term, **options) if name == "onehot" else self._one_learned(name, term)
         return self._sized(name, given, next((arg for arg in args if isinstance(arg, Keyword)), None))
+
+    def smooth(self, name: str, args: list[Value]) -> Smooth:
+        """Read a call of s, or (1 | g)."""
+        options = {arg.name: arg.value for arg in args if isinstance(arg, Keyword)}
+        inputs = [category(arg, "s") for arg in args if not isinstance(arg, Keyword)]
+        if name == "s":
+            return smooths.smooth_of(inputs, options, self._rows("s"))
+        if len(args) != 1 or options:
+            raise FeatureError("After the | comes one column, as in (1 | g).")
+        return smooths.random_intercept(inputs[0], self._rows("A random intercept"))
+
+    def whole_table(self, name: str, columns: Sequence[str] | None) -> list[Smooth]:
+        """Read s(.) or pairs(.), for these columns if they are known."""
+        self.takes_all = True
+        if columns is None:
+            self.needs = f"{name} takes all the columns, which are not known yet. Call bind(data); fit binds by itself."
+        self.inputs.update(dict.fromkeys(columns or ()))
+        find = smooths.table_smooths if name == "s" else smooths.table_pairs
+        return find(["_"] if columns is None else columns, self._rows(name))
 
     def _sized(self, name: str, given: Sequence[Value], option: Keyword | None) -> list[Node]:
         """Call a generator that takes some inputs and then a number."""
@@ -176,6 +206,21 @@ class GeneratorCalls:
         self.baselines.add(nodes.term_key(found.baseline))
         self.last_indicators = found
         return self._record(generator, [value], found.terms)
+
+
+def _tabulated(name: str, given: Sequence[Value], options: Mapping[str, Keyword]) -> Node:
+    """A curve through some values at some knots, which is how a fitted smooth prints."""
+    usage = f"Write {name}(x, knots=(1, 5, 20), values=(0, 3, 4)), with a value for each knot."
+    if len(given) != 1 or options.keys() != {"knots", "values"}:
+        raise FeatureError(usage)
+    knots, values = _knots(options["knots"]), [options["values"].value, *options["values"].rest]
+    if len(values) != len(knots):
+        raise FeatureError(usage)
+    x = single(given[0], name)
+    if name == "spline":
+        return through(Cubic(x, tuple(knots)), values)
+    # A gap stays a gap here.
+    return nodes.substituted(through(Broken(x, tuple(knots)), values), {nodes.apply("coalesce", x, ZERO): x})
 
 
 def _knots(option: Keyword) -> list[float]:

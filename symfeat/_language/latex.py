@@ -133,6 +133,13 @@ class Latex(Style):
         # A power of ln(x) gets brackets, as ln(x)^2 could be read as the logarithm of x^2.
         return Piece(template + self._arguments(", ".join(texts)), POWER)
 
+    def tabulated(self, name: str, x: Piece, knots: Sequence[Piece], values: Sequence[Piece]) -> Piece:
+        pairs = r",\ ".join(rf"{knot.text} \mapsto {value.text}" for knot, value in zip(knots, values, strict=True))
+        return Piece(rf"\operatorname{{{name}}}" + self._arguments(rf"{x.text};\ {pairs}"), POWER)
+
+    def smooth(self, label: str, inputs: Sequence[Piece]) -> str:
+        return "s" + self._arguments(", ".join(piece.text for piece in inputs))
+
     def _arguments(self, text: str) -> str:
         return r"\!" * _is_tall(text) + self.bracket(text)
 

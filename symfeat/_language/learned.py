@@ -24,7 +24,19 @@ class Learner(Protocol):
     def moments(self, term: Node) -> tuple[float, float]:
         """The mean and the population standard deviation."""
 
+    @property
+    def rows(self) -> int: ...
+
+    def kind(self, term: Node) -> str:
+        """What a column holds, such as "text" or "date". Any other term is a "number", unless it gives text."""
+
+    def where_present(self, term: Node) -> "Learner | None":
+        """The statistics of the rows that have a value for the term, if there are any."""
+
     def mean_where_present(self, term: Node) -> float: ...
+
+    def means(self, terms: Sequence[Node], near: Sequence[float]) -> list[float]:
+        """The mean of each term, which is `near` some value. Its last bits may differ with the batches."""
 
     def quantiles(self, term: Node, shares: Sequence[float]) -> list[float]:
         """For each share, the least value with at least that share of the rows at or below it."""
@@ -99,7 +111,7 @@ def grouping(category: Node, ref: Level | None, min_count: int, learner: Learner
     return Grouping(tuple(kept), kept[0] if ref is None else ref, has_rest, host)
 
 
-def _rounded(value: float, step: float) -> float:
+def rounded_to(value: float, step: float) -> float:
     """`value` to the first decimal place that is finer than `step`, so that it is short to read."""
     return round(value, -math.floor(math.log10(step))) + 0.0
 
@@ -132,14 +144,14 @@ def find_knots(x: Node, count: int, learner: Learner) -> list[float]:
         ordered = sorted(values)
         knots = [ordered[round(i * (len(ordered) - 1) / (count - 1))] for i in range(count)]
     gaps = [high - low for low, high in itertools.pairwise(knots)]
-    inner = (_rounded(knot, min(pair) / 20) for knot, pair in zip(knots[1:], itertools.pairwise(gaps), strict=False))
+    inner = (rounded_to(knot, min(pair) / 20) for knot, pair in zip(knots[1:], itertools.pairwise(gaps), strict=False))
     # The ends move inwards, if at all, so that the line is straight everywhere beyond the data.
     return [_inwards(knots[0], gaps[0] / 100), *inner, -_inwards(-knots[-1], gaps[-1] / 100)]
 
 
 def _inwards(low: float, step: float) -> float:
-    nearest = _rounded(low, step)
-    return nearest if nearest >= low else _rounded(low + 10.0 ** math.floor(math.log10(step)), step)
+    nearest = rounded_to(low, step)
+    return nearest if nearest >= low else rounded_to(low + 10.0 ** math.floor(math.log10(step)), step)
 
 
 def rbf(variables: Sequence[Node], count: int, learner: Learner) -> list[Node]:
@@ -155,7 +167,7 @@ def rbf(variables: Sequence[Node], count: int, learner: Learner) -> list[Node]:
     for centre, gap in zip(centres, gaps, strict=True):
         squares = []
         for variable, (mean, deviation), at in zip(variables, moments, centre, strict=True):
-            place = _rounded(mean + at * deviation, gap * deviation / 50)
+            place = rounded_to(mean + at * deviation, gap * deviation / 50)
             squares.append(nodes.power(_standardised(variable, place, float(f"{width * deviation:.3g}")), 2))
         terms.append(apply("exp", nodes.total(map(nodes.negate, squares))))
     return terms

@@ -42,7 +42,7 @@ WRITTEN_OUT = {
     # Other libraries' names for what we have.
     **dict.fromkeys(("factor", "C", "as_factor", "dummies", "get_dummies", "categorical"), "onehot(g)"),
     "relevel": 'onehot(g, ref="b")',
-    **dict.fromkeys(("bs", "ns", "cr", "rcs", "s"), "spline(x, df=4), a natural cubic spline"),
+    **dict.fromkeys(("bs", "ns", "cr", "rcs"), "spline(x, df=4), a natural cubic spline"),
     **dict.fromkeys(("ifelse", "if_else", "if", "iif"), "where(condition, a, b)"),
     "pmin": "min(a, b)",
     "pmax": "max(a, b)",

@@ -21,7 +21,7 @@ _OPERANDS = ("number", "constant", "name", "quoted", "text", ".")
 class Step:
     """Take `count` values off the stack, and put one back."""
 
-    # An operand's kind, "operator", "chained" (the second < of a < b < c), "keyword", "call" or "list" (of knots).
+    # An operand's kind, "operator", "chained" (the second < of a < b < c), "keyword", "call" or "list".
     # In R's notation brackets matter, and are a step of the kind "(".
     kind: str
     text: str
@@ -84,7 +84,11 @@ class _Parser:
         if token.kind in _OPERANDS:
             self.output.append(Step(*token))
             return False
-        if previous[:2] == ("keyword", "knots") and token[:2] in (("(", "("), ("call", "c")):
+        if (
+            previous.kind == "keyword"
+            and previous.text in ("knots", "values")
+            and token[:2] in (("(", "("), ("call", "c"))
+        ):
             self._wait(Step("list", *token[1:], count=1))
         elif token.kind in ("call", "(") or (
             token.kind == "keyword" and self.brackets and self.waiting[-1].kind == "call"

@@ -74,6 +74,13 @@ class Style:
     def call(self, node: Node, args: Sequence[Piece]) -> Piece:
         return Piece(f"{node.op}({', '.join(arg.text for arg in args)})", ATOM)
 
+    def tabulated(self, name: str, x: Piece, knots: Sequence[Piece], values: Sequence[Piece]) -> Piece:
+        """A curve by its values at its knots."""
+        return Piece(f"{name}({x.text}, knots={self.levels(knots).text}, values={self.levels(values).text})", ATOM)
+
+    def smooth(self, label: str, inputs: Sequence[Piece]) -> str:
+        return label
+
     def pieces(self, terms: Sequence[Node]) -> list[Piece]:
         return nodes.fold(terms, self._visit, _printed_parts)
 

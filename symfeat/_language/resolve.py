@@ -25,9 +25,10 @@ from symfeat._language.nodes import ONE, Node, TermKey, apply
 from symfeat._language.other_names import WRITTEN_OUT, advice_for
 from symfeat._language.parser import Step, parse
 from symfeat._language.polynomials import ORTHOGONAL
-from symfeat._language.tokens import TermText, is_plain_name
+from symfeat._language.smooths import Smooth
+from symfeat._language.tokens import RANDOM_INTERCEPT, TermText, is_plain_name
 from symfeat._language.values import Keyword, Value, category, flattened, is_column, is_label, single, whole_number
-from symfeat._language.wilkinson import Variable, design_of, formula_sides, in_our_words, label
+from symfeat._language.wilkinson import Variable, design_of, formula_sides, in_our_words, is_whole_table, label
 
 T = TypeVar("T")
 Item = str | Node | TermBlock  # a block is one that was read before
@@ -51,6 +52,7 @@ class Scope:
     # For R's notation, once there is data: the columns that are categories, and all those that a dot stands for.
     categories: Collection[str] | None = None
     others: Sequence[str] = ()
+    free: Sequence[str] | None = None  # the columns of any kind that s(.) and pairs(.) may take
 
 
 @dataclass(frozen=True)
@@ -93,19 +95,22 @@ def read_terms(
         blocks = resolver.formula(source, formula[0], intercept is not False)
     else:
         blocks = (block for item in items for block in resolver.blocks(item, awkward))
+    blocks = itertools.chain(blocks, resolver.whole_tables())
+    searches = []
     terms: dict[TermKey, tuple[TermBlock, Node]] = {}
     rests: dict[TermKey, list[TermKey]] = {}  # for a term with a baseline level in it: the rest of its product
     operations = 0
     for block in blocks:
         operations += sum(term.size for term in block.terms)
         check_operation_count(operations)
+        searches += [block] * bool(block.smooth and not block.terms)  # pairs(.) has no terms until the fit finds them
         loses_constant = intercept is False and (len(block.terms) > 1 or block.text.startswith((*GENERATORS,)))
         for term in block.terms:
             if loses_constant and term.constant is not None:
                 continue
             key = nodes.term_key(term)
             terms.setdefault(key, (block, term))
-            if not (baselines := [baseline for baseline in calls.baselines if baseline <= key]):
+            if block.smooth or not (baselines := [baseline for baseline in calls.baselines if baseline <= key]):
                 rests[key] = []
             elif rests.get(key, True):
                 rests[key] = [key - baseline for baseline in baselines]
@@ -115,7 +120,10 @@ def read_terms(
     if not terms and not calls.needs:
         raise FeatureError('There are no terms. Write some, such as "x1, x1**2" or "poly(2)".')
     return Reading(
-        blocks=regrouped(owned for key, owned in terms.items() if terms.keys().isdisjoint(rests.get(key, ()))),
+        blocks=(
+            *regrouped(owned for key, owned in terms.items() if terms.keys().isdisjoint(rests.get(key, ()))),
+            *searches,
+        ),
         inputs=tuple(resolver.inputs),
         takes_all=calls.takes_all,
         needs=calls.needs,
@@ -155,6 +163,8 @@ class _Resolver:
         self.inputs: dict[str, None] = {}
         self.constants: dict[str, Constant] = {}
         self.offsets: list[Node] = []
+        self._whole_tables: dict[str, None] = {}  # s and pairs, if they are to take the whole table
+        self._left_out: set[str] = set()  # by those
         self.spellings: dict[str, str] = {}  # how the terms spell each column
         self.pi = nodes.constant("π" if "pi" in self._columns else "pi")
         self.generators = GeneratorCalls(scope.numeric, questions, self.pi, self.inputs)
@@ -171,9 +181,34 @@ class _Resolver:
         for text, steps in parse(source):
             if self.scope.constants is not None and "e" not in self._columns:
                 steps = with_eulers_number(steps, self._columns, "e" in self.scope.constants)
-            if not self._took_offset(source, steps):
-                for terms in self._repeated(source, steps):
-                    yield TermBlock.of(text, terms, self.generators.generated)
+            if self._took_whole_table(steps) or self._took_offset(source, steps):
+                continue
+            for found in self._repeated(source, steps):
+                if not isinstance(found, Smooth):
+                    yield TermBlock.of(text, found, self.generators.generated)
+                    continue
+                if found.by != (ONE,):  # Each of its curves has the mean 0, and so needs a constant.
+                    yield TermBlock.of(found.label.rpartition("):")[2], found.by, self.generators.generated)
+                yield self._of_smooth(found)
+
+    def _of_smooth(self, smooth: Smooth) -> TermBlock:
+        if smooth.shape:  # An interaction could undo the shape.
+            self._left_out.update(nodes.input_names([smooth.margins[0].x]))
+        return TermBlock.of_smooth(smooth)
+
+    def _took_whole_table(self, steps: list[Step]) -> bool:
+        if is_taken := self.scope.constants is None and is_whole_table(steps):
+            self._whole_tables[steps[-1].text] = None
+        return is_taken
+
+    def whole_tables(self) -> Iterator[TermBlock]:
+        """The blocks of s(.) and pairs(.), which come last, as s(.) takes the columns that no other term has."""
+        left_out, used = self._left_out.union(nodes.input_names(self.offsets)), set(self.inputs)
+        self.generators.start_term()
+        for name in sorted(self._whole_tables, reverse=True):
+            taken = left_out | used if name == "s" else left_out
+            columns = None if self.scope.free is None else [each for each in self.scope.free if each not in taken]
+            yield from map(TermBlock.of_smooth, self.generators.whole_table(name, columns))
 
     def formula(self, source: TermText, left: str, intercept: bool) -> Iterator[TermBlock]:
         """A block for each interaction in R's notation."""
@@ -183,7 +218,12 @@ class _Resolver:
         calls.takes_all = design.takes_all
         if self.scope.categories is None:
             calls.needs = "A formula takes its categories from data. Use the map that bind(training data) returns."
-        interactions = [i for i in design.interactions if len(i) > 1 or not self._took_offset(source, i[0].steps)]
+        self._left_out |= {*on_the_left, *(spelling_in(columns, name) for name in design.removed)}
+        interactions = [
+            own
+            for own in design.interactions
+            if len(own) > 1 or not (self._took_whole_table(own[0].steps) or self._took_offset(source, own[0].steps))
+        ]
         factors = {each: self._factor(source, each) for each in dict.fromkeys(itertools.chain(*interactions))}
         names = {factor.terms: variable.text for variable, factor in reversed(factors.items())}  # C(g) may be g
         calls.start_term()  # the coding leaves out the baselines itself
@@ -191,19 +231,33 @@ class _Resolver:
         if intercept if design.intercept is None else design.intercept:
             yield TermBlock.of("", coding.columns([]))
         for interaction in interactions:
-            own = [factors[variable] for variable in interaction]
-            variables = tuple(names[factor.terms] for factor in own)
-            generated = tuple(each for factor in own for each in factor.generated)
-            yield TermBlock(label(interaction), tuple(coding.columns(own)), variables, "interaction", generated)
+            plain = tuple(variable for variable in interaction if not factors[variable].smooths)
+            own = [factors[variable] for variable in plain]
+            if own:  # Beside a smooth, this gives each of its curves a constant, unless an earlier term has.
+                variables = tuple(names[factor.terms] for factor in own)
+                generated = tuple(each for factor in own for each in factor.generated)
+                yield TermBlock(label(plain), tuple(coding.columns(own)), variables, "interaction", generated)
+            if len(plain) < len(interaction) - 1:
+                raise FeatureError(f"{label(interaction)} multiplies two smooths. For a surface, write s(a, b).")
+            for smooth in (smooth for variable in interaction for smooth in factors[variable].smooths):
+                by = map(nodes.product, itertools.product(*(factor.terms for factor in own)))
+                yield self._of_smooth(smooth.times(list(by), label(plain)) if own else smooth)
 
     def _factor(self, source: TermText, variable: Variable) -> Factor:
-        calls, terms, generated = self.generators, list[Node](), list[Generated]()
+        calls, terms, generated, smooths = self.generators, list[Node](), list[Generated](), list[Smooth]()
+        if is_whole_table(variable.steps):
+            raise FeatureError(f"{variable.text} stands alone, joined to other terms by +.")
         for own in self._repeated(source, variable.steps):
+            if isinstance(own, Smooth):
+                smooths.append(own)
+                continue
             is_category = len(variable.steps) == 1 and own[0].value in (self.scope.categories or ())
             terms += calls.category(own[0]) if is_category else [term for term in own if term is not ONE]
             generated += calls.generated
         found = calls.last_indicators
-        return Factor(tuple(terms), found.baseline if found and found.terms == terms else None, tuple(generated))
+        return Factor(
+            tuple(terms), found.baseline if found and found.terms == terms else None, tuple(generated), tuple(smooths)
+        )
 
     def _took_offset(self, source: TermText, steps: list[Step]) -> bool:
         """Add the term to the offsets if it is one, and say whether it was."""
@@ -212,12 +266,14 @@ class _Resolver:
             self.offsets.append(self.run(source, steps[:-1], ONE, lambda value: single(value, "offset")))
         return is_offset
 
-    def _repeated(self, source: TermText, steps: list[Step]) -> Iterator[list[Node]]:
+    def _repeated(self, source: TermText, steps: list[Step]) -> Iterator[list[Node] | Smooth]:
         """The terms of one written term: once, or once for each input that `_` stands for."""
         if _has_blank(steps):
             steps = _spread(steps, inputs := self.generators.all_inputs("_"))
         for filler in inputs if _has_blank(steps) else [ONE]:
-            yield self.run(source, steps, filler, lambda value: flattened([value]))
+            yield self.run(
+                source, steps, filler, lambda value: value if isinstance(value, Smooth) else flattened([value])
+            )
 
     def run(self, source: TermText, steps: list[Step], filler: Node, finish: Callable[[Value], T]) -> T:
         stack: list[Value] = []
@@ -251,13 +307,15 @@ class _Resolver:
                 return self._name(step.text, quoted=step.kind == "quoted")
             case "list":
                 return [single(arg, "knots") for arg in args]
-            case "keyword" if step.text == "knots" and isinstance(args[0], list):
+            case "keyword" if step.text in ("knots", "values") and isinstance(args[0], list):
                 first, *rest = args[0] or [ONE]
                 return Keyword(step.text, first, tuple(rest))
             case "keyword":
                 return Keyword(step.text, args[0] if is_label(args[0]) else single(args[0], step.text))
             case "call" if step.text in MEMBERSHIPS and args:
                 return values.membership(step.text, args, self.scope.dates)
+            case "call" if step.text in ("s", RANDOM_INTERCEPT) and self.scope.constants is None:
+                return self.generators.smooth(step.text, args)
             case "call" if step.text in POWER_CALLS and len(args) == 2:
                 return values.arithmetic("**", args)
             case "call":
@@ -320,6 +378,10 @@ class _Resolver:
         may_be_a_value = self.scope.constants is not None or (self.scope.columns is None and name not in WRITTEN_OUT)
         if may_be_a_value and _LETTER.fullmatch(name):
             return FeatureError(f"{problem} If it is a value that multiplies the bracket, write {name}*(...).")
+        if name in ("pairs", RANDOM_INTERCEPT):
+            return FeatureError(
+                'pairs(.) and (1 | g) are whole terms, as in "y ~ s(.) + pairs(.)", and no equation has them.'
+            )
         if name == "offset":
             return FeatureError('An offset is one expression, and stands alone among terms: "x, offset(log(t))".')
         return FeatureError(f"{problem} {advice_for(name, GENERATORS)}")

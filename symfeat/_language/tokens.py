@@ -32,6 +32,8 @@ _FORMULA_TOKEN = re.compile(
     re.VERBOSE,
 )
 _INDEXED = re.compile(rf"({_NAME})\s*\[\s*(`(?:[^`]|``)*+`|[^][`]{{0,200}}?)\s*\]")
+_GROUPING = re.compile(r"\(\s*1\s*\|")
+RANDOM_INTERCEPT = "1 |"  # (1 | g) is read as a call of this
 _SPACE = re.compile(r"\s*")
 _TERM_END = re.compile(r"\s*(,|\Z)")
 _SYMBOLS = (
@@ -55,7 +57,7 @@ _REMEDIES = {
 }
 _FORMULA_REMEDIES = _REMEDIES | {
     "'": "Close the text with another quote.",
-    "|": "There are no random effects: for a fixed one, add C(g). For 'or', write max(a > 0, b > 0).",
+    "|": "A random intercept is (1 | g), and there are no random slopes. For 'or', write max(a > 0, b > 0).",
     "%": 'For b %in% a write a:b, for a test of levels (g in ("a", "b")), and for a remainder mod(a, b).',
     "$": "Name the column alone, without its table.",
     "{": "Put arithmetic in I(), as in I(a + b).",
@@ -127,6 +129,8 @@ class TermText:
     def _token(self, at: int) -> Token:
         if self._indexed and (match := _INDEXED.match(self.text, at)):
             return Token("name", f"{match[1]}[{match[2]}]", at, match.end())
+        if match := _GROUPING.match(self.text, at):
+            return Token("call", RANDOM_INTERCEPT, at, match.end())
         match = _PREFIXED.match(self.text, at)
         match = match or (self.is_formula and _FORMULA_TOKEN.match(self.text, at)) or _TOKEN.match(self.text, at)
         if match is None or match.lastgroup is None:

@@ -7,7 +7,8 @@ from typing import NamedTuple, TypeGuard
 from symfeat._errors import FeatureError
 from symfeat._language import generators, nodes
 from symfeat._language.calendar import day_after, days_of
-from symfeat._language.nodes import ONE, Node, apply, is_text
+from symfeat._language.nodes import ONE, Node, apply, input_names, is_text
+from symfeat._language.smooths import Smooth
 
 _TURNED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 
@@ -18,7 +19,7 @@ class Keyword(NamedTuple):
     rest: tuple[Node, ...] = ()  # the further items of a list, as in knots=(1, 5, 20)
 
 
-Value = Node | list[Node] | Keyword  # a generator gives a list
+Value = Node | list[Node] | Keyword | Smooth  # a generator gives a list
 
 
 def whole_number(node: Node, what: str, least: int, most: int) -> int:
@@ -31,6 +32,8 @@ def whole_number(node: Node, what: str, least: int, most: int) -> int:
 
 
 def single(value: Value, user: str) -> Node:
+    if isinstance(value, Smooth):
+        raise FeatureError(f"{value.label} is a whole term. It can only be multiplied, as in s(x)*onehot(g) or s(x):g.")
     if isinstance(value, Keyword):
         raise FeatureError(f"{user} has no option {value.name!r}. To compare, write ==.")
     if isinstance(value, list):
@@ -72,6 +75,10 @@ def is_column(value: Value) -> TypeGuard[Node]:
 
 
 def arithmetic(op: str, args: list[Value]) -> Value:
+    for smooth, other in zip(args, args[::-1], strict=True):
+        if op == "*" and isinstance(smooth, Smooth):
+            factors = flattened([other])
+            return smooth.times(factors, ":".join(input_names(factors)))
     if op == "neg" and isinstance(args[0], list):
         return [nodes.negate(term) for term in args[0]]
     if op in ("*", "/") and any(isinstance(arg, list) for arg in args):

@@ -64,6 +64,7 @@ class Design(NamedTuple):
     interactions: list[Interaction]  # main effects first
     intercept: bool | None  # None unless the formula has a 0 or a 1
     takes_all: bool
+    removed: frozenset[str]  # the columns after a minus, which s(.) and pairs(.) leave out too
 
 
 @dataclass
@@ -88,6 +89,7 @@ class _Expansion:
         self.source, self.others, self.columns, self.steps = source, others, columns, steps
         self.takes_all = any(step.kind == "." for step in steps)
         self.variables: dict[object, Variable] = {}
+        self.removed: set[str] = set()
         self.work = Work()
         self.first: list[int] = []  # for each step, the first of those that make its value
         self.spans: list[tuple[int, int]] = []  # and where that value stands in the text
@@ -117,7 +119,9 @@ class _Expansion:
                 check_term_count(len(stack[-1].terms))
             except FeatureError as error:
                 raise self.source.error(*self.spans[place], str(error)) from None
-        return Design(sorted(stack[0].terms.values(), key=len), stack[0].intercept, self.takes_all)
+        return Design(
+            sorted(stack[0].terms.values(), key=len), stack[0].intercept, self.takes_all, frozenset(self.removed)
+        )
 
     def _outline(self) -> Iterator[tuple[int, bool]]:
         """The steps that are the notation's operators, and those that end their operands, from last to first."""
@@ -141,7 +145,7 @@ class _Expansion:
             if len(steps) > 1 or float(steps[0].text) not in (0, 1):
                 raise FeatureError("The only numbers among terms are 0 and 1. Put arithmetic in I(), as in I(2*x).")
             return _Part(intercept=float(steps[0].text) == 1)
-        if any(step.kind == "." or step.matches("operator", ":") for step in steps):
+        if not is_whole_table(steps) and any(step.kind == "." or step.matches("operator", ":") for step in steps):
             raise FeatureError("This is mathematics, in which . and : have no place. Write a*b for a product.")
         is_condition = last.kind not in ("quoted", "text") and last.text in (*COMPARISONS, *MEMBERSHIPS)
         if is_condition and any(step.kind == "operator" and step.text in ("+", "-", "*", ":") for step in steps):
@@ -164,7 +168,11 @@ class _Expansion:
                 left.intercept = right.intercept == (op == "+")
             if op == "+":
                 _extend(left.terms, right.terms)
-            elif right.terms and not [left.terms.pop(key) for key in right.terms if key in left.terms]:
+                return left
+            self.removed.update(
+                own[0].steps[0].text for own in right.terms.values() if len(own) == len(own[0].steps) == 1
+            )
+            if right.terms and not [left.terms.pop(key) for key in right.terms if key in left.terms]:
                 self._check_removed(next(iter(right.terms.values())))
             return left
         _check_no_number(left, right)
@@ -204,6 +212,15 @@ class _Expansion:
                     terms[key] = tuple(dict.fromkeys(first + second))
             check_term_count(len(terms))
         return terms
+
+
+def is_whole_table(steps: Sequence[Step]) -> bool:
+    """Whether the steps are s(.) or pairs(.), or the same with _ for the dot."""
+    return (
+        len(steps) == 2
+        and steps[1].matches("call", "s", "pairs")
+        and (steps[0].kind, steps[0].text) in ((".", "."), ("name", "_"))
+    )
 
 
 def label(interaction: Interaction) -> str:

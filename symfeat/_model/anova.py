@@ -43,7 +43,9 @@ def anova_table(fitted: Fitted) -> Results:
         cause = "There are too few clusters" if fitted.robust.clusters else "Too few rows have a residual"
         warn(f"{cause} to test {listing(untested)}. Use fewer terms, or ordinary errors.")
     df, chi2 = np.array([test.df for test in tests]), np.array([test.chi2 for test in tests])
-    return Results({"name": [test.name for test in tests], "df": df, **tests_of(chi2, df, fitted.residual_df)}, "name")
+    # A smooth that has all but shrunk away is still tested on one degree of freedom.
+    figures = tests_of(chi2, np.where(df > 0, np.maximum(df, 1), df), fitted.residual_df)
+    return Results({"name": [test.name for test in tests], "df": df, **figures}, "name")
 
 
 def wald_tests(fitted: Fitted) -> tuple[Wald, ...]:

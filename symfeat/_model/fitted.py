@@ -120,7 +120,7 @@ class Wald(NamedTuple):
     """The test of one group of terms."""
 
     name: str
-    df: int
+    df: float  # A smooth's is its effective number.
     chi2: float
 
 
@@ -187,6 +187,14 @@ class Constants:
 
 
 @dataclass(frozen=True)
+class Smoothing:
+    """What only a fit with smooths has."""
+
+    variances: dict[str, float]  # of each random intercept, and of the residuals
+    rounding: tuple[float, ...]  # as `Sum.errors`, for the formula with each smooth as one call
+
+
+@dataclass(frozen=True)
 class Fitted:
     """What a `Model` holds, and what a saved file restores."""
 
@@ -206,7 +214,8 @@ class Fitted:
     sample_weight: Node | None = None  # an array stands as the column WEIGHT
     robust: Robust | None = None
     variation: float | None = None  # the target's sum of squares about its mean, which helps to tell the rows
-    saved_tests: tuple[Wald, ...] | None = None  # for `anova`, in a model that was loaded
+    saved_tests: tuple[Wald, ...] | None = None  # for `anova`, in a model that was loaded or has smooths
+    smoothing: Smoothing | None = None
     is_biased: bool = False  # by a penalty, or by a choice among the terms, so that no test or interval holds
     is_exact: bool = False  # The errors measure only rounding, so there is nothing to test against.
 

@@ -15,7 +15,7 @@ MOST_LEVELS = 20  # A category with more takes one line.
 def is_folded(block: TermBlock) -> bool:
     """Whether the block takes one line, as its weights are too many to read, or mean nothing one by one."""
     levels = max((len(each.columns) for each in block.generated if each.generator == "onehot"), default=0)
-    return str(block.kind) == "smooth" or (levels > MOST_LEVELS and len(block.terms) > 1)
+    return block.kind == "smooth" or (levels > MOST_LEVELS and len(block.terms) > 1)
 
 
 def folded_places(plan: Plan) -> dict[str, list[int]]:

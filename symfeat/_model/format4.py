@@ -19,7 +19,7 @@ from symfeat._language.nodes import Node
 from symfeat._language.resolve import read_back
 from symfeat._model import format4_wide
 from symfeat._model.anova import wald_tests
-from symfeat._model.fitted import Constants, Fitted, Kernel, Linear, Robust, Uncertainty, Wald
+from symfeat._model.fitted import Constants, Fitted, Kernel, Linear, Robust, Smoothing, Uncertainty, Wald
 from symfeat._model.format4_values import FORMS, Saved, array, plain, record
 from symfeat._model.multiway import Multiway
 from symfeat._model.profile import Profile
@@ -75,6 +75,7 @@ def encode(fitted: Fitted) -> Saved:
         "chi2": None if report.chi2 is None else plain((report.chi2, report.chi2_p)),
         "variance": plain(fitted.variance),
         "variation": plain(fitted.variation),
+        "smoothing": record(fitted.smoothing, "variances", "rounding"),
         "history": plain(fitted.history),
         "notes": list(fitted.notes),
     }
@@ -121,6 +122,7 @@ def decode(saved: Saved) -> Fitted:
     read = functools.cache(read_back)  # most terms stand several times
     plan = _decode_plan(saved, read)
     target, robust, tests, weight = (saved[key] for key in ("target", "robust", "anova", "sample_weight"))
+    smoothing = saved.get("smoothing")
     options = dict(saved["method"])
     method = {kind.__name__: kind for kind in METHODS}[options.pop("name")](**options)
     family = method.family.of(tuple(target["classes"]))
@@ -141,6 +143,7 @@ def decode(saved: Saved) -> Fitted:
         domain=Domain(ranges, saved["kinds"], target_range),
         body=_decode_body(saved, plan.terms, read),
         report=_decode_report(saved),
+        smoothing=smoothing and Smoothing(dict(smoothing["variances"]), _floats(smoothing["rounding"])),
         variance=float(saved["variance"]),
         history=_floats(saved["history"]),
         notes=tuple(saved["notes"]),

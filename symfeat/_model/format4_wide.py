@@ -66,6 +66,8 @@ def divided(fitted: Fitted) -> tuple[Fitted, Saved | None]:
         # The Hessian is for leverage. It is true if it is `gram`, and false if there is none.
         "hessian": hessian is not None and (hessian is covariance or _encode_gram(hessian.gram)),
     }
+    if uncertainty.is_bayesian:
+        saved["prior"] = packed(covariance.ridge.levels)  # the precision of each indicator's weight
     if uncertainty.meat is not None:
         saved["meat"] = _encode_sparse(uncertainty.meat)  # Q, with Q.T @ Q the middle of a robust sandwich
     for overlap in fitted.uncertainty.parts[1:]:
@@ -124,17 +126,21 @@ def _decode_uncertainty(saved: Saved, terms: tuple[Node, ...], l2: Floats) -> Wi
     to_columns, to_weights, root = (array(saved[key]) for key in ("to_columns", "to_weights", "ridge"))
     unknowns = Unknowns(terms, indexed, tuple(map(read_back, saved["columns"])), to_columns, to_weights)
     shape = len(terms) - len(indexed), to_columns.shape[1]
-    if {to_columns.shape, to_weights.shape, root.shape} != {shape} or len(unknowns.columns) != shape[0]:
+    if (
+        {to_columns.shape, to_weights.shape} != {shape}
+        or root.shape[1:] != shape[1:]
+        or len(unknowns.columns) != shape[0]
+    ):
         raise ValueError("its terms and their covariance differ in size")
 
     def schur(gram: Saved) -> Schur:
-        ridge = Ridge(l2[indexed.places], root)
+        ridge = Ridge(unpacked(saved["prior"]).reshape(len(indexed)) if "prior" in saved else l2[indexed.places], root)
         return Schur(_decode_gram(gram, len(indexed), shape[1]), ridge, len(indexed.categories[0]))
 
     covariance, own = schur(saved["gram"]), saved["hessian"]
     hessian = (covariance if own else None) if isinstance(own, bool) else schur(own)
     meat = _decode_sparse(saved.get("meat", []), len(indexed) + shape[1])
-    return WideUncertainty(unknowns, covariance, float(saved["noise"]), hessian, meat)
+    return WideUncertainty(unknowns, covariance, float(saved["noise"]), hessian, meat, "prior" in saved)
 
 
 def _decode_gram(saved: Saved, count: int, width: int) -> Gram:

@@ -8,6 +8,7 @@ import math
 import numpy as np
 
 from symfeat._families.gaussian import Gaussian
+from symfeat._formula.folding import Folding
 from symfeat._formula.formula import Formula
 from symfeat._formula.lines import offset_lines
 from symfeat._formula.plus_minus import Errors
@@ -30,7 +31,8 @@ def formula_of(fitted: Fitted) -> Formula:
         offset_lines(fitted.family.lines(fitted.target), fitted.plan.offsets),
         functools.partial(_errors, fitted, template),
     )
-    return Formula(lines, scores, fitted.plan.inputs, fitted.domain, find_errors)
+    folding = Folding(fitted.plan.blocks, fitted.smoothing.rounding) if fitted.smoothing else None
+    return Formula(lines, scores, fitted.plan.inputs, fitted.domain, find_errors, folding)
 
 
 def _template(fitted: Fitted) -> Template | None:

@@ -83,6 +83,8 @@ def _labels(blocks: Sequence[TermBlock], terms: Sequence[Node], brief: _Brief, w
             if column not in each.inputs  # a spline that starts at 0 has its input as a column
         }
         own_terms = list(itertools.islice(remaining, len(block.terms)))
+        if block.smooth and not block.smooth.is_random:
+            own_terms = [nodes.verbatim(f"{block.label}[{i + 1}]", ATOM) for i in range(len(own_terms))]
         shortened += _shortened(own_terms, calls, brief)
     labels = texts(shortened, brief)
     counts = Counter(labels)

@@ -101,6 +101,11 @@ class Model:
         own = self._fitted.constants
         return {} if own is None else dict(zip(own.names, own.values.tolist(), strict=True))
 
+    @property
+    def variances(self) -> dict[str, float]:
+        """The variance of each random intercept by its column's name, and under least squares the "residual" one."""
+        return dict(self._fitted.smoothing.variances) if self._fitted.smoothing else {}
+
     @cached_property
     def table(self) -> Results:
         """A row for each constant, or else for each weight: name, value, error, statistic, p, low and high (95%)."""

@@ -3,7 +3,7 @@
 import math
 import textwrap
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from symfeat._errors import counted
 from symfeat._language import nodes
 from symfeat._language.functions import CONDITIONS
 from symfeat._language.nodes import Node
+from symfeat._model.anova import anova_table
 from symfeat._model.estimates import Estimates, wald_table
 from symfeat._model.fitted import Fitted, Linear, Robust
 from symfeat._model.folding import folded_places, lasso_zeros
@@ -65,16 +66,18 @@ def _weight_tables(fitted: Fitted, body: Linear, level: float) -> Iterator[str]:
     df, heads = estimates.df, ["term", "weight"]
     table = estimates.table(level)
     titles = [f"Class {label!r}\n" for label in fitted.family.classes] if len(body.weights) > 1 else [""]
-    folded = folded_places(fitted.plan)
+    folded, smooths = folded_places(fitted.plan), {block.label for block in fitted.plan.blocks if block.smooth}
     is_listed = ~np.isin(np.arange(len(names)), [place for places in folded.values() for place in places])
     for i, (title, zeros) in enumerate(zip(titles, lasso_zeros(body), strict=True)):
         listed = np.flatnonzero(is_listed & ~zeros).tolist()
         rows = [{**table[i * len(names) + place], "name": names[place]} for place in listed]
         lines = [_table(rows, heads, df if body.uncertainty else None, level)] if rows else []
-        lines += [_folded_line(label, body.weights[i, places]) for label, places in folded.items()]
+        lines += [_folded_line(label, body.weights[i, own]) for label, own in folded.items() if label not in smooths]
         if count := int(np.count_nonzero(is_listed & zeros)):
             lines.append(f"Not shown: {counted(count, 'weight')} that the lasso set to 0.")
         yield title + "\n".join(lines)
+        if smooths:
+            yield _smooths_table(fitted, smooths)
         own_terms = [fitted.plan.terms[place] for place in listed]
         if fitted.family.ratio and (ratios := _ratios(rows, own_terms, fitted.family.ratio, level)):
             yield ratios
@@ -86,6 +89,17 @@ def _weight_tables(fitted: Fitted, body: Linear, level: float) -> Iterator[str]:
             title = "The same fit in the terms that the formula prints, which keep it in fewer digits:"
             tests = wald_table(terms, weights, errors[shown], df, level, is_exact=fitted.is_exact)
             yield f"{title}\n{_table(tests, heads, df, level)}"
+
+
+def _smooths_table(fitted: Fitted, labels: Collection[str]) -> str:
+    """Each smooth's effective degrees of freedom and its test, and the variances of any random intercepts."""
+    cells = [["smooth", "edf", "χ²" if fitted.residual_df == math.inf else "F", "p"]]
+    for row in anova_table(fitted):
+        if row.name in labels:
+            cells.append([row.name, _cell(row.df, ".2f"), _cell(row.statistic, ".2f"), _chance(row.p)])
+    variances = fitted.smoothing.variances if fitted.smoothing else {}
+    line = "\nVariances: " + ", ".join(f"{name} {value:.5g}" for name, value in variances.items())
+    return as_text(cells) + line * bool(variances)
 
 
 def _folded_line(label: str, weights: Floats) -> str:

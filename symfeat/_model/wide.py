@@ -45,20 +45,28 @@ class WideUncertainty(Uncertainty):
     """Its columns are the indicators and then the basis. Whole factors are large, and are made only if asked for."""
 
     def __init__(
-        self, unknowns: Unknowns, covariance: Schur, noise: float, hessian: Schur | None, meat: Any = None
+        self,
+        unknowns: Unknowns,
+        covariance: Schur,
+        noise: float,
+        hessian: Schur | None,
+        meat: Any = None,
+        is_bayesian: bool = False,
     ) -> None:
         """The covariance is noise² times the inverse of `covariance`, or times a sandwich with that as its bread.
 
         `meat` is the sparse root of the middle of a robust sandwich. `hessian` is for the leverages.
+        If it `is_bayesian`, the ridge is a prior, and so makes no sandwich.
         """
         self.unknowns, self.covariance, self.noise, self.hessian, self.meat = unknowns, covariance, noise, hessian, meat
+        self.is_bayesian = is_bayesian
 
     def with_meat(self, meat: Any) -> "WideUncertainty":
         return WideUncertainty(self.unknowns, self.covariance, self.noise, self.hessian, meat)
 
     @cached_property
     def _at_unit_noise(self) -> Schur | SchurSandwich:
-        if self.meat is None and self.covariance.ridge.is_zero:
+        if self.meat is None and (self.is_bayesian or self.covariance.ridge.is_zero):
             return self.covariance
         return SchurSandwich(self.covariance, self.covariance.gram_root() if self.meat is None else self.meat)
 
@@ -156,4 +164,6 @@ class WideUncertainty(Uncertainty):
 
     def __getstate__(self) -> dict[str, Any]:
         """It may go to a cluster, which needs no whole factor."""
-        return {name: vars(self)[name] for name in ("unknowns", "covariance", "noise", "hessian", "meat")}
+        return {
+            name: vars(self)[name] for name in ("unknowns", "covariance", "noise", "hessian", "meat", "is_bayesian")
+        }

@@ -84,6 +84,10 @@ class Plan:
         """The block of each term."""
         return tuple(block for block in self.blocks for _ in block.terms)
 
+    @cached_property
+    def has_smooths(self) -> bool:
+        return any(block.smooth for block in self.blocks)
+
     def generated(self, *generators: str) -> list[Generated]:
         """What the calls of these generators made, in all the blocks."""
         return list({each: None for block in self.blocks for each in block.generated if each.generator in generators})
@@ -199,13 +203,13 @@ class Plan:
     @cached_property
     def extrapolated(self) -> tuple[str, ...]:
         """The inputs whose size matters to some term, rather than only a test of it."""
-        graph = postorder(self._outline_of_terms, lambda node: () if node.op in (*CONDITIONS, "isna") else node.args)
+        graph = postorder(self._outline_of_terms, lambda node: () if _is_bounded(node) else node.args)
         return tuple(node.value for node in graph if node.op == "input")
 
     @cached_property
     def trends(self) -> dict[str, Node]:
         """The days of each date, or difference of dates, that some term follows outside any cycle."""
-        graph = postorder(self.outline, lambda n: () if n.op in (*CONDITIONS, *WAVES, "isna", "mod") else n.args)
+        graph = postorder(self.outline, lambda n: () if _is_bounded(n) or n.op in (*WAVES, "mod") else n.args)
         dates = (node.args[0] for node in graph if node.op in ("days", "years", "year"))
         return {date.value or text(apply("days", date)): apply("days", date) for date in dates}
 
@@ -248,6 +252,13 @@ class Plan:
             name = (category.args[0] if is_text(category) else category).value
             known.get(name, []).extend(level for level in levels if isinstance(level, str))
         return {name: list(dict.fromkeys(levels)) for name, levels in known.items()}
+
+
+def _is_bounded(node: Node) -> bool:
+    """Whether the node is a test, or is clipped between two numbers."""
+    return node.op in (*CONDITIONS, "isna") or (
+        node.op == "clip" and None not in (end.constant for end in node.args[1:])
+    )
 
 
 class _Learned(NamedTuple):

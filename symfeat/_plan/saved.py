@@ -5,9 +5,18 @@ from collections.abc import Sequence
 from typing import Any
 
 from symfeat._language.blocks import Generated, TermBlock
+from symfeat._language.margins import Broken, Cubic, Cycle, Levels, Margin
 from symfeat._language.nodes import Node
 from symfeat._language.printing import unambiguous_text
 from symfeat._language.resolve import read_back
+from symfeat._language.smooths import Smooth
+
+_MARGINS: dict[str, tuple[type[Margin], tuple[str, ...]]] = {
+    "cubic": (Cubic, ("knots", "centres")),
+    "broken": (Broken, ("knots", "centres", "fill", "has_gaps")),
+    "cycle": (Cycle, ("period", "harmonics")),
+    "levels": (Levels, ("levels",)),
+}
 
 
 def encode_blocks(blocks: Sequence[TermBlock]) -> list[dict[str, Any]]:
@@ -28,6 +37,7 @@ def encode_blocks(blocks: Sequence[TermBlock]) -> list[dict[str, Any]]:
             "variables": list(block.variables),
             "kind": block.kind,
             "generated": list(map(encode_generated, block.generated)),
+            **({"smooth": _encode_smooth(block.smooth)} if block.smooth else {}),
         }
         for block in blocks
     ]
@@ -49,6 +59,31 @@ def decode_blocks(saved: Sequence[dict[str, Any]], terms: Sequence[Node]) -> tup
             variables=tuple(block["variables"]),
             kind=block["kind"],
             generated=tuple(map(decode_generated, block["generated"])),
+            smooth=_decode_smooth(block["smooth"], block["text"]) if "smooth" in block else None,
         )
         for block in saved
     )
+
+
+def _encode_smooth(smooth: Smooth) -> dict[str, Any]:
+    margins = [
+        {"kind": kind, "x": unambiguous_text(margin.x), **{key: getattr(margin, key) for key in keys}}
+        for margin in smooth.margins
+        for kind, (own, keys) in _MARGINS.items()
+        if type(margin) is own
+    ]
+    return {
+        "kind": smooth.kind,
+        "shape": smooth.shape,
+        "by": list(map(unambiguous_text, smooth.by)),
+        "margins": margins,
+    }
+
+
+def _decode_smooth(saved: dict[str, Any], label: str) -> Smooth:
+    margins = []
+    for margin in saved["margins"]:
+        kind, keys = _MARGINS[margin["kind"]]
+        fields = {key: tuple(margin[key]) if isinstance(margin[key], list) else margin[key] for key in keys}
+        margins.append(kind(read_back(margin["x"]), **fields))
+    return Smooth(label, tuple(margins), saved["kind"], saved["shape"], tuple(map(read_back, saved["by"])))

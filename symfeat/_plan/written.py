@@ -46,7 +46,9 @@ class Written:
         """The two sides, if the terms are in R's notation."""
         return formula_in(self.items, self.declared.names if self.declared else columns)
 
-    def _for_formula(self, scope: Scope, kinds: Mapping[str, str], reserved: Collection[str]) -> Scope:
+    def _with_kinds(self, scope: Scope, kinds: Mapping[str, str], reserved: Collection[str]) -> Scope:
+        free = (name for name in scope.columns or () if name not in reserved and kinds.get(name) != "other")
+        scope = dataclasses.replace(scope, free=tuple(free))
         if not self.formula(columns := scope.columns or ()):
             return scope
         categories = frozenset(name for name in columns if kinds.get(name) in ("category", "text"))
@@ -62,7 +64,7 @@ class Written:
             numeric = [name for name in names if kinds.get(name, "number") == "number"]
             dates = tuple(name for name in names if kinds.get(name) == "date")
             scope = Scope(names, tuple(numeric) if self.alone().needs else names, dates=dates)
-            return _plan(self, self._for_formula(scope, kinds, reserved), intercept)
+            return _plan(self, self._with_kinds(scope, kinds, reserved), intercept)
         if table.positional and not all(map(is_position, (named := self.alone().inputs).names)):
             _check_unambiguous(named.names)
             if (places := subscripts(named.names)) and set(places.values()) < set(table.kinds):
@@ -71,7 +73,7 @@ class Written:
         numeric = [name for name, kind in table.kinds.items() if kind == "number" and name not in reserved]
         width = len(table.kinds) if table.positional and not reserved else None
         scope = Scope(table.names, tuple(numeric), table.positional, date_columns(table))
-        return _plan(self, self._for_formula(scope, table.kinds, reserved), intercept, width, tuple(reserved))
+        return _plan(self, self._with_kinds(scope, table.kinds, reserved), intercept, width, tuple(reserved))
 
 
 @functools.lru_cache(maxsize=32)
@@ -86,7 +88,7 @@ def _plan(
     taken = {*first.inputs, *reserved}
     left = [name for name in scope.columns or () if name not in taken]
     took, reason = f"the columns {listing(first.inputs, 30)}", ""
-    if scope.categories is None:
+    if scope.categories is None and not plan.has_smooths:
         took = f"every numeric column: {listing(scope.numeric, 30)}"
         reason = f", which {'is' if len(left) == 1 else 'are'} not numeric"
     note = f"The terms took {took}." + f" They left out {listing(left, 30)}{reason}." * bool(left)

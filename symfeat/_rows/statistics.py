@@ -19,7 +19,7 @@ from symfeat._data.table import Floats, Labels, in_level_order
 from symfeat._errors import DataError
 from symfeat._language.categories import Level
 from symfeat._language.limits import MAX_LEVELS
-from symfeat._language.nodes import ONE, Node, apply, input_names, is_text
+from symfeat._language.nodes import ONE, Node, apply, input_names, is_text, shifted
 from symfeat._language.printing import text
 from symfeat._rows.checks import warn_of_look_alikes
 from symfeat._rows.levels import category_values, described
@@ -55,6 +55,25 @@ class Statistics:
         for numbers in self._sample.reduce(lambda batch: [batch.numbers], operator.add):
             marks[numbers] = True
         return marks.take
+
+    @property
+    def rows(self) -> int:
+        return self._sample.census.rows
+
+    def kind(self, term: Node) -> str:
+        return self._sample.table.kinds[term.value] if term.op == "input" else "text" if is_text(term) else "number"
+
+    def where_present(self, term: Node) -> "Statistics | None":
+        rows = self._rows_for(term)
+        if not rows.reduce(lambda batch: bool(batch.values(apply("isna", term)).any()), operator.or_):
+            return Statistics(rows, self.is_partial)
+        present = dataclasses.replace(rows, where=apply("-", ONE, apply("isna", term)))
+        return None if present.is_empty else Statistics(present, self.is_partial)
+
+    def means(self, terms: Sequence[Node], near: Sequence[float]) -> list[float]:
+        rows, shifted_terms = self._rows_for(terms[0]), tuple(map(shifted, terms, near))
+        sums = rows.reduce(lambda batch: batch.weights @ batch.evaluate(shifted_terms), operator.add, len(terms))
+        return list(map(float, near + sums / rows.census.weight))
 
     def moments(self, term: Node) -> tuple[float, float]:
         rows = self._rows_for(term)

@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from symfeat._errors import counted
 from symfeat._formula.formula import Equation, Formula
@@ -22,7 +23,8 @@ def entitle(ax: Axes, model: Model, *, as_boundary: bool = False) -> None:
         _set(ax, _description(model))
     else:
         formula: Formula | Equation = model.formula.boundary() if as_boundary else model.formula
-        _set(ax, _description(model), formula.latex(), formula.text())
+        options: dict[str, Any] = {} if as_boundary else {"form": "short"}
+        _set(ax, _description(model), formula.latex(**options), formula.text(**options))
 
 
 def entitle_each(ax: Axes, model: Model) -> None:

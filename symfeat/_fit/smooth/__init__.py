@@ -1,0 +1,1 @@
+"""Fits with smooths and random intercepts, whose stiffness comes from REML."""

@@ -1,0 +1,123 @@
+"""The terms of each smooth, folded for print into one call that lists its values at its knots, or into its name."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from symfeat._data.table import Floats
+from symfeat._formula.plus_minus import Errors, with_errors
+from symfeat._formula.sums import ALL_DIGITS, Sum, rounded
+from symfeat._language import nodes
+from symfeat._language.blocks import TermBlock
+from symfeat._language.margins import Broken, Knotted, Levels, Margin
+from symfeat._language.nodes import Node
+from symfeat._language.printing import ATOM, Style
+from symfeat._language.smooths import Smooth, shown_input
+
+
+@dataclass(frozen=True)
+class Folding:
+    blocks: tuple[TermBlock, ...]
+    errors: tuple[float, ...]  # as in `Sum`, for the folded form
+
+    def folded(self, total: Sum, digits: int | None, style: Style, is_short: bool) -> Sum:
+        """The sum with the weight 1 on each smooth. `digits` are those of its values, by default the fewest."""
+        digits = digits or Sum((), (), self.errors).digits
+        pairs: list[tuple[Node, float]] = []
+        for block, weights in _with_weights(self.blocks, np.array(total.weights)):
+            if block.smooth and is_short:
+                inputs = (
+                    *map(shown_input, block.smooth.margins),
+                    *map(nodes.column, nodes.input_names(block.smooth.by)),
+                )
+                pairs.append((nodes.verbatim(style.smooth(block.label, style.pieces(inputs)), ATOM), 1.0))
+            elif block.smooth and (tables := _tables(block, weights)) is not None:
+                pairs += ((term, 1.0) for term in _calls(block.smooth, tables, digits, style))
+            else:
+                pairs += zip(block.terms, weights.tolist(), strict=True)
+        terms, numbers = zip(*pairs, strict=True)
+        return Sum(terms, numbers, self.errors)
+
+    def with_errors(self, total: Sum, errors: Floats, digits: int | None, style: Style) -> Node:
+        """The short form, with the standard errors of the other terms."""
+        short, own = (
+            self.folded(total, digits, style, is_short=True),
+            dict(zip(total.terms, errors.tolist(), strict=True)),
+        )
+        names = tuple(place for place, term in enumerate(short.terms) if term not in own)
+        sizes = np.array([own.get(term, np.nan) for term in short.terms])
+        return with_errors(short, Errors(short.terms, sizes, fixed=names), digits)
+
+
+def _with_weights(blocks: Sequence[TermBlock], weights: Floats) -> Iterator[tuple[TermBlock, Floats]]:
+    return zip(blocks, np.split(weights, np.cumsum([len(block.terms) for block in blocks])[:-1]), strict=True)
+
+
+def _tables(block: TermBlock, weights: Floats) -> Floats | None:
+    """The values of each copy of a smooth, with an axis for each margin's knots or levels, if it has any knots."""
+    smooth = block.smooth
+    assert smooth is not None
+    if not isinstance(smooth.margins[-1], Knotted):
+        return None
+    own = dict(zip(map(nodes.term_key, block.terms), weights.tolist(), strict=True))  # Another block may have a term.
+    tables = np.array([own.get(nodes.term_key(term), 0.0) for term in smooth.terms]).reshape(len(smooth.by), -1)
+    sides = [m.at_knots() - m.centres if isinstance(m, Knotted) else np.eye(len(m.columns)) for m in smooth.margins]
+    if smooth.kind == "surface":
+        sides, tables = [np.insert(side, 0, 1.0, axis=1) for side in sides], np.insert(tables, 0, 0.0, axis=1)
+    at_points = sides[0] if len(sides) == 1 else np.kron(sides[0], sides[1])
+    return np.asarray(tables @ at_points.T).reshape(len(smooth.by), *map(len, sides))
+
+
+def _calls(smooth: Smooth, tables: Floats, digits: int, style: Style) -> Iterator[Node]:
+    first, *others = smooth.margins
+    for factor, table in zip(smooth.by, tables, strict=True):
+        if isinstance(first, Levels):
+            for indicator, values in zip(first.columns, table, strict=True):
+                yield nodes.product([factor, indicator, _call(others, values, digits, style)])
+        else:
+            yield nodes.product([factor, _call(smooth.margins, table, digits, style)])
+
+
+def _call(margins: Sequence[Margin], table: Floats, digits: int, style: Style) -> Node:
+    """The call for the first margin, whose values are numbers or else calls for the second."""
+    margin, *others = margins
+    assert isinstance(margin, Knotted)
+    inner = (_call(others, row, digits, style) for row in table)
+    values = list(inner if others else map(nodes.number, rounded(table.tolist(), digits)))
+    x, *knots = style.pieces([margin.x, *map(nodes.number, margin.knots)])
+    if len(knots) == 1:
+        return nodes.apply("where", nodes.apply("isna", margin.x), values[-1], values[0])
+    call = nodes.verbatim(*style.tabulated(margin.call, x, knots, style.pieces(values[: len(knots)])))
+    # The last value of a broken line is that for a gap.
+    return nodes.apply("coalesce", call, values[-1]) if isinstance(margin, Broken) else call
+
+
+def rounding_errors(
+    blocks: Sequence[TermBlock], weights: Floats, places: NDArray[np.intp], values: Floats, allowed: float
+) -> tuple[tuple[float, ...], tuple[float, ...]]:
+    """The errors of `Sum`, unfolded and folded. `values` has the terms at these places on some rows.
+
+    The other terms are indicators. Neither they nor a call can err by much more than their worst number does.
+    """
+
+    def changes(numbers: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            units = 10 ** (np.floor(np.log10(np.abs(numbers.ravel())))[:, None] - np.arange(ALL_DIGITS))
+            return np.asarray(np.nan_to_num(np.round(numbers.reshape(-1, 1) / units) * units - numbers.reshape(-1, 1)))
+
+    def largest(numbers: Floats) -> Floats:
+        return np.asarray(np.abs(changes(numbers)).max(axis=0, initial=0.0))
+
+    def of_terms(weights: Floats) -> Floats:
+        moves = values @ changes(weights[places])
+        return np.asarray(np.sqrt(np.mean(moves**2, axis=0)) + largest(np.delete(weights, places)))
+
+    rest, of_calls = [], np.zeros(ALL_DIGITS)
+    for block, own in _with_weights(blocks, weights):
+        tables = _tables(block, own) if block.smooth else None
+        rest.append(own * (tables is None))
+        of_calls += 0 if tables is None else largest(tables)
+    unfolded, folded = of_terms(weights) / allowed, (of_terms(np.concatenate(rest)) + of_calls) / allowed
+    return tuple(unfolded.tolist()), tuple(folded.tolist())

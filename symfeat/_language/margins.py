@@ -5,6 +5,7 @@ A penalty comes as modes, which are combinations of the columns in which it is d
 
 import itertools
 import math
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -41,7 +42,7 @@ class Margin:
 
 
 @dataclass(frozen=True)
-class Knotted(Margin):
+class Knotted(Margin, ABC):
     """A curve that its values at some knots determine."""
 
     knots: tuple[float, ...]
@@ -51,12 +52,13 @@ class Knotted(Margin):
     def columns(self) -> tuple[Node, ...]:
         return tuple(map(nodes.shifted, self.uncentred(), self.centres))
 
+    @abstractmethod
     def uncentred(self) -> list[Node]:
-        raise NotImplementedError
+        """The columns before their means are taken off."""
 
+    @abstractmethod
     def at_knots(self) -> Floats:
         """The uncentred columns, with a row for each knot, and a last one for a gap if the margin allows gaps."""
-        raise NotImplementedError
 
 
 @dataclass(frozen=True)

@@ -228,7 +228,7 @@ def test_the_command_line(tmp_path):
         ("y ~ bs(x, df=4, intercept=TRUE)", "spline(x, df=4)"),
         ("y ~ ns(x, knots=c(1, 2))", "spline(x, df=4)"),
         ("cbind(a, b) ~ x", "dead/(dead + alive) ~"),
-        ("y ~ a + (1|g)", "no random effects"),
+        ("y ~ a + (a|g)", "no random slopes"),
         ("y ~ g + h %in% g", "write a:b"),
         ("y ~ d$a", "column alone"),
         ("y ~ C(g, ref='z')", 'no level "z"'),

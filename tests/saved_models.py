@@ -58,6 +58,9 @@ OPTIONS = {
     "huber": ("poly(weight, 2)", "mpg", {"method": "huber"}),
     "quantile": ("weight, year", "mpg", {"method": sf.Quantile(0.9)}),
     "quantile-transformed-back": ("weight", "log(mpg)", {"method": sf.Quantile(0.25)}),
+    "smooths": ("mpg ~ s(weight, df=4) + s(year, period=9, df=2) + origin + (1 | cylinders)", None, {}),
+    "shape": ("(mpg > 25) ~ s(weight, df=4, shape='decreasing')", None, {"method": "logistic"}),
+    "wide-random": ("mpg ~ s(horsepower, year, df=8) + (1 | weight)", None, {"method": "gamma"}),
     "r-notation": ("mpg ~ weight*origin + log(horsepower)", None, {}),
     "learned-terms": (
         "spline(scale(weight), 3), rbf(year, acceleration, 2), impute(horsepower), year*cut(displacement, 100, 200)",
@@ -125,7 +128,8 @@ def behaviour(model):
 def write_newest():
     kinds = ("learned-terms", "real-table", "text-with-gaps", "softmax", "poly-kernel", "poisson-with-offset")
     models = {kind: fitted(kind) for kind in (*kinds, "clustered", "r-notation", "levels", "known-sigma")}
-    models["gamma-equation"] = fitted("gamma-equation")
+    models |= {kind: fitted(kind) for kind in ("gamma-equation", "smooths", "shape")}
+    models["whole-table"] = sf.fit("mpg ~ s(.) + pairs(.)", cars[["mpg", "horsepower", "origin", "cylinders"]])
     models["wide"] = sf.fit("weight, onehot(floor(weight/50))", pd.concat([cars] * 10), "mpg", method="gamma")
     noisy = pd.concat([cars] * 10).assign(mpg=lambda rows: rows.mpg + np.sin(np.arange(len(rows))))
     models["wide-robust"] = sf.fit("weight, onehot(floor(weight/50))", noisy, "mpg", errors="HC1")

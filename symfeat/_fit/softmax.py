@@ -32,13 +32,13 @@ class SoftmaxLikelihood(Likelihood):
         In the place of the Hessian is the sum of `second_order` of the probabilities, the columns and the weights.
         """
 
-        @np.errstate(all="ignore")
         def summarise(batch: Batch) -> Loss:
-            columns, weights = self.score.parts(batch)[1], batch.weights
-            rows = self.family.row_loss((coordinates @ columns).T, batch, self.sample.target.node)
-            gradient = rows.gradient.T @ (columns * weights).T
-            products = second_order(rows.curvatures.T, columns, weights) if second_order else 0
-            return Loss(float(weights @ rows.value), float(weights @ rows.misclassified), gradient, products)
+            with np.errstate(all="ignore"):  # As a decorator of a local function, it could not be sent to a worker.
+                columns, weights = self.score.parts(batch)[1], batch.weights
+                rows = self.family.row_loss((coordinates @ columns).T, batch, self.sample.target.node)
+                gradient = rows.gradient.T @ (columns * weights).T
+                products = second_order(rows.curvatures.T, columns, weights) if second_order else 0
+                return Loss(float(weights @ rows.value), float(weights @ rows.misclassified), gradient, products)
 
         width = self.score.width + 4 * len(coordinates)
         return Loss(*self.sample.reduce(summarise, added, coordinates.size if second_order else width))

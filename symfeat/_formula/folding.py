@@ -26,7 +26,9 @@ class Folding:
         """The sum with the weight 1 on each smooth. `digits` are those of its values, by default the fewest."""
         digits = digits or Sum((), (), self.errors).digits
         pairs: list[tuple[Node, float]] = []
-        for block, weights in _with_weights(self.blocks, np.array(total.weights)):
+        own = dict(zip(total.terms, total.weights, strict=True))  # A saved file prints no wide category.
+        for block in self.blocks:
+            weights = np.array([own.get(term, 0.0) for term in block.terms])
             if block.smooth and is_short:
                 inputs = (
                     *map(shown_input, block.smooth.margins),
@@ -36,9 +38,8 @@ class Folding:
             elif block.smooth and (tables := _tables(block, weights)) is not None:
                 pairs += ((term, 1.0) for term in _calls(block.smooth, tables, digits, style))
             else:
-                pairs += zip(block.terms, weights.tolist(), strict=True)
-        terms, numbers = zip(*pairs, strict=True)
-        return Sum(terms, numbers, self.errors)
+                pairs += ((term, own[term]) for term in block.terms if term in own)
+        return Sum(tuple(term for term, _ in pairs), tuple(weight for _, weight in pairs), self.errors)
 
     def with_errors(self, total: Sum, errors: Floats, digits: int | None, style: Style) -> Node:
         """The short form, with the standard errors of the other terms."""
@@ -49,10 +50,6 @@ class Folding:
         names = tuple(place for place, term in enumerate(short.terms) if term not in own)
         sizes = np.array([own.get(term, np.nan) for term in short.terms])
         return with_errors(short, Errors(short.terms, sizes, fixed=names), digits)
-
-
-def _with_weights(blocks: Sequence[TermBlock], weights: Floats) -> Iterator[tuple[TermBlock, Floats]]:
-    return zip(blocks, np.split(weights, np.cumsum([len(block.terms) for block in blocks])[:-1]), strict=True)
 
 
 def _tables(block: TermBlock, weights: Floats) -> Floats | None:
@@ -115,7 +112,8 @@ def rounding_errors(
         return np.asarray(np.sqrt(np.mean(moves**2, axis=0)) + largest(np.delete(weights, places)))
 
     rest, of_calls = [], np.zeros(ALL_DIGITS)
-    for block, own in _with_weights(blocks, weights):
+    ends = np.cumsum([len(block.terms) for block in blocks])
+    for block, own in zip(blocks, np.split(weights, ends[:-1]), strict=True):
         tables = _tables(block, own) if block.smooth else None
         rest.append(own * (tables is None))
         of_calls += 0 if tables is None else largest(tables)

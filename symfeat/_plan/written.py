@@ -83,12 +83,12 @@ def _plan(
     read = functools.partial(read_terms, written.items, scope, intercept=intercept)
     first = read()
     plan = Plan.read(first, written.declared or _inputs(first, scope, width), read)
-    if not (first.takes_all and scope.numeric) or written.declared or scope.positional:
+    if not (first.takes_all and scope.numeric) or written.declared or scope.positional or plan.has_smooths:
         return plan
     taken = {*first.inputs, *reserved}
     left = [name for name in scope.columns or () if name not in taken]
     took, reason = f"the columns {listing(first.inputs, 30)}", ""
-    if scope.categories is None and not plan.has_smooths:
+    if scope.categories is None:
         took = f"every numeric column: {listing(scope.numeric, 30)}"
         reason = f", which {'is' if len(left) == 1 else 'are'} not numeric"
     note = f"The terms took {took}." + f" They left out {listing(left, 30)}{reason}." * bool(left)

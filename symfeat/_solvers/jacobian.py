@@ -70,7 +70,7 @@ class Jacobian(NamedTuple):
 
     def gram(self, weights: Floats) -> Any:
         """J.T @ diag(weights) @ J: an array, or a `Gram` if there are indicators."""
-        if not self.slots and weights.min() >= 0:
+        if not self.slots and weights.min(initial=0.0) >= 0:
             # BLAS multiplies a matrix by itself twice as fast as by another.
             scaled = self.dense * np.sqrt(weights)
             return scaled @ scaled.T

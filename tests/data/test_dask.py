@@ -42,12 +42,25 @@ def client():
         yield client
 
 
+@pytest.mark.parametrize(
+    ("formula", "method"), [("y ~ s(.) + pairs(.)", "least-squares"), ("(y > 1) ~ s(b) + (1 | g)", "logistic")]
+)
+def test_smooths_are_those_of_the_table_in_memory(client, formula, method):
+    here, there = (sf.fit(formula, data, method=method) for data in (TABLE, frame()))
+    np.testing.assert_allclose(there.decision_function(TABLE), here.decision_function(TABLE), atol=1e-5)
+
+
 @pytest.mark.parametrize(("target", "method"), [("y", sf.LeastSquares()), ("y > 1", sf.Logistic())])
 def test_a_dataframe_gives_the_weights_of_the_table_in_memory(client, target, method):
     here, there = (sf.fit(TERMS, data, target, method=method) for data in (TABLE, frame()))
     assert there.features.names == here.features.names
     assert (there.report.rows, there.report.dropped) == (5998, 2)
     np.testing.assert_allclose(there.weights, here.weights, rtol=1e-10)
+
+
+def test_many_classes_reach_the_workers(client):
+    here, there = (sf.fit("b", data, "g", method=sf.Logistic()) for data in (TABLE, frame()))
+    np.testing.assert_allclose(there.weights, here.weights, rtol=1e-7)
 
 
 def test_an_array_chunked_both_ways_with_a_target_and_weights_chunked_otherwise(client):

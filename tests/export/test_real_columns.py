@@ -99,6 +99,21 @@ def test_models_of_real_tables_agree_with_predict(export_engine):
         assert np.isfinite(wanted).sum() > 30
 
 
+@pytest.mark.filterwarnings("ignore:.*far outside")
+def test_smooths_agree_with_predict(export_engine):
+    data = pd.DataFrame(table(400)).drop(columns="closed")
+    data["y"] += np.sin(data.z) + data.x.fillna(9) * data.z / 50 + (data.g == "a")
+    new = {name: column[:40] for name, column in table().items()}
+    new["g"][0], new["z"][1] = "new", 11.0
+    formulas = "s(z) + (1 | g)", "s(x, z, df=8) + s(d, period=365, df=4)", "s(z, df=5):flag", "s(.) + pairs(.)"
+    if export_engine[0] == "excel":  # A cell holds no more than a few smooths.
+        data, formulas = data.iloc[:60, 1:], ("s(z) + (1 | g)", "s(x, z, df=8)", "s(z, df=5):flag", "s(.)")
+    models = [sf.fit(f"y ~ {terms}", data) for terms in formulas]
+    for model, values in zip(models, run(export_engine, [(model.formula, new) for model in models]), strict=True):
+        np.testing.assert_allclose(values, wanted := model.predict(new, unknown="nan"), atol=1e-9)
+        assert np.isfinite(wanted).sum() > 30
+
+
 def test_durations(export_engine):
     waits = [dt.timedelta(hours=hours) for hours in (0, 5, 23.5, 30, 77)]
     model = sf.fit("days(wait), hour(wait)", {"wait": waits, "y": [1, 2, 4, 3, 9]}, "y")

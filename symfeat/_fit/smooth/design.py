@@ -219,32 +219,31 @@ class Pass:
 
     def __call__(self, point: Floats, start: Node | None = None) -> Sums:
         """The sums at a point, with the working weights of any scores to `start` from."""
-        design, family, target = self.design, self.family, self.sample.target.node
-
-        @np.errstate(all="ignore")
-        def summarise(batch: Batch) -> Sums:
-            jacobian = design.jacobian(batch)
-            scores = design.scores(batch, jacobian, point)
-            if not np.isfinite(scores).all():
-                batch.check_finite(design.plan.parts, batch.evaluate(design.plan.parts))
-            near = scores if start is None else batch.values(start)
-            losses, roots, residuals = working_rows(family, near, batch, target)
-            residuals = residuals + roots * (near - scores)
-            if self.folds == 1:
-                return Sums([self._quadratic(jacobian, roots, residuals, point)], 2 * float(losses.sum()))
-            # The golden ratio deals the rows out evenly, whatever cycle their order has.
-            dealt, folds = (batch.numbers * 0.6180339887498949 % 1 * self.folds).astype(np.intp), []
-            for rows in (np.flatnonzero(dealt == fold) for fold in range(self.folds)):
-                own = Jacobian(
-                    jacobian.dense.take(rows, axis=1), [each[rows] for each in jacobian.slots], design.levels
-                )
-                folds.append(self._quadratic(own, roots[rows], residuals[rows], point))
-            return Sums(folds, 2 * float(losses.sum()))
 
         def merge(first: Sums, second: Sums) -> Sums:
             return Sums(list(map(operator.add, first.folds, second.folds)), first.deviance + second.deviance)
 
-        return self.sample.reduce(summarise, merge, 2 * (design.size - design.levels))
+        width = 2 * (self.design.size - self.design.levels)
+        return self.sample.reduce(lambda batch: self._sums(batch, point, start), merge, width)
+
+    @np.errstate(all="ignore")
+    def _sums(self, batch: Batch, point: Floats, start: Node | None) -> Sums:
+        design = self.design
+        jacobian = design.jacobian(batch)
+        scores = design.scores(batch, jacobian, point)
+        if not np.isfinite(scores).all():
+            batch.check_finite(design.plan.parts, batch.evaluate(design.plan.parts))
+        near = scores if start is None else batch.values(start)
+        losses, roots, residuals = working_rows(self.family, near, batch, self.sample.target.node)
+        residuals = residuals + roots * (near - scores)
+        if self.folds == 1:
+            return Sums([self._quadratic(jacobian, roots, residuals, point)], 2 * float(losses.sum()))
+        # The golden ratio deals the rows out evenly, whatever cycle their order has.
+        dealt, folds = (batch.numbers * 0.6180339887498949 % 1 * self.folds).astype(np.intp), []
+        for rows in (np.flatnonzero(dealt == fold) for fold in range(self.folds)):
+            own = Jacobian(jacobian.dense.take(rows, axis=1), [each[rows] for each in jacobian.slots], design.levels)
+            folds.append(self._quadratic(own, roots[rows], residuals[rows], point))
+        return Sums(folds, 2 * float(losses.sum()))
 
     def _quadratic(self, jacobian: Jacobian, roots: Floats, residuals: Floats, point: Floats) -> Quadratic:
         gram = jacobian.gram(roots**2)

@@ -70,6 +70,11 @@ class Estimates:
         return np.where(self.undetermined, np.nan, self.spreads)
 
     @property
+    def is_at_infinity(self) -> Mask:
+        """An error that dwarfs a runaway constant shows that the minimum itself is at infinity."""
+        return self.runs_away & ~(self.spreads < 1e3 * np.abs(self.constants))
+
+    @property
     def on_bounds(self) -> Mask:
         return np.asarray((self.constants[:, None] == self.problem.objective.bounds).any(axis=1) & ~self.is_fixed)
 
@@ -109,7 +114,7 @@ def concluded(held: InMemory, whole: Problem, found: Found) -> Estimates:
         if (stays := np.isin(held.groups, groups[is_worse])).any():
             estimates = estimated(whole, np.where(stays[:, None], rough, estimates.constants), ~stays)
 
-    estimates.rss[_is_isolated(held, estimates)] = np.inf
+    estimates.rss[_is_held_back(held, estimates)] = np.inf
     estimates.is_redundant, estimates.poles = is_redundant & estimates.is_open, poles
     # A constant counts although it has no slope just here, as at a minimum at infinity.
     estimates.ranks = np.where(is_redundant.any(axis=1) | (not inner), estimates.ranks, held.objective.free)
@@ -185,15 +190,24 @@ def _simplified(estimates: Estimates) -> tuple[Floats, Mask]:
     return constants, (bounds != objective.bounds).any(axis=(1, 2))
 
 
-def _is_isolated(held: InMemory, estimates: Estimates) -> Mask:
-    """Whether a fit is finite only as an exponent is a whole number, as x**b is where x is negative."""
-    is_whole = (estimates.constants == np.round(estimates.constants)) & ~estimates.is_fixed
-    is_whole[:, : held.objective.separable.weights] = False
-    groups, places = np.nonzero(is_whole & np.isfinite(estimates.rss)[:, None])
+def _is_held_back(held: InMemory, estimates: Estimates) -> Mask:
+    """Whether a few rows keep a constant where the equation is finite on them.
+
+    A negative x keeps the b of x**b at a whole number, and an x of 0 keeps it from falling below 0.
+    """
+    constants, rows = estimates.constants, held.sizes
+    is_zero = (np.abs(constants) < 1e-7 * estimates.errors) & ~estimates.on_bounds
+    is_suspect = (is_zero | (constants == np.round(constants))) & ~estimates.is_fixed
+    is_suspect[:, : held.objective.separable.weights] = False
+    groups, places = np.nonzero(is_suspect & np.isfinite(estimates.rss)[:, None])
     if not len(groups):
-        return np.zeros(len(estimates.rss), bool)
-    beside, is_isolated = estimates.constants[groups], np.ones(len(groups), bool)
-    for change in (-1e-3, 2e-3):
-        beside[range(len(groups)), places] += change
-        is_isolated &= np.isinf(held.minimised(groups, beside).rss)
-    return np.isin(held.groups, groups[is_isolated])
+        return np.zeros(len(rows), bool)
+    has_zero, outside = is_zero[groups, places], []
+    for change in (-1e-3, 1e-3):
+        beside = constants[groups]
+        beside[range(len(groups)), places] += change * np.where(has_zero, estimates.errors[groups, places], 1)
+        is_outside = ~np.isfinite(held.residuals(groups, beside))
+        outside.append(np.add.reduceat(is_outside, np.cumsum(rows[groups]) - rows[groups]) / rows[groups])
+    least, most = np.sort(outside, axis=0)
+    is_noisy = estimates.rss[groups] > 1e6 * estimates.problem.floors[groups]
+    return np.isin(held.groups, groups[(least > 0) | (has_zero & is_noisy & (most > 0) & (most < 0.5))])

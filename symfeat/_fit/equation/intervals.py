@@ -10,7 +10,6 @@ from symfeat._families.family import critical_value
 from symfeat._fit.equation.diagnosis import Estimates
 from symfeat._fit.equation.problem import InMemory, Mask, Problem
 from symfeat._fit.equation.profiles import Knots, Side, followed
-from symfeat._fit.equation.scales import Step
 from symfeat._fit.equation.steps import scanned
 from symfeat._model.profile import Profile
 
@@ -25,12 +24,13 @@ def find_profiles(estimates: Estimates, problem: Problem, held: InMemory, group:
     """Give the group's constants their profiles in this problem. Returns better constants if it meets any."""
     objective, few = problem.objective, held.few
     is_linear = not (objective.columns(False)[1].inner or np.isfinite(objective.bounds).any())
-    if is_linear or not _is_noisy(estimates)[group]:
+    if is_linear or not estimates.variance[group] >= 0:
         return None
     df = problem.sizes[group] - estimates.ranks[group] if has_t else math.inf
-    for step in objective.steps:
-        if estimates.is_step[group, step.place] and step.partner is None:
-            estimates.profiles[group, step.place] = _of_step(estimates, held, group, step, df)
+    for place in {step.place for step in objective.steps if estimates.is_step[group, step.place]}:
+        estimates.profiles[group, place] = _of_step(estimates, held, group, place, df)
+    if not _is_noisy(estimates)[group]:
+        return None
     for place in np.flatnonzero(estimates.is_redundant[group]).tolist():
         low, high = objective.bounds[:, place]
         below, above = ([(1e-9, end), (math.inf, end)] for end in (low, high))
@@ -128,15 +128,24 @@ def _bends(estimates: Estimates, few: InMemory, group: int) -> Floats:
     return np.where(is_cut | np.isnan(bends) | estimates.is_open[group], np.inf, bends)
 
 
-def _of_step(estimates: Estimates, held: InMemory, group: int, step: Step, df: float) -> Profile:
+def _of_step(estimates: Estimates, held: InMemory, group: int, place: int, df: float) -> Profile:
     """The likelihood ratio of a jump's place is not χ²: its quantile is -2·log(1 - √level) (Hansen, 2000)."""
-    constants = estimates.constants[[group]]
-    lows, highs, rss = (each[0] for each in scanned(held, step, np.array([group]), constants))
-    rises = (rss - rss.min()) / estimates.variance[group]
-    value, below, above = constants[0, step.place], [], []
+    groups, constants, gaps = np.array([group]), estimates.constants[[group]], []
+    value, below, above = constants[0, place], [], []
+    # The centre or the width of a pulse changes most cheaply where one edge stays, so a partner moves too.
+    for step in (step for step in held.objective.steps if place in (step.place, step.partner)):
+        rate = np.median(rates := held.evaluated((step.rate,), groups, constants))
+        if np.isclose(rates, rate, atol=0).mean() < 0.9:  # No one value of the partner would keep an edge where it is.
+            continue
+        scan = np.vstack(scanned(held, step, groups, constants))
+        if step.place != place:
+            scan[:2] = np.sort(value + rate * (scan[:2] - constants[0, step.place]), axis=0)
+        gaps.append(scan)
+    lows, highs, rss = np.hstack(gaps)
     for level in _STEP_LEVELS:
         tau = critical_value(level, df)
-        is_inside = rises <= -2 * math.log(1 - math.sqrt(level)) * (tau / critical_value(level, math.inf)) ** 2
+        rise = -2 * math.log(1 - math.sqrt(level)) * (tau / critical_value(level, math.inf)) ** 2
+        is_inside = rss <= rss.min() + rise * estimates.variance[group]
         below.append((tau, lows[is_inside].min(initial=value)))
         above.append((tau, highs[is_inside].max(initial=value)))
     return _joined(value, below, above, math.nan)

@@ -52,7 +52,10 @@ def warnings_of(estimates: Estimates, group: int) -> Iterator[tuple[str | Option
             ".",
         )
     if not np.isnan(rival := estimates.rivals[group][order]).any():
-        other = listing([f"{name} = {value:.4g}" for name, value in zip(names, rival, strict=True)])
+        # The digits must be enough to tell the two apart, as where a long gap leaves the count of cycles open.
+        closeness = np.nan_to_num(np.abs(rival) / estimates.spreads[group][order], posinf=0)
+        digits = np.clip(np.log10(closeness), 4, 12).astype(int)
+        other = listing([f"{name} = {value:.{n}g}" for name, value, n in zip(names, rival, digits, strict=True)])
         yield (f"Another solution fits as well: {other}. The errors do not cover it. Pick one with ", *_HINTS)
     if estimates.iterations[group] >= MOST_ITERATIONS and not running:
         cause = f"The fit has not converged in {MOST_ITERATIONS} iterations"

@@ -27,6 +27,7 @@ class Point(NamedTuple):
     value: float
     tau: float
     constants: Floats
+    doubt: float = 0.0  # by how much rounding errors may have changed τ²
 
 
 class Side(NamedTuple):
@@ -72,15 +73,15 @@ def _run(problem: Problem, few: InMemory, walks: list["_Walk"], other_starts: di
         return
     fitter = _Fitter(problem, few, [walk.side for walk in walks], other_starts)
     while requests:
-        constants, rss = fitter.fitted(np.fromiter(requests, np.intp), list(requests.values()))
+        constants, sums = fitter.fitted(np.fromiter(requests, np.intp), list(requests.values()))
         asked, requests = requests, {}
-        for (i, (value, *_)), found, squares in zip(asked.items(), constants, rss.tolist(), strict=True):
+        for (i, (value, *_)), found, (rss, score) in zip(asked.items(), constants, sums.tolist(), strict=True):
             walk = walks[i]
-            rise = (squares - walk.side.rss) / walk.side.variance
+            rise, doubt = (score - walk.side.rss) / walk.side.variance, 2 * (score - rss) / walk.side.variance
             if -rise > walk.gain[0]:
                 walk.gain = -rise, found
             with contextlib.suppress(StopIteration):
-                requests[i] = steps[i].send(Point(value, math.sqrt(max(rise, 0.0)), found))
+                requests[i] = steps[i].send(Point(value, math.sqrt(max(rise, 0.0)), found, doubt))
 
 
 class _Fitter:
@@ -96,6 +97,7 @@ class _Fitter:
         self._usual_weights = (np.abs(self._best) + self._scales)[:, : self._weights]
 
     def fitted(self, sides: Places, requests: list[_Request]) -> tuple[Floats, Floats]:
+        """For each side, the constants, and the sum of squares without and with a penalty for rounding."""
         each, places, groups = np.arange(len(sides)), self._places[sides], self._groups[sides]
         values, near, far = map(
             np.array, zip(*((value, a.constants, b.constants) for value, a, b in requests), strict=True)
@@ -107,34 +109,40 @@ class _Fitter:
         count = guesses.shape[1]
         bounds = self._bounds[sides.repeat(count)]
         tried = self._problem.minimised(groups.repeat(count), guesses.reshape(len(bounds), -1), bounds=bounds)
-        constants, rss = self._descended(sides, guesses[each, tried.rss.reshape(-1, count).argmin(axis=1)])
+        constants, sums = self._descended(sides, guesses[each, tried.rss.reshape(-1, count).argmin(axis=1)])
         if self._other_starts and len(own := np.flatnonzero(np.isin(groups, list(self._other_starts)))):
-            others, other_rss = self._descended(sides[own], np.array([self._other_starts[i] for i in groups[own]]))
-            is_better = other_rss < rss[own]
-            constants[own[is_better]], rss[own[is_better]] = others[is_better], other_rss[is_better]
+            others, other_sums = self._descended(sides[own], np.array([self._other_starts[i] for i in groups[own]]))
+            is_better = other_sums[:, 1] < sums[own, 1]
+            constants[own[is_better]], sums[own[is_better]] = others[is_better], other_sums[is_better]
 
         # An inner constant that leaps to the other sign has left this valley for its mirror image.
         if (has_leapt := (constants * near < 0) & (guesses[:, 0] * near > 0)).any():
             has_leapt &= np.abs(constants - near) > 3 * (np.abs(guesses[:, 0] - near) + self._scales[sides])
-            rss[has_leapt[:, self._weights :].any(axis=1)] = np.inf
-        return constants, rss
+            sums[has_leapt[:, self._weights :].any(axis=1)] = np.inf
+        return constants, sums
 
     def _descended(self, sides: Places, starts: Floats) -> tuple[Floats, Floats]:
+        """Where a descent ends in rounding errors, ever shorter ones from the best fit may stop short of them."""
+        constants, sums = self._scored(sides, starts, _ITERATIONS)
+        own, last = np.arange(len(sides)), sums
+        for iterations in _SHORTER:
+            if not len(own := own[last[:, 1] > last[:, 0] * (1 + 1e-4)]):
+                break
+            others, last = self._scored(sides[own], self._best[sides[own]], iterations)
+            is_better = last[:, 1] < sums[own, 1]
+            constants[own[is_better]], sums[own[is_better]] = others[is_better], last[is_better]
+        return constants, sums
+
+    def _scored(self, sides: Places, starts: Floats, iterations: int) -> tuple[Floats, Floats]:
         """Weights that have grown may cancel, and what they gain by rounding must not widen the interval."""
         groups = self._groups[sides]
-        fit = self._problem.minimised(groups, starts, _ITERATIONS, _TOLERANCE, bounds=self._bounds[sides])
-        constants, rss = fit.constants.copy(), fit.rss.copy()
-        grown = np.flatnonzero((np.abs(constants[:, : self._weights]) > 100 * self._usual_weights[sides]).any(axis=1))
-        for iterations in _SHORTER if len(grown) else ():
-            errors = inspected(self._few, groups[grown], fit.constants[grown], fit.rss[grown]).roundings
-            scores = (np.sqrt(fit.rss[grown]) + errors * np.sqrt(self._few.thinning)) ** 2
-            is_flawed = scores > fit.rss[grown] * (1 + 1e-4)
-            is_better = (scores < rss[grown]) | (iterations == _SHORTER[0])
-            constants[grown[is_better]], rss[grown[is_better]] = fit.constants[grown[is_better]], scores[is_better]
-            if not len(grown := grown[is_flawed]):
-                break
-            fit = self._problem.minimised(groups, self._best[sides], iterations, _TOLERANCE, bounds=self._bounds[sides])
-        return constants, rss
+        fit = self._problem.minimised(groups, starts, iterations, _TOLERANCE, bounds=self._bounds[sides])
+        sums = fit.rss[:, None].repeat(2, axis=1)
+        has_grown = (np.abs(fit.constants[:, : self._weights]) > 100 * self._usual_weights[sides]).any(axis=1)
+        if has_grown.any():
+            errors = inspected(self._few, groups[has_grown], fit.constants[has_grown], fit.rss[has_grown]).roundings
+            sums[has_grown, 1] = (np.sqrt(fit.rss[has_grown]) + errors * np.sqrt(self._few.thinning)) ** 2
+        return fit.constants, sums
 
 
 def _guesses(values: Floats, near: Floats, far: Floats, first: Floats, second: Floats) -> Floats:
@@ -161,14 +169,19 @@ class _Walk:
         self._bound = float(side.bounds[int(side.sign > 0), side.place])
         self._error = abs(float(side.tangent[side.place])) or math.inf
         self._size = abs(self.origin) + float(side.scales[side.place])
-        # An error that dwarfs its constant shows a minimum at infinity.
-        self.is_at_infinity = not (self._error < 1e3 * self._size or side.is_phase)
+        # An error that dwarfs its constant shows a minimum at infinity. A logarithm of such a constant is there too.
+        is_dwarfed = (np.abs(side.tangent) > 300 * (np.abs(side.best) + side.scales)).any()
+        self.is_at_infinity = not (self._error < (30 if is_dwarfed else 1e3) * self._size or side.is_phase)
         # The tangent enters as a point just behind the best fit.
         share = -1e-4 * min(1.0, self._size / self._error)
         behind = side.best + share * side.tangent
         self._inside = [Point(float(behind[side.place]), share, behind), Point(self.origin, 0.0, side.best)]
-        self._outside: Point | None = None  # the nearest point that is past the present goal
+        self._beyond: list[Point] = []  # the points that are past the present goal, with the nearest last
         self._stride = 10.0  # the greatest factor by which the next step may multiply a distance
+
+    @property
+    def _outside(self) -> Point | None:
+        return self._beyond[-1] if self._beyond else None
 
     @property
     def halfway(self) -> Floats:
@@ -179,9 +192,8 @@ class _Walk:
         for goal, tolerance in self.side.goals:
             if tolerance >= _ROUGH and self._is_straight():
                 continue
-            if self._outside and self._outside.tau <= goal:
-                self._inside.append(self._outside)
-                self._outside = None
+            while self._beyond and self._beyond[-1].tau <= goal:
+                self._inside.append(self._beyond.pop())
             if not (yield from self._reach(goal, tolerance)):
                 return
 
@@ -200,18 +212,19 @@ class _Walk:
                 break
             if far and inward >= 2 and far.tau > 1.5 * goal:
                 # From nearer by, the other constants may find a way to follow that they missed before.
-                value, inward, self._outside = far.value, -2, None
+                value, inward = self._beyond.pop().value, -2
             else:
                 value = self._next(goal, has_stalled=misses[-1] > misses[-2] / 2)
             point = yield value, near, far if far and far.tau < 1.5 * goal else self._inside[-2]
             misses.append(abs(point.tau - goal))
             if point.tau > goal:
-                self._outside, inward = point, min(inward, 0)
+                self._beyond.append(point)
+                inward = min(inward, 0)
                 continue
             self._inside.append(point)
             inward += 1
             self._stride = 10.0 if point.tau > near.tau + 0.1 else self._stride
-            if self._has_levelled_off(near, point, goal):
+            if any(self._has_levelled_off(before, point, goal) for before in self._inside[1:-1][-4:]):
                 return self._end_at(0.0 if far and far.value == 0 else self._bound)
         near, far = self._inside[-1], self._outside
         if far and (is_exact or self._is_settled(near, far)):
@@ -239,15 +252,17 @@ class _Walk:
 
     def _has_levelled_off(self, before: Point, point: Point, goal: float) -> bool:
         """Whether some constant has grown manifold, or this one has shrunk so, while τ has as good as stood still."""
+        gain, left = abs(point.tau**2 - before.tau**2) - point.doubt, goal**2 - point.tau**2
+        if gain >= 0.03 * left:
+            return False
         sizes = [np.abs(each.constants) + self.side.scales for each in (before, point)]
         growth = float(np.fmax.reduce(sizes[1] / sizes[0]))
         if self._outside and self._outside.value == 0 and not self.is_at_infinity:
             growth = max(growth, abs(before.value / point.value))
-        gain, left = abs(point.tau**2 - before.tau**2), goal**2 - point.tau**2
         least = 2 * max(abs(before.value - self.origin), 0.0 if self.is_at_infinity else self._error)
         has_doubled = abs(point.value - self.origin) > least
         has_moved = has_doubled or abs(before.value) >= 5 * abs(point.value) > 0
-        return growth >= 5 and has_moved and gain < left * min(math.log10(growth) / _DECADES, 0.03)
+        return growth >= 5 and has_moved and gain < left * math.log10(growth) / _DECADES
 
     def _next(self, goal: float, has_stalled: bool) -> float:
         near, far = self._inside[-1], self._outside

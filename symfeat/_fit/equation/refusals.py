@@ -25,7 +25,8 @@ def refuse_rows(held: InMemory) -> NoReturn:
     redraw(few, few.groups, draws, np.ones((size, _DRAWS), bool), guide, np.random.default_rng(0))
     draws = np.clip(draws[:, 0].T, *objective.bounds)
     is_finite = np.isfinite(few.residuals(np.zeros(_DRAWS, np.intp), draws)).reshape(_DRAWS, -1)
-    constants = {CONSTANT: draws[is_finite.sum(axis=1).argmax()]}
+    # Constants that suit every row are no help, as the fit has been held back from those that it needs.
+    constants = {CONSTANT: draws[(is_finite.sum(axis=1) * ~is_finite.all(axis=1)).argmax()]}
     rows = np.flatnonzero(~np.isfinite(batch.evaluate((right,), constants)[:, 0]))
     if not 0 < len(rows) < batch.block.rows:
         batch.check_finite(objective.scales.atoms, held.values[:-1].T, "part")

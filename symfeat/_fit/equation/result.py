@@ -48,9 +48,9 @@ def solution_of(sample: Sample, estimates: Estimates, group: int, few: InMemory)
     )
     totals = Totals(rss=rss, tss=float(whole.variations[group]), chi2=rss if sample.sigma else None)
     iterations = int(estimates.iterations[group])
-    # An error that dwarfs a runaway constant shows that the minimum itself is at infinity.
-    is_lost = estimates.runs_away[group] & ~(np.hypot.reduce(factor, axis=1) < 1e3 * np.abs(values))
-    converged = iterations < MOST_ITERATIONS and not (is_lost.any() or estimates.has_pattern[group])
+    converged = iterations < MOST_ITERATIONS and not (
+        estimates.is_at_infinity[group].any() or estimates.has_pattern[group]
+    )
     score = separable.score(values, estimates.factors[group])
     return Solution(
         Plan.of(terms, whole.objective.plan.inputs),

@@ -22,9 +22,13 @@ def rivals_of(held: InMemory, estimates: Estimates, found: Found) -> Floats:
     problem, objective = estimates.problem, estimates.problem.objective
     groups, constants, rss = replace(found, rounds=[*found.rounds, _exchanged(held, found)]).minima()
     rss = rss * np.nan_to_num(estimates.rss / found.rss, nan=1.0)[groups]  # The search may have had fewer rows.
-    limit = estimates.rss + _AS_WELL * np.nan_to_num(estimates.variance) + problem.floors
+    # Where a constant runs away, much else fits nearly as well, so only an exact tie is worth a word.
+    slack = np.where(
+        estimates.runs_away.any(axis=1), 1e-5 * estimates.rss, _AS_WELL * np.nan_to_num(estimates.variance)
+    )
+    limit = estimates.rss + slack + problem.floors
     spreads = np.where(estimates.is_step, np.inf, estimates.spreads)
-    is_sound = np.asarray(~(estimates.is_open | estimates.runs_away).any(axis=1) & np.isfinite(estimates.rss))
+    is_sound = np.asarray(~(estimates.is_open | estimates.is_at_infinity).any(axis=1) & np.isfinite(estimates.rss))
     # A start or an order among frequencies has already chosen among exact ties.
     has_chosen = bool(objective.scales.waves) or not np.isnan(objective.start).all()
 
@@ -55,14 +59,15 @@ def rivals_of(held: InMemory, estimates: Estimates, found: Found) -> Floats:
 def _exchanged(held: InMemory, found: Found) -> tuple[Places, Floats, Floats]:
     """The minima that follow when two inner constants exchange their values, which random draws may miss."""
     objective, count = held.objective, len(found.rss)
-    places = [rule.place for rule in objective.scales.rules if count <= FEW_GROUPS]
-    free = set(places) - interchangeable(objective.separable)
-    pairs = list(itertools.combinations(sorted(free), 2))[:_MOST_EXCHANGES]
+    separable = objective.separable
+    has_no_levels = np.bincount(separable.written)[separable.written] == 1
+    free = [i for i in np.flatnonzero(has_no_levels) if i >= separable.weights and i not in interchangeable(separable)]
+    pairs = list(itertools.combinations(free, 2))[:_MOST_EXCHANGES] if count <= FEW_GROUPS else []
     starts = np.tile(found.constants, (len(pairs), 1, 1))
     for own, (first, second) in zip(starts, pairs, strict=True):
         own[:, [first, second]] = own[:, [second, first]]
     groups = np.tile(held.groups, len(pairs))
-    fit = held.minimised(groups, starts.reshape(len(groups), found.constants.shape[1]), 15, 1e-4)
+    fit = held.minimised(groups, starts.reshape(len(groups), found.constants.shape[1]), 40, 1e-4)
     return groups, fit.constants, fit.rss
 
 
@@ -78,10 +83,14 @@ def _differ(objective: Objective, best: Floats, errors: Floats, others: Floats) 
     counted = set(range(best.shape[1])) - set(objective.scales.phases)
     loose = sorted(counted & {*range(objective.separable.weights), *interchangeable(objective.separable)})
     own = sorted(counted.difference(loose))
-    margins = np.fmax(3 * errors, 1e-3 * np.abs(best))
-    # A share f becomes 1 - f when the parts of f*a + (1 - f)*b change places.
-    best, others = (np.minimum(np.abs(each), np.abs(1 - np.abs(each))) for each in (best, others))
+    margins = np.fmax(3 * errors, 1e-6 * np.abs(best))
+    # A mirror image has the opposite value to many digits. A logarithm may come near it by chance.
+    has_crossed = (best * others < 0) & (np.abs(others - best) > margins)
+    own_margins = np.where(has_crossed, np.minimum(margins, 1e-2 * np.abs(best)), margins)
+    best, others = np.abs(best), np.abs(others)
+    if interchangeable(objective.separable):  # A share f becomes 1 - f when the parts of f*a + (1 - f)*b change places.
+        best, others = (np.minimum(each, np.abs(1 - each)) for each in (best, others))
     order = np.argsort(best[:, loose], axis=1)
     sorted_best, sorted_margins = (np.take_along_axis(each[:, loose], order, axis=1) for each in (best, margins))
     has_moved = np.abs(np.sort(others[:, loose], axis=1) - sorted_best) > sorted_margins
-    return np.asarray(has_moved.any(axis=1) | (np.abs(others - best) > margins)[:, own].any(axis=1))
+    return np.asarray(has_moved.any(axis=1) | (np.abs(others - best) > own_margins)[:, own].any(axis=1))

@@ -42,7 +42,7 @@ class Rule(NamedTuple):
 
 
 class Wave(NamedTuple):
-    """A sine whose argument is linear in one atom."""
+    """A sine or a sawtooth whose argument is linear in one atom."""
 
     atom: int
     frequency: Node
@@ -95,7 +95,9 @@ def scales_of(separable: Separable) -> Scales:
                 rules.append(min(found, key=lambda pair: pair[0])[1])
                 break
     arguments = list(dict.fromkeys(node.args[0] for node in nodes.postorder([right]) if node.op in _WAVES))
-    return Scales(tuple(atoms), tuple(rules), tuple(_waves(arguments)), _phases(right, arguments))
+    turns = [apply("/", *node.args) for node in nodes.postorder([right]) if node.op == "mod"]  # of a sawtooth
+    waves = _waves([*arguments, *(apply("*", nodes.number(math.tau), own) for own in turns)])
+    return Scales(tuple(atoms), tuple(rules), tuple(waves), _phases(right, arguments))
 
 
 @functools.lru_cache(maxsize=32)

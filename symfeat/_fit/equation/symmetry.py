@@ -36,7 +36,11 @@ def canonical(problem: Problem, found: Found) -> Floats:
         bounds = np.where((moved != present[owners])[:, None], moved[:, None], objective.bounds)
         tried = problem.minimised(groups[owners], moved, 8 * bool(bonus[moves, owners].any()), 1e-5, bounds=bounds)
         gains = goal[moves, owners] - _costs(objective, tried.constants).sum(axis=-1)
-        sound = np.flatnonzero((gains > 0) & problem.ties(groups[owners], tried.rss, found.rss[groups[owners]]))
+        # A fit that is clearly better is another curve, which the search has passed over for a flaw such as a pole.
+        own, rss = groups[owners], found.rss[groups[owners]]
+        sound = np.flatnonzero(
+            (gains > 0) & problem.ties(own, tried.rss, rss) & problem.ties(own, rss, tried.rss, 1e-3)
+        )
         if not len(sound):
             break
         best = _first_of_each(owners[sound], -gains[sound])
@@ -98,6 +102,11 @@ def _changes(objective: Objective, constants: Floats) -> Iterator[tuple[Floats, 
             shifted = constants.copy()
             shifted[:, place] -= (halves + extra) * half_turn
             yield shifted, none
+        # An inner constant may need half a turn to change its sign, as a and w do in exp(a*sin(w*x + p)).
+        for signs, side in itertools.product(_flips(objective.separable)[: objective.separable.inner], (-1, 1)):
+            shifted = constants * signs
+            shifted[:, place] = side * constants[:, place] + half_turn
+            yield shifted, none
 
 
 @functools.lru_cache(maxsize=32)
@@ -134,11 +143,13 @@ def _uses(root: Node) -> Counter[int]:
 def _swaps(separable: Separable) -> list[tuple[list[int], tuple[int, int]]]:
     """Exchanges of the constants of two parts of one shape, each with the pair that decides their order."""
     scales, swaps = scales_of(separable), {}
-    locations = {rule.place for rule in scales.rules if rule.is_location} - set(scales.phases)
+    # In (x - m)**2 + s**2 both are locations, but the place of the peak is drawn first.
+    rules = enumerate(scales.rules)
+    ranks = {rule.place: i for i, rule in rules if rule.is_location and rule.place not in scales.phases}
     for *_, pairs in _like_parts(separable):
         partner = {a: b for pair in pairs for a, b in (pair, pair[::-1])}
         order = [partner.get(i, i) for i in range(len(separable.order))]
-        swaps[tuple(order)] = order, min(pairs, key=lambda pair: (pair[0] not in locations, pair))
+        swaps[tuple(order)] = order, min(pairs, key=lambda pair: (ranks.get(pair[0], np.inf), pair))
     return list(swaps.values())
 
 

@@ -20,6 +20,7 @@ DEPENDENT = 1e-12  # a column adds nothing to the earlier ones if only this shar
 _LONGEST = 1e70  # A column whose squares are beyond this, or below its inverse, is rescaled before it is used.
 _RESCALE = 2.0**200
 _ROUNDING = 2.0**-52
+_LEAST_SCALE = 1e-2  # as a share of the length of a constant's column before the weights' part is taken out
 
 # The square matrices of the workspace, and then the rows of its last one.
 _FACTOR, _KEPT, _COLUMNS, _TRIANGLE, _JACOBIAN, _DAMPED, _VECTORS = range(7)
@@ -207,7 +208,9 @@ def keep(layout: Layout, constants: Floats, work: Floats) -> None:
     for j in range(inner + 1 if len(layout.slopes) else 0):
         for i in range(inner):
             jacobian[j, i] = work[_TRIANGLE, weights + j, weights + i]
-        scale[j] = max(0.5 * scale[j], math.sqrt(dot(jacobian[j], jacobian[j], inner)))
+        # A constant whose work the weights can nearly do would take such long steps that no other could move.
+        shared = dot(work[_TRIANGLE, weights + j], work[_TRIANGLE, weights + j], weights)
+        scale[j] = max(0.5 * scale[j], math.sqrt(dot(jacobian[j], jacobian[j], inner) + _LEAST_SCALE**2 * shared))
 
 
 def take_step(layout: Layout, constants: Floats, bounds: Floats, damping: float, work: Floats) -> Any:

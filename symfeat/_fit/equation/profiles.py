@@ -18,7 +18,6 @@ from symfeat._fit.equation.soundness import inspected
 
 _MOST_STEPS, _MOST_ROUGH_STEPS = 60, 7  # towards one level
 _ITERATIONS, _TOLERANCE = 50, 1e-4
-_SHORTER = (20, 5, 0)  # iterations, for descents from the best fit that may stop short of rounding
 _ROUGH = 0.05  # A knot with this tolerance or more serves only to interpolate.
 _DECADES = 300  # A profile that would not reach its level within the range of doubles never does.
 
@@ -109,9 +108,9 @@ class _Fitter:
         count = guesses.shape[1]
         bounds = self._bounds[sides.repeat(count)]
         tried = self._problem.minimised(groups.repeat(count), guesses.reshape(len(bounds), -1), bounds=bounds)
-        constants, sums = self._descended(sides, guesses[each, tried.rss.reshape(-1, count).argmin(axis=1)])
+        constants, sums = self._descended(sides, guesses[each, tried.rss.reshape(-1, count).argmin(axis=1)], near)
         if self._other_starts and len(own := np.flatnonzero(np.isin(groups, list(self._other_starts)))):
-            others, other_sums = self._descended(sides[own], np.array([self._other_starts[i] for i in groups[own]]))
+            others, other_sums = self._scored(sides[own], np.array([self._other_starts[i] for i in groups[own]]))
             is_better = other_sums[:, 1] < sums[own, 1]
             constants[own[is_better]], sums[own[is_better]] = others[is_better], other_sums[is_better]
 
@@ -121,19 +120,19 @@ class _Fitter:
             sums[has_leapt[:, self._weights :].any(axis=1)] = np.inf
         return constants, sums
 
-    def _descended(self, sides: Places, starts: Floats) -> tuple[Floats, Floats]:
-        """Where a descent ends in rounding errors, ever shorter ones from the best fit may stop short of them."""
-        constants, sums = self._scored(sides, starts, _ITERATIONS)
+    def _descended(self, sides: Places, starts: Floats, near: Floats) -> tuple[Floats, Floats]:
+        """Where a descent ends in rounding errors, shorter ones from earlier fits may stop short of them."""
+        constants, sums = self._scored(sides, starts)
         own, last = np.arange(len(sides)), sums
-        for iterations in _SHORTER:
+        for earlier, iterations in ((near, 4), (self._best[sides], 20), (self._best[sides], 5), (near, 0)):
             if not len(own := own[last[:, 1] > last[:, 0] * (1 + 1e-4)]):
                 break
-            others, last = self._scored(sides[own], self._best[sides[own]], iterations)
+            others, last = self._scored(sides[own], earlier[own], iterations)
             is_better = last[:, 1] < sums[own, 1]
             constants[own[is_better]], sums[own[is_better]] = others[is_better], last[is_better]
         return constants, sums
 
-    def _scored(self, sides: Places, starts: Floats, iterations: int) -> tuple[Floats, Floats]:
+    def _scored(self, sides: Places, starts: Floats, iterations: int = _ITERATIONS) -> tuple[Floats, Floats]:
         """Weights that have grown may cancel, and what they gain by rounding must not widen the interval."""
         groups = self._groups[sides]
         fit = self._problem.minimised(groups, starts, iterations, _TOLERANCE, bounds=self._bounds[sides])
@@ -252,6 +251,7 @@ class _Walk:
 
     def _has_levelled_off(self, before: Point, point: Point, goal: float) -> bool:
         """Whether some constant has grown manifold, or this one has shrunk so, while τ has as good as stood still."""
+        goal = max(goal, min(self.side.goals, key=lambda pair: pair[1])[0])  # The exact level is the one that counts.
         gain, left = abs(point.tau**2 - before.tau**2) - point.doubt, goal**2 - point.tau**2
         if gain >= 0.03 * left:
             return False

@@ -96,19 +96,24 @@ def test_a_minimum_at_infinity():
 
 
 @pytest.mark.parametrize(
-    ("right", "top"),
+    "share",
     [
-        ("lo + (hi - lo)/(1 + (dose/m)^h)", [96.756, 119.3]),
-        ("lo + (hi - lo)/(1 + exp(h*(log(dose) - log(m))))", [96.756, 119.3]),
-        ("lo + (hi - lo)*exp(-exp(h*(log(dose) - m)))", None),
-        ("lo + (hi - lo)*(1 - erf(h*(log(dose) - m)))/2", None),
+        "1/(1 + 10^((m - log10(dose))*h))",
+        "1/(1 + (dose/m)^h)",
+        "1/(1 + exp(h*(log(dose) - log(m))))",
+        "exp(-exp(h*(log(dose) - m)))",
+        "(1 - erf(h*(log(dose) - m)))/2",
     ],
 )
-def test_neither_rounding_nor_a_mirror_image_sets_an_end(right, top):
-    with pytest.warns(sf.SymfeatWarning, match="^lo, .*m run away|^lo, m, .*run away"):
-        table = sf.fit(f"y = {right}", DOSES).table
-    assert (table["lo"].low, table["m"].high) == (-np.inf, np.inf)
-    assert [table["hi"].low, table["hi"].high] == pytest.approx(top or [97, 118], rel=1e-3 if top else 0.05)
+def test_neither_rounding_nor_a_mirror_image_sets_an_end(share):
+    with pytest.warns(sf.SymfeatWarning, match="^lo, m run away"):
+        model = sf.fit(f"y = lo + (hi - lo)*{share}", DOSES)
+    assert (model.table["lo"].low, model.table["m"].high) == (-np.inf, np.inf)
+    assert model.table["hi"].low == pytest.approx(96.7, abs=0.2)
+    if "erf" not in share:  # The others tend to a power law, which sets the upper end.
+        dose, y, end = DOSES["dose"], DOSES["y"], model.table["hi"].high
+        least = 2 * optimize.least_squares(lambda p: end - p[0] * dose ** p[1] - y, [20, 0.2]).cost
+        assert least / model.report.sigma**2 - 12 == pytest.approx(stats.t.isf(0.025, 12) ** 2, rel=0.02)
 
 
 def test_an_overflow_sets_no_end():

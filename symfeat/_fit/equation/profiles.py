@@ -169,11 +169,12 @@ class _Walk:
         self._error = abs(float(side.tangent[side.place])) or math.inf
         self._size = abs(self.origin) + float(side.scales[side.place])
         # An error that dwarfs its constant shows a minimum at infinity. A logarithm of such a constant is there too.
-        is_dwarfed = (np.abs(side.tangent) > 300 * (np.abs(side.best) + side.scales)).any()
-        self.is_at_infinity = not (self._error < (30 if is_dwarfed else 1e3) * self._size or side.is_phase)
-        # The tangent enters as a point just behind the best fit.
+        is_dwarfed = np.abs(side.tangent) > 300 * (np.abs(side.best) + side.scales)
+        self.is_at_infinity = not (self._error < (30 if is_dwarfed.any() else 1e3) * self._size or side.is_phase)
+        # The tangent enters as a point just behind the best fit, but is no guide to another constant that it dwarfs.
+        is_dwarfed[side.place] = False
         share = -1e-4 * min(1.0, self._size / self._error)
-        behind = side.best + share * side.tangent
+        behind = side.best + share * np.where(is_dwarfed & (not self.is_at_infinity), 0.0, side.tangent)
         self._inside = [Point(float(behind[side.place]), share, behind), Point(self.origin, 0.0, side.best)]
         self._beyond: list[Point] = []  # the points that are past the present goal, with the nearest last
         self._stride = 10.0  # the greatest factor by which the next step may multiply a distance
@@ -209,7 +210,7 @@ class _Walk:
                 return self._end_at(self._bound)
             if far and self._is_settled(near, far):
                 break
-            if far and inward >= 2 and far.tau > 1.5 * goal:
+            if far and inward >= (2 if far.tau > 1.5 * goal else 3):
                 # From nearer by, the other constants may find a way to follow that they missed before.
                 value, inward = self._beyond.pop().value, -2
             else:
@@ -261,8 +262,9 @@ class _Walk:
             growth = max(growth, abs(before.value / point.value))
         least = 2 * max(abs(before.value - self.origin), 0.0 if self.is_at_infinity else self._error)
         has_doubled = abs(point.value - self.origin) > least
-        has_moved = has_doubled or abs(before.value) >= 5 * abs(point.value) > 0
-        return growth >= 5 and has_moved and gain < left * math.log10(growth) / _DECADES
+        has_met_rounding = point.doubt > 0.01 and abs(point.value) > 2 * self._size
+        has_moved = has_doubled or has_met_rounding or abs(before.value) >= 5 * abs(point.value) > 0
+        return growth >= 3 and has_moved and gain < left * math.log10(growth) / _DECADES
 
     def _next(self, goal: float, has_stalled: bool) -> float:
         near, far = self._inside[-1], self._outside

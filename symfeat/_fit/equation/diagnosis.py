@@ -58,6 +58,7 @@ class Estimates:
         return self.is_open | self.is_step | self.is_fixed
 
     @property
+    @np.errstate(all="ignore")
     def spreads(self) -> Floats:
         """The standard errors, even those that mean nothing."""
         # The columns' lengths keep the squares of a tiny constant's error from underflow.

@@ -49,6 +49,7 @@ class GroupFits:
         values, errors = (table[self.places].T[order] for table in (self.estimates.constants, self.estimates.errors))
         return zip(objective.equation.names, values, errors, strict=True)
 
+    @np.errstate(all="ignore")
     def warnings(self) -> dict[int, Any]:
         """The groups that get a warning, each with the parts of the first group's."""
         warned = np.flatnonzero(self.estimates.has_warning[self.places])

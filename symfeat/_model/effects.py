@@ -15,7 +15,6 @@ from symfeat._errors import SymfeatError, listing, warn
 from symfeat._families.family import critical_value
 from symfeat._formula.lines import slot
 from symfeat._language import nodes
-from symfeat._language.functions import DATES
 from symfeat._language.nodes import Node
 from symfeat._language.printing import name_of
 from symfeat._model.fitted import Fitted
@@ -102,33 +101,26 @@ def _gathered(plan: Plan) -> list[Group]:
     parts = defaultdict[frozenset[Node], list[tuple[int, Node]]](list)
     start = 0
     for block in plan.blocks:
-        terms = _with_gaps_of_parts(block.terms)
-        whole = leaves(terms)
-        for place, term in enumerate(terms, start):
+        whole = leaves(block.terms)
+        for place, term in enumerate(block.terms, start):
             if term.constant is None:
                 parts[frozenset(whole if len(whole) <= 2 else leaves([term]))].append((place, term))
-        start += len(terms)
+        start += len(block.terms)
     labels = {key: list({plan.owners[place].label: None for place, _ in own}) for key, own in parts.items()}
     counts = Counter(label for own in labels.values() for label in own)
     groups = []
     for key, own in parts.items():
         places, terms = zip(*own, strict=True)
         is_whole = all(counts[label] == 1 for label in labels[key])
-        name = " + ".join(labels[key]) if is_whole else ":".join(map(name_of, leaves(terms)))
+        joint = ", " if plan.owners[places[0]].kind == "terms" else " + "
+        name = joint.join(labels[key]) if is_whole else ":".join(map(name_of, leaves(terms)))
         groups.append(Group(name, list(places), terms))
     return groups
 
 
-def _with_gaps_of_parts(terms: tuple[Node, ...]) -> tuple[Node, ...]:
-    """A date's gaps are those of a part of it that the terms follow."""
-    parts = {nodes.apply("isna", *leaf.args): leaf for leaf in leaves(terms) if leaf.op in DATES}
-    if not parts:
-        return terms
-    return tuple(nodes.rewritten(terms, lambda node: nodes.apply("isna", parts[node]) if node in parts else node))
-
-
 def effect_of(group: Group, fitted: Fitted, sample: Sample, points: int) -> Effect:
-    variables = variables_of(group.terms)
+    written = {name: place for place, name in enumerate(fitted.plan.owners[group.places[0]].variables)}
+    variables = sorted(variables_of(group.terms), key=lambda each: written.get(nodes.input_names([each.node])[0], 0))
     if sum(each.kind == "number" for each in variables) > 1:
         points = math.ceil(2 * math.sqrt(points))
     elif any(len(each.levels) > MOST_LEVELS for each in variables):
@@ -178,10 +170,15 @@ def _summed(group: Group, fitted: Fitted, sample: Sample, grids: list[Grid], blo
     """The terms times their weights, and the errors of that. A curve is centred on its mean over the rows."""
     terms, weights, columns, factor = _form(group, fitted, all(grid.is_curve for grid in grids))
     both, centre = terms + columns, np.zeros(len(terms + columns))
-    if grids[0].is_curve:
+    made = varied(both, [grid.variable for grid in grids])
+    # The weights of s(g) share the intercept's large error, which centring takes out. Those of (1 | g) are as in lme4.
+    if grids[0].is_curve or group.name.startswith("s("):
         sums = sample.reduce(lambda batch: batch.weights @ batch.evaluate(both), operator.add, len(both))
         centre = sums / sample.census.weight
-    made = varied(both, [grid.variable for grid in grids])
+    elif len(grids) == 1 and grids[0].variable.kind == "number":
+        centre = values_on(made, Block({grids[0].variable.stand_in.value: np.zeros(1)}, 1))[
+            0
+        ]  # A flag's baseline is 0.
     values, errors, sizes = [], [], []
     for piece in block.pieces(_ROWS_AT_ONCE):
         of_terms, of_columns = np.hsplit(values_on(made, piece) - centre, [len(terms)])
@@ -218,7 +215,7 @@ def _form(
     def picked(terms: Sequence[Node]) -> tuple[list[int], tuple[Node, ...]]:
         reads = nodes.fold(terms, lambda node, args: any(args) or (node.op == "input" and node.value in names))
         places = np.flatnonzero(reads).tolist()
-        return places, _with_gaps_of_parts(tuple(terms[place] for place in places))
+        return places, tuple(terms[place] for place in places)
 
     places, terms = picked(body.stable[0].terms)
     weights = np.array(body.stable[0].weights)[places]

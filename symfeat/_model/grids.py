@@ -21,6 +21,7 @@ from symfeat._language.printing import name_of, text
 from symfeat._model.fitted import Fitted
 from symfeat._model.intervals import found_in
 from symfeat._model.variables import Variable, varied
+from symfeat._plan.plan import Plan
 from symfeat._rows.levels import category_values, check_levels
 from symfeat._rows.lookup import Category, Places
 from symfeat._rows.sample import Batch, Sample, Weighting
@@ -33,6 +34,7 @@ class Grid:
     """The points of a variable. The last is for a gap, and for a category the one before it is for any other level."""
 
     variable: Variable
+    subject: Node  # what the labels are values of
     values: Column  # what its stand-in holds at each point
     labels: list[Any]  # a number, a level, a date or a band, and None for the gap
     bounds: Floats | Category  # where each point's rows begin, but for the first; or the lookup of the levels
@@ -44,7 +46,7 @@ class Grid:
 
     @property
     def name(self) -> str:
-        return name_of(self.variable.node.args[0] if self.is_curve and self.is_date else self.variable.node)
+        return name_of(self.subject)
 
     def places(self, block: Block) -> Places:
         """The point of each row."""
@@ -107,7 +109,15 @@ def _of_number(variable: Variable, fitted: Fitted, sample: Sample, points: int) 
     is_date = node.op == "days" and fitted.domain.kinds.get(node.args[0].value) == "date"
     labels = [date_text(value) if is_date else value for value in values.tolist()]
     middles = values[:-1] / 2 + values[1:] / 2
-    return Grid(variable, np.append(values, np.nan), [*labels, None], middles, not is_flag, is_date)
+    return Grid(
+        variable,
+        node.args[0] if is_date else node,
+        np.append(values, np.nan),
+        [*labels, None],
+        middles,
+        not is_flag,
+        is_date,
+    )
 
 
 def _of_levels(variable: Variable, fitted: Fitted, sample: Sample) -> Grid:
@@ -115,6 +125,9 @@ def _of_levels(variable: Variable, fitted: Fitted, sample: Sample) -> Grid:
     levels: list[Any] = list(dict.fromkeys([*fitted.plan.inputs.levels.get(node, ()), *variable.levels]))
     is_text = any(use.args[-1].op == "label" for use in variable.uses)
     levels = levels if is_text else sorted(levels)
+    # A smooth fills a category's gaps with a value of its own, which means nothing to the user.
+    filler = level_of(node.args[1]) if node.op == "coalesce" and is_shrunk(variable, fitted.plan) else None
+    levels.sort(key=lambda level: level == filler)
     lookup = Category(node, np.zeros(0, np.intp), dict.fromkeys(levels, -1), -1)
 
     def others(batch: Batch) -> set[Any]:
@@ -125,7 +138,14 @@ def _of_levels(variable: Variable, fitted: Fitted, sample: Sample) -> Grid:
 
     found = sample.reduce(others, lambda a, b: set(sorted(a | b)[:2]))
     values = Labels.of([*levels, "\0", None]) if is_text else np.array([*levels, math.inf, math.nan])
-    return Grid(variable, values, [*levels, found.pop() if len(found) == 1 else OTHER, None], lookup)
+    labels = [None if label == filler else label for label in (*levels, found.pop() if len(found) == 1 else OTHER)]
+    return Grid(variable, node if filler is None else node.args[0], values, [*labels, None], lookup)
+
+
+def is_shrunk(variable: Variable, plan: Plan) -> bool:
+    """Whether it is a category with a random intercept, which has no baseline."""
+    uses = set(variable.uses)
+    return variable.kind == "level" and any(b.kind == "smooth" and uses.issuperset(b.terms) for b in plan.blocks)
 
 
 def _of_bands(variable: Variable) -> Grid:
@@ -145,7 +165,7 @@ def _of_bands(variable: Variable) -> Grid:
     labels.append(f"{name} {'>' if edges[-1][1] else '>='} {edges[-1][0]}")
     values = np.array([math.nextafter(bounds[0], -math.inf), *bounds, math.nan])
     is_date = any(edge.op == "label" for edge, _ in starts.values())
-    return Grid(variable, Dates(values) if is_date else values, [*labels, None], bounds)
+    return Grid(variable, variable.node, Dates(values) if is_date else values, [*labels, None], bounds)
 
 
 def baseline_of(grid: Grid, fitted: Fitted) -> int:
@@ -153,6 +173,8 @@ def baseline_of(grid: Grid, fitted: Fitted) -> int:
     variable = grid.variable
     if known := fitted.plan.inputs.levels.get(variable.node):
         return grid.labels.index(known[0])
+    if is_shrunk(variable, fitted.plan):
+        return 0
     uses = set(variable.uses)
     own = [term for term in fitted.plan.terms if (factors := nodes.factor_powers(term)) and uses.issuperset(factors)]
     values = values_on(varied(own or variable.uses, [variable]), made_up([grid], [np.arange(len(grid) - 1)]))

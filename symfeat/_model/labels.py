@@ -1,9 +1,11 @@
 """Short labels for terms in print. A term's name stays its whole expression."""
 
+import functools
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
+from symfeat._errors import unless_refused
 from symfeat._language import nodes
 from symfeat._language.blocks import Generated, TermBlock
 from symfeat._language.latex import Latex, upright
@@ -52,7 +54,12 @@ def latex_labels(blocks: Sequence[TermBlock], classes: Sequence[object] = ()) ->
 
 
 def latex_of(terms: Sequence[str]) -> list[str]:
-    return [_inline(label) for label in texts(list(map(read_back, terms)), _BriefLatex())]
+    """Terms as mathematics. One that reads back only beside its columns stays text."""
+    found = (unless_refused(functools.partial(read_back, term)) for term in terms)
+    return [
+        _inline(texts([node], _BriefLatex())[0] if node else upright(term))
+        for node, term in zip(found, terms, strict=True)
+    ]
 
 
 def latex_of_constants(names: Sequence[str]) -> list[str]:
@@ -84,7 +91,7 @@ def _labels(blocks: Sequence[TermBlock], terms: Sequence[Node], brief: _Brief, w
         }
         own_terms = list(itertools.islice(remaining, len(block.terms)))
         if block.smooth and not block.smooth.is_random:
-            own_terms = [nodes.verbatim(f"{block.label}[{i + 1}]", ATOM) for i in range(len(own_terms))]
+            own_terms = [nodes.verbatim(brief.words(f"{block.label}[{i + 1}]"), ATOM) for i in range(len(own_terms))]
         shortened += _shortened(own_terms, calls, brief)
     labels = texts(shortened, brief)
     counts = Counter(labels)

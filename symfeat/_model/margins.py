@@ -15,6 +15,7 @@ from symfeat._formula.lines import evaluated, slot
 from symfeat._language import nodes
 from symfeat._language.calculus import derivatives
 from symfeat._language.categories import among, indicator
+from symfeat._language.functions import CONDITIONS
 from symfeat._language.nodes import ONE, Node
 from symfeat._language.printing import text
 from symfeat._model.estimates import wald_table
@@ -23,9 +24,12 @@ from symfeat._model.grids import OTHER, Grid, baseline_of, grid_of, made_up, num
 from symfeat._model.labels import latex_of
 from symfeat._model.predictor import Predictor
 from symfeat._model.tables import Results
-from symfeat._model.variables import Variable, variables_of, varied
+from symfeat._model.variables import Variable, leaves, variables_of, varied
+from symfeat._plan.plan import Plan
 from symfeat._rows.lookup import WIDE
 from symfeat._rows.sample import Batch, Sample
+
+_STEPS = (*CONDITIONS, "floor", "ceil", "sign")
 
 
 class _Rows(NamedTuple):
@@ -52,6 +56,7 @@ class _Margin:
     terms: tuple[Node, ...]  # the terms that read the variable, and then such columns of the basis
     weights: Floats
     places: list[int]  # of those columns among all
+    ends: tuple[float, float]  # of the variable in training
 
     @classmethod
     def of(cls, variable: Variable, fitted: Fitted, scorer: Predictor) -> "_Margin":
@@ -67,7 +72,8 @@ class _Margin:
             link += derivatives(link[-1:], {slot(0): ONE})
         terms = (*(parts[i] for i in own), *(uncertainty.basis[i] for i in columns))
         first = len(uncertainty.columns) - len(uncertainty.basis)
-        return cls(variable, scorer, uncertainty, tuple(link), terms, weights[own], [first + i for i in columns])
+        ends = fitted.domain.ranges.get(variable.node.value, (-np.inf, np.inf))
+        return cls(variable, scorer, uncertainty, tuple(link), terms, weights[own], [first + i for i in columns], ends)
 
     def _rows(self, batch: Batch) -> _Rows:
         return _Rows(batch, self.scorer.on_batch(batch)[:, 0], batch.evaluate(self.uncertainty.basis))
@@ -80,7 +86,10 @@ class _Margin:
 
     @np.errstate(all="ignore")
     def slope(self, batch: Batch) -> Floats:
-        """The slope of the mean, on the rows that have the variable. At a corner it is the mean of both sides'."""
+        """The slope of the mean, on the rows that have the variable.
+
+        At a corner it is the mean of the slopes on both sides, but at an end of the training range it is the inner one.
+        """
         rows, stand_in = self._rows(batch), self.variable.stand_in
         terms = tuple(derivatives(varied(self.terms, [self.variable]), {stand_in: ONE}))
         values = numbers_of(self.variable.node, batch.block)
@@ -88,6 +97,8 @@ class _Margin:
             rows.evaluate(terms, Block({stand_in.value: np.nextafter(values, side)}, len(values)))
             for side in (-np.inf, np.inf)
         )
+        below[values == self.ends[0]] = above[values == self.ends[0]]
+        above[values == self.ends[1]] = below[values == self.ends[1]]
         slopes = np.where(np.isnan(below), above, np.where(np.isnan(above), below, below / 2 + above / 2))
         slopes[np.isnan(values)] = 0
         weights = batch.weights * ~np.isnan(values)
@@ -121,9 +132,19 @@ def margin_table(fitted: Fitted, table: Table, level: float) -> Results:
     if unbounded := [name for name, row in found.items() if not np.isfinite(row[0])]:
         raise DataError(f"The margin of {listing(unbounded)} is not finite on some rows. Leave those rows out.")
     names, df = list(found), np.nan if fitted.is_biased else fitted.residual_df
-    result = wald_table(names, sums[:, 0], uncertainty.of_sums(sums[:, 1:]), df, level, (), fitted.is_exact)
-    note = f"Not shown: the many levels of {listing([text(each.node) for each in wide])}. See the model's effects."
-    return result.with_print(functools.partial(latex_of, names), note if wide else "")
+    # A margin with no gradient rests on no estimate, as that of a redundant input does.
+    errors = np.where(sums[:, 1:].any(axis=1), uncertainty.of_sums(sums[:, 1:]), np.nan)
+    result = wald_table(names, sums[:, 0], errors, df, level, (), fitted.is_exact)
+    return result.with_print(functools.partial(latex_of, names), _note(fitted.plan, variables, wide))
+
+
+def _note(plan: Plan, variables: list[Variable], wide: list[Variable]) -> str:
+    """What the rows leave out."""
+    stepped = set(leaves([node for node in nodes.postorder(plan.outline) if node.op in _STEPS]))
+    steps = [text(each.node) for each in variables if each.kind == "number" and each.node in stepped]
+    parts = [f"the many levels of {listing(nodes.input_names(each.node for each in wide))}"] * bool(wide)
+    parts += [f"any steps in {listing(steps)}"] * bool(steps)
+    return f"Not shown: {', and '.join(parts)}. See the model's effects." if parts else ""
 
 
 def _averaged(margin: _Margin, fitted: Fitted, sample: Sample) -> Iterator[tuple[str, Floats]]:
@@ -137,7 +158,7 @@ def _averaged(margin: _Margin, fitted: Fitted, sample: Sample) -> Iterator[tuple
             yield text(node), np.delete(sums, 1) / sums[1]
         return
     if variable.kind == "number":
-        grid, points = Grid(variable, np.array([0.0, 1.0]), [0, 1], np.zeros(0)), [0, 1]
+        grid, points = Grid(variable, node, np.array([0.0, 1.0]), [0, 1], np.zeros(0)), [0, 1]
     else:
         grid = grid_of(variable, fitted, sample, 0)
         seen = sample.reduce(lambda batch: np.unique(grid.places(batch.block)), np.union1d).tolist()
@@ -151,9 +172,13 @@ def _averaged(margin: _Margin, fitted: Fitted, sample: Sample) -> Iterator[tuple
 
 def _name(grid: Grid, point: int) -> str:
     """The point as a term that is 1 there."""
-    node, kind, label = grid.variable.node, grid.variable.kind, grid.labels[point]
+    node, kind, label = grid.subject, grid.variable.kind, grid.labels[point]
     if label is None:
         return text(nodes.apply("isna", node))
     if kind != "level":
         return str(label) if kind == "band" else text(node)
-    return text(among(node, grid.labels[:-2], "not in") if label is OTHER else indicator(node, label))
+    return text(
+        among(node, [each for each in grid.labels[:-2] if each is not None], "not in")
+        if label is OTHER
+        else indicator(node, label)
+    )

@@ -32,7 +32,7 @@ class Variable:
         """The levels that the tests name. The longest test comes first, as it has them in their order."""
         tests = sorted((use for use in self.uses if use.op in CONDITIONS), key=lambda test: -len(test.args))
         found = (level_of(arg) for test in tests for arg in test.args[1:])
-        return list({level: None for level in found if level not in (None, "")})
+        return list({level: None for level in found if level is not None})
 
 
 def varied(terms: Sequence[Node], variables: Sequence[Variable]) -> tuple[Node, ...]:
@@ -96,8 +96,4 @@ def _reading(node: Node) -> tuple[Node, Kind] | None:
         return None
     if node.op in _ORDERINGS:
         return free[0], "band"
-    if free[0] is not node.args[0]:
-        return None
-    # Empty text only keeps a row with a gap in the fit, and is no level.
-    is_filled = free[0].op == "coalesce" and free[0].args[-1] is nodes.label("")
-    return free[0].args[0] if is_filled else free[0], "level"
+    return (free[0], "level") if free[0] is node.args[0] else None

@@ -113,7 +113,7 @@ def mark_dates(axis: Any, is_duration: bool, span: float, most_ticks: int | None
     if is_duration and span > 1:
         axis.set_major_formatter("{x:g} d")
     else:
-        axis.set_major_locator(locator := dates.AutoDateLocator(minticks=3 if most_ticks else 5, maxticks=most_ticks))
+        axis.set_major_locator(locator := dates.AutoDateLocator(minticks=2 if most_ticks else 5, maxticks=most_ticks))
         axis.set_major_formatter(dates.DateFormatter("%H:%M") if is_duration else dates.ConciseDateFormatter(locator))
 
 

@@ -67,7 +67,7 @@ def effects(
     groups, sample = _chosen(groups_of(fitted), terms), sample_of(fitted, as_table(data))
     found = [effect_of(group, fitted, sample, _POINTS) for group in groups]
     largest = np.argsort([-_size(effect) for effect in found])[: _MOST_PANELS if terms is None else None]
-    drawn = [found[place] for place in sorted(largest)]
+    drawn = [_bulk(found[place]) for place in sorted(largest)]
     scale = _Scale(_scale_name(fitted), has_ratios(fitted), level, fitted.residual_df)
     axes, upright = canvas.grid_of_panels(ax, len(drawn)), []
     for each, effect in zip(axes, drawn, strict=True):
@@ -131,6 +131,8 @@ def _share_scale(panels: list[tuple[Axes, Effect]], scale: _Scale) -> None:
     for ax, _ in panels:
         if scale.is_ratio:
             canvas.make_logarithmic(ax, "y", limits)
+            ax.yaxis.set_major_formatter("{x:g}")
+            ax.minorticks_off()
         ax.axhline(float(scale.is_ratio), color="black", lw=0.6, zorder=1)
         ax.set_ylim(*limits)
 
@@ -141,8 +143,23 @@ def _labels(grid: Grid, points: Iterable[int]) -> list[str]:
 
 
 def _rug(ax: Axes, x: Floats, rows: NDArray[Any], width: float) -> None:
-    heights = _RUG * rows / max(rows.max(), 1)
-    ax.bar(x, heights, width, transform=ax.get_xaxis_transform(), color=GREY, alpha=0.35, lw=0)
+    heights = np.outer(_RUG * rows / max(rows.max(), 1), [0, 1, 1, 0]).ravel()
+    corners = (x[:, None] + width / 2 * np.array([-1, -1, 1, 1])).ravel()
+    ax.fill(corners, heights, transform=ax.get_xaxis_transform(), color=GREY, alpha=0.35, lw=0)
+
+
+def _bulk(effect: Effect) -> Effect:
+    """A curve without its far tails, if they hold 1% of the rows and would take most of the axis."""
+    grid, points = effect.grids[0], effect.places[0]
+    if not grid.is_curve or _way_to_draw(effect) is not _curves or len(grid) < 20:
+        return effect
+    steps, rows = np.asarray(grid.values), np.bincount(points, effect.rows, len(grid))[:-1].cumsum()
+    first, last = np.searchsorted(rows, [0.005 * rows[-1], 0.995 * rows[-1]])
+    if last - first < 10 or steps[last] - steps[first] > (steps[-2] - steps[0]) / 2:
+        return effect
+    kept = ((first <= points) & (points <= last)) | (points == len(grid) - 1)
+    parts = (part[kept] for part in (effect.values, effect.errors, effect.rows))
+    return Effect(effect.name, effect.grids, [own[kept] for own in effect.places], *parts)
 
 
 def _series(effect: Effect) -> tuple[Places, list[int]]:
@@ -162,7 +179,7 @@ def _ranked(ax: Axes, effect: Effect, scale: _Scale) -> None:
     """Many levels in order of size, without their names."""
     values, low, high = scale.of(effect)[:, effect.values.argsort()]
     x = np.arange(1, len(values) + 1)
-    ax.vlines(x, low, high, color=colour(0), lw=0.6, alpha=0.3, rasterized=len(x) > 1000)
+    ax.vlines(x, low, high, color=colour(5), lw=0.6, alpha=0.4, rasterized=len(x) > 1000)
     ax.plot(x, values, "o", color=colour(0), ms=2, rasterized=len(x) > 1000)
     canvas.name_axes(ax, f"{counted(len(x), 'level')} of {effect.grids[0].name}, by rank", scale.name)
 
@@ -184,7 +201,8 @@ def _levels(ax: Axes, effect: Effect, scale: _Scale) -> None:
 def _curves(ax: Axes, effect: Effect, scale: _Scale) -> None:
     """A curve, or one for each level. The effect of a gap stands to the right."""
     grid, heights, (levels, coloured) = effect.grids[0], scale.of(effect), _series(effect)
-    x, steps = np.asarray(grid.values)[effect.places[0]], np.asarray(grid.values)[:-1]
+    x, points = np.asarray(grid.values)[effect.places[0]], np.setdiff1d(effect.places[0], len(grid) - 1)
+    steps = np.asarray(grid.values)[points]
     is_gap, (first, last) = np.isnan(x), steps[[0, -1]] if len(steps) else (0.0, 0.0)
     span, lines = last - first or 1.0, []
     for level in np.unique(levels).tolist():
@@ -197,9 +215,10 @@ def _curves(ax: Axes, effect: Effect, scale: _Scale) -> None:
         ax.fill_between(x[own], *heights[1:, own], color=colour(index), alpha=0.2 / len(coloured) ** 0.5, lw=0)
         if gap.any():
             _dots(ax, np.array([last + (0.15 + 0.01 * index) * span]), heights[:, gap], index)
-    rows = np.bincount(effect.places[0], effect.rows, len(grid))[:-1]
-    if len(steps) == _POINTS:
-        _rug(ax, steps.reshape(-1, 5).mean(axis=1), rows.reshape(-1, 5).sum(axis=1), 5 * (steps[1] - first))
+    rows = np.bincount(effect.places[0], effect.rows, len(grid))[points]
+    if len(grid) > _POINTS:  # Its steps are even, and a bar takes a few.
+        size, step = 1 + len(steps) // 60, span / (len(steps) - 1)
+        _rug(ax, steps[::size] + step * (size - 1) / 2, np.add.reduceat(rows, range(0, len(rows), size)), size * step)
     elif len(steps) > 1:
         _rug(ax, steps, rows, float(np.clip(np.median(np.diff(steps)), span / 100, span / 25)))
     _mark(ax.xaxis, grid)
@@ -208,6 +227,8 @@ def _curves(ax: Axes, effect: Effect, scale: _Scale) -> None:
         ax.text(last + 0.15 * span, 0.01, "missing", transform=ax.get_xaxis_transform(), ha="center", fontsize=8)
         ax.set_xlim(first - 0.05 * span, last + 0.27 * span)
     _name(ax, effect, scale, lines, coloured)
+    if len(steps) < len(grid) - 1:
+        canvas.name_axes(ax, f"{grid.name}, for 99% of the rows", scale.name)
 
 
 def _name(ax: Axes, effect: Effect, scale: _Scale, artists: list[Any], coloured: list[int]) -> None:

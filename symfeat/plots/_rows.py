@@ -35,6 +35,7 @@ from symfeat._language.nodes import Node
 from symfeat._language.printing import name_of
 from symfeat._model.fitted import Fitted
 from symfeat._model.model import Model, fitted_of
+from symfeat._model.variables import leaves
 from symfeat._plan.plan import Plan
 from symfeat._rows.levels import check_levels
 from symfeat._rows.sample import Batch, Sample
@@ -160,6 +161,8 @@ class PlottedRows:
     def categories(self) -> list[str]:
         """The inputs that are text, or that the terms or the constants take level by level."""
         by_level = {each.inputs[0].value for each in self.plan.generated("onehot")} | {*self.plan.inputs.column_levels}
+        tested = (block.terms[0] for block in self.plan.blocks if block.smooth and block.smooth.is_random)
+        by_level |= {leaf.value for leaf in leaves(list(tested))}
         return [name for name in self.plan.used if name in by_level or isinstance(self.column(name), Labels)]
 
     @property

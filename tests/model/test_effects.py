@@ -178,3 +178,28 @@ def test_files_dask_saved_models_and_the_shell_agree(tmp_path):
         assert cli("plot", saved, CARS, *flags.split(), "-o", tmp_path / "p.svg").stderr == ""
     refused = cli("plot", saved, CARS, "--kind", "qq", "--by", "origin", "-o", tmp_path / "p.svg")
     assert "--by does not apply to --kind qq" in refused.stderr
+
+
+def test_random_intercepts_are_those_of_a_mixed_model():
+    found = effects(sf.fit("y ~ z + (1 | firm)", data))["(1 | firm)"]
+    peer = smf.mixedlm("y ~ z", data, groups="firm").fit()
+    assert found["at"].tolist() == list(range(60))
+    assert_allclose(found.effect, [own.iloc[0] for own in peer.random_effects.values()], atol=1e-3)
+
+
+def test_the_smooths_of_a_raw_table_have_effects_and_margins():
+    rows = data[["gappy", "d", "y"]].assign(g=data.g.where(data.age > 22), k=data.flag * 1)
+    rows["y"] += rows.g.isna() + (rows.g == "c") * data.z
+    model = sf.fit("y ~ s(.) + pairs(.)", rows)
+    found, margins = effects(model, rows), model.margins(rows)
+    assert found["s(g)"]["at"].tolist() == ["a", "b", "c", None]
+    assert found["s(gappy)"][["at", "rows"]].to_numpy()[-1].tolist() == [None, rows.gappy.isna().sum()]
+    assert found["s(weekday(d))"].rows.tolist() == data.d.dt.day_of_week.value_counts().sort_index().tolist()
+    assert found["s(g)"].effect @ found["s(g)"].rows == pytest.approx(0, abs=1e-9)
+    assert any(isinstance(at, tuple) for at in model.effects(rows).to_dict()["at"])
+    for name, column, before, after in [("k", "k", 0, 1), ("isna(g)", "g", "a", None), ('g == "c"', "g", "a", "c")]:
+        means = [model.predict(rows.assign(**{column: value})).mean() for value in (before, after)]
+        assert margins[name].value == pytest.approx(means[1] - means[0])
+    named = sf.fit("y ~ s(`5% a_b`)", data.assign(**{"5% a_b": data.x}))
+    assert r"5\%\ a\_b" in named.table.latex()
+    assert str(sf.table({"smooth": named})).count("s(") == 1

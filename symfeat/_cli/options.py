@@ -47,8 +47,17 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
+def _strength(given: str) -> float | str:
+    """A number, or else the text, which the method then checks."""
+    try:
+        return float(given)
+    except ValueError:
+        return given
+
+
 _reading = functools.partial(Option, rich_help_panel="Reading the file", show_default=False)
 _fitting = functools.partial(Option, rich_help_panel="The fit", show_default=False)
+_penalty = functools.partial(_fitting, metavar="X", parser=_strength)
 _search = functools.partial(Option, rich_help_panel="The search", show_default=False)
 _output = functools.partial(Option, rich_help_panel="Output", show_default=False)
 
@@ -154,8 +163,8 @@ class _CommonOptions:
             help=f"One of {', '.join(f'`{name}`' for name in BY_NAME)}. The first is the default.",
         ),
     ] = None
-    l2: Annotated[list[float] | None, _fitting("--l2", metavar="X", help="A ridge penalty.")] = None
-    l1: Annotated[list[float] | None, _fitting("--l1", metavar="X", help="A lasso penalty.")] = None
+    l2: Annotated[list[str] | None, _penalty("--l2", help="A ridge penalty, or `cv` to cross-validate it.")] = None
+    l1: Annotated[list[str] | None, _penalty("--l1", help="A lasso penalty, or `cv`.")] = None
     standardize: Annotated[bool, _fitting("--standardize", help="Make the penalty independent of units.")] = False
     theta: Annotated[
         list[float] | None, _fitting(metavar="X", help="For `negative-binomial`; by default it is found.")

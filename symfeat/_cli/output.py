@@ -92,6 +92,7 @@ def _as_json(model: Model, *, test: Report | None, table: Tried | None, anova: t
         "standard_errors": unless_refused(lambda: model.standard_errors.tolist()),
         **dataclasses.asdict(model.report),
         "anova": None if anova is None else [dict(row) for row in anova],
+        "path": [dict(row) for row in model.path] or None,
         "test": test and _known(dataclasses.asdict(test)),
         "table": _rows(table) if table else unless_refused(lambda: [dict(row) for row in model.table]),
     }

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from symfeat._checks import check_amount, check_choice, check_count
 from symfeat._data.table import Floats
 from symfeat._families.family import Family, Metric, Noise, Scorer, Totals, weighted_sums
-from symfeat._families.method import Method, PenalisedMethod
+from symfeat._families.method import Method, PenalisedMethod, Strength, check_strength
 from symfeat._rows.sample import Batch, Sample
 
 
@@ -46,7 +46,7 @@ class LeastSquares(PenalisedMethod):
     """Minimise ½·RSS + ½·l2·‖w‖² + l1·‖w‖₁ over the weights as written.
 
     `standardize` multiplies each weight by its term's standard deviation inside the penalty, so that units do not
-    matter. The constant goes free unless `penalize_constant`.
+    matter. The constant goes free unless `penalize_constant`. A penalty of "cv" is chosen by cross-validation.
     """
 
     family = Gaussian()
@@ -82,7 +82,7 @@ class KernelRidge(Method):
     kernel: str = "poly"
     degree: int = 2
     gamma: float | None = None
-    l2: float = 1.0
+    l2: Strength = 1.0
     standardize: bool = False
     penalize_constant: bool = False
 
@@ -96,6 +96,6 @@ class KernelRidge(Method):
         check_count("degree", self.degree, 1, 1000)
         if self.gamma is not None:
             check_amount("gamma", self.gamma, positive=True)
-        check_amount("l2", self.l2, positive=True)
+        check_strength("l2", self.l2, positive=True)
         check_choice("standardize", self.standardize, True, False)
         check_choice("penalize_constant", self.penalize_constant, True, False)

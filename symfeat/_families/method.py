@@ -1,10 +1,20 @@
 """A method is a family with a user's options, such as `Logistic(l2=1)`. Its class decides which solver fits it."""
 
 from dataclasses import dataclass, fields
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from symfeat._checks import check_amount, check_choice
+from symfeat._errors import SymfeatError
 from symfeat._families.family import Family
+
+Strength = float | Literal["cv"]  # of a penalty
+
+
+def check_strength(name: str, value: object, *, positive: bool = False) -> None:
+    if not isinstance(value, str):
+        check_amount(name, value, positive=positive)
+    elif value != "cv":
+        raise SymfeatError(f'{name} must be a finite number, or "cv" to choose it by cross-validation, not {value!r}.')
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -26,6 +36,11 @@ class Method:
     def fits_equations(self) -> bool:
         return False
 
+    @property
+    def tunes(self) -> tuple[str, ...]:
+        """The penalties that cross-validation is to choose."""
+        return tuple(name for name in ("l1", "l2") if getattr(self, name, 0) == "cv")
+
     def __repr__(self) -> str:
         options = sorted(fields(self), key=lambda f: f.kw_only is True)
         changed = {f.name: getattr(self, f.name) for f in options if getattr(self, f.name) != f.default}
@@ -37,14 +52,14 @@ class Method:
 class PenalisedMethod(Method):
     """The options of an elastic net."""
 
-    l2: float = 0.0
-    l1: float = 0.0
+    l2: Strength = 0.0
+    l1: Strength = 0.0
     standardize: bool = False
     penalize_constant: bool = False
 
     def __post_init__(self) -> None:
-        check_amount("l2", self.l2)
-        check_amount("l1", self.l1)
+        check_strength("l2", self.l2)
+        check_strength("l1", self.l1)
         check_choice("standardize", self.standardize, True, False)
         check_choice("penalize_constant", self.penalize_constant, True, False)
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -20,6 +19,7 @@ from symfeat._fit.sandwich import check_errors, with_robust_errors
 from symfeat._fit.smooth.solver import check_suits_smooths
 from symfeat._fit.solution import Solver
 from symfeat._fit.solvers import check_suits, family_of, solver_of
+from symfeat._fit.tuning import tuned
 from symfeat._fit.validity import judged
 from symfeat._language import nodes
 from symfeat._model.fitted import Fitted
@@ -89,9 +89,11 @@ def fit_sample(
     warn_of_many_gaps(sample)
     warn_of_bare_durations(plan.signature.as_number - plan.signature.as_date, sample)
     given = family_of(plan, sample, method)
-    solver = functools.partial(overdispersion.solve, solver or solver_of(plan, method))
+    solver = solver or solver_of(plan, method)
     with blas_threads(plan, sample, method):
-        solution = solver(*_offset_taken(plan, sample, given, method), given, method)
+        problem = *_offset_taken(plan, sample, given, method), given
+        method, path = tuned(solver, *problem, method)
+        solution = overdispersion.solve(solver, *problem, method)
     census, kept, family = sample.census, solution.plan.with_offsets(plan.offsets), solution.family or given
     totals = solution.totals
     notes += solution.notes
@@ -109,6 +111,7 @@ def fit_sample(
         report=training_report(census, totals, family, solution.parameters, solution.vc_dimension, **search),
         variance=(totals.rss or 0.0) / census.rows,
         history=solution.history,
+        path=path,
         notes=notes,
         constants=solution.constants,
         saved_tests=solution.tests,

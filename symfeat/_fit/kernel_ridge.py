@@ -54,7 +54,7 @@ def _in_the_dual(
     gamma = method.gamma or default_gamma(points, weight, degree)
     has_constant = degree or ONE in plan.terms
     constant = "absent" if not has_constant else "penalised" if method.penalize_constant else "free"
-    dual, errors, parameters = solve_dual(points, target, weight, gamma, degree, method.l2, constant)
+    dual, errors, parameters = solve_dual(points, target, weight, gamma, degree, float(method.l2), constant)
     totals = Totals(
         rss=float(weight @ errors**2),
         tss=float(weight @ (target - np.average(target, weights=weight)) ** 2),

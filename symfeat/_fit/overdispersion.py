@@ -9,8 +9,7 @@ import math
 from symfeat._errors import collected_warnings, warn
 from symfeat._families.family import Family
 from symfeat._families.method import Method
-from symfeat._fit.solution import Solution, Solver
-from symfeat._model.predictor import Predictor
+from symfeat._fit.solution import Solution, Solver, scorer_of
 from symfeat._plan.plan import Plan
 from symfeat._rows.sample import Sample
 
@@ -29,8 +28,7 @@ def solve(solver: Solver, plan: Plan, sample: Sample, family: Family, method: Me
         with collected_warnings() as warnings:
             solution = solver(plan, sample, family, method)
         solution, used = dataclasses.replace(solution, family=solution.family or family), family.overdispersion or 0.0
-        scorer = Predictor(solution.plan.with_offsets(plan.offsets), solution.body).on_batch
-        found = family.likeliest_overdispersion(sample, scorer)
+        found = family.likeliest_overdispersion(sample, scorer_of(solution, plan))
         if math.isclose(found, used, rel_tol=_SETTLED):
             break
         family = dataclasses.replace(family, overdispersion=found)

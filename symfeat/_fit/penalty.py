@@ -40,7 +40,7 @@ def term_penalties(
         scales[[term is ONE for term in terms]] = 0
     # A scale whose square could leave the range of doubles stays apart from the strengths.
     apart = np.where((scales > _SAFE_SCALE) | ((scales > 0) & (scales < 1 / _SAFE_SCALE)), scales, 1.0)
-    strengths = [method.l1 * (scales / apart), method.l2 * (scales / apart) ** 2]
+    strengths = [float(method.l1) * (scales / apart), float(method.l2) * (scales / apart) ** 2]
     return np.array(strengths if (apart == 1).all() else [*strengths, apart])
 
 

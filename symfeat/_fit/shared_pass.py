@@ -1,13 +1,17 @@
 """Cross-validating many least-squares candidates from one pass, which keeps a QR factorisation for each fold."""
 
 import itertools
-from collections.abc import Sequence
-from dataclasses import dataclass
+import math
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from symfeat._caching import cached_property
 from symfeat._data.table import Floats
+from symfeat._errors import DataError
 from symfeat._families.method import PenalisedMethod
 from symfeat._fit.factorisation import Partition, factorise_target
 from symfeat._fit.penalty import term_penalties
@@ -18,7 +22,8 @@ from symfeat._rows.sample import Sample
 from symfeat._solvers.elastic_net import ElasticNet
 from symfeat._solvers.least_squares import factor_of_gram, solve_ols
 from symfeat._solvers.linalg import upper_factor
-from symfeat._solvers.problem import QR, Expansion
+from symfeat._solvers.path import Path
+from symfeat._solvers.problem import QR, Exact, Expansion, terms_in
 
 MOST_VALUES = 50_000_000  # in the factors of all folds
 # Errors need far fewer digits than weights, so a Gram matrix serves up to a higher condition number here.
@@ -32,6 +37,16 @@ class FoldLosses:
     train: float  # the mean loss on all rows, when fitted on them
     losses: list[float]  # the mean loss of each fold
     total_weights: list[float]  # and its total sample weight
+
+    def validation(self, power: int, is_pooled: bool = True) -> tuple[float, float]:
+        """That root of the mean held-out loss, and its standard error. Unless pooled, each fold counts the same."""
+        if (count := len(self.losses)) < 2:
+            raise DataError("Fewer than two folds have complete rows. Use more rows or fewer folds.")
+        weights = self.total_weights if is_pooled else [1.0] * count
+        mean = sum(self.losses) / count
+        error = float(sum(map(operator.mul, self.losses, weights)) / sum(weights)) ** (1 / power)
+        spread = math.hypot(*(loss - mean for loss in self.losses)) / math.sqrt(count * (count - 1))
+        return error, spread and spread / (power * error ** (power - 1))  # by the delta method
 
 
 class SharedPass:
@@ -75,28 +90,61 @@ class SharedPass:
 
     def losses(self, terms: Sequence[Node], method: PenalisedMethod) -> FoldLosses:
         columns = sorted(self._column_of[term] for term in terms)
-        expansion = self._expansion(terms, columns) if method.penalised else None
+        if not method.penalised:
+            return self._validated(columns, lambda fold, _: self._ordinary(fold, columns))
+        expansion = self._expansion(terms, columns)
+        assert expansion is not None
 
         def fitted(fold: int, weight: float) -> tuple[Floats, float]:
-            """Coefficients for the columns and -1 for the target, and the number of parameters."""
-            chosen = np.zeros(len(self._basis) + 1)
-            chosen[-1] = -1
-            if expansion is None:
-                chosen[columns], parameters = self._ordinary(fold, columns)
-            else:
-                qr = _restricted(self._training[fold], columns)
-                chosen[columns], parameters = self._penalised(qr, weight, terms, columns, expansion, method)
-            return chosen, parameters
+            qr, shift, constant = self._for_penalty(fold, columns, method)
+            shrunk = ElasticNet(qr, expansion, term_penalties(method, terms, qr.factor, expansion, constant, weight))
+            return shrunk.coefficients - shift, shrunk.parameters
+
+        return self._validated(columns, fitted)
+
+    def path(self, method: Any) -> Callable[[Any], FoldLosses]:
+        """A function for the losses of the plan's own terms under other values of the method's l1 and l2.
+
+        All the rows standardise the terms, as a fold may have nothing but rounding for a rare level.
+        """
+        terms, expansion, columns = self._factored.plan.terms, self._basis.expansion, list(range(len(self._basis)))
+        qrs, (*_, shift), (*_, constant) = zip(
+            *(self._for_penalty(fold, columns, method) for fold in range(len(self._training))), strict=True
+        )
+        unit = replace(method, l1=1.0, l2=1.0)
+        units = term_penalties(unit, terms, qrs[-1].factor, expansion, constant, self._weights.sum())
+        free = terms.index(ONE) if ONE in terms and not method.penalize_constant else None
+        dense = terms_in(np.eye(len(columns)), expansion)
+        paths, start = [Path(qr, dense, free) for qr in qrs], list[Exact]()
+
+        def losses(method: Any) -> FoldLosses:
+            penalties = np.vstack([method.l1 * units[0], method.l2 * units[1], *units[2:]])
+
+            def fitted(fold: int, _: float) -> tuple[Floats, float]:
+                if len(penalties) > 2 or (found := paths[fold].solve(*penalties)) is None:
+                    shrunk = ElasticNet(qrs[fold], expansion, penalties, start)
+                    found, start[:] = (shrunk.coefficients, shrunk.parameters), shrunk.weights
+                return found[0] - shift, found[1]
+
+            return self._validated(columns, fitted)
+
+        return losses
+
+    def _validated(self, columns: list[int], fitted: Callable[[int, float], tuple[Floats, float]]) -> FoldLosses:
+        """`fitted` takes a fold, or -1 for all the rows, and its weight. It gives coefficients and the parameters."""
+
+        def mean_square(factor: Floats, coefficients: Floats, weight: float) -> float:
+            errors = factor[:, columns] @ coefficients - factor[:, -1]
+            return float(errors @ errors / weight)
 
         losses, weights = [], []
         for fold, (groups, held) in enumerate(self._folds.splits()):
             if self._weights[held] and (weight := self._weights[groups].sum()):
-                errors = self._factors[held] @ fitted(fold, weight)[0]
-                losses.append(float(errors @ errors / self._weights[held]))
+                losses.append(mean_square(self._factors[held], fitted(fold, weight)[0], self._weights[held]))
                 weights.append(float(self._weights[held]))
-        chosen, parameters = fitted(-1, self._weights.sum())
-        errors = self._training[-1] @ chosen
-        return FoldLosses(len(terms), parameters, float(errors @ errors / self._weights.sum()), losses, weights)
+        coefficients, parameters = fitted(-1, weight := self._weights.sum())
+        train = mean_square(self._training[-1], coefficients, weight)
+        return FoldLosses(len(columns), parameters, train, losses, weights)
 
     def _ordinary(self, fold: int, columns: list[int]) -> tuple[Floats, float]:
         count, factor, known = len(columns), self._training[fold], self._inverses.get(fold)
@@ -108,23 +156,15 @@ class SharedPass:
             self._inverses[fold] = solution.inverse_factor
         return solution.coefficients[0], len(solution.independent)
 
-    def _penalised(
-        self,
-        qr: QR,
-        weight: float,
-        terms: Sequence[Node],
-        columns: list[int],
-        expansion: Expansion,
-        method: PenalisedMethod,
-    ) -> tuple[Floats, float]:
+    def _for_penalty(self, fold: int, columns: list[int], method: PenalisedMethod) -> tuple[QR, Floats, int | None]:
+        """The fold's problem, what that adds to the coefficients, and the place of the constant among them."""
+        qr = _restricted(self._training[fold], columns)
         constant = columns.index(self._basis.span.constant) if self._basis.span.constant in columns else None
         shift = np.zeros(len(columns))
         if method.penalize_constant and constant is not None:
             shift[constant] = self._factored.design.centre  # the penalty is on the constant for the target itself
             qr = QR(qr.factor, qr.projection + qr.factor @ shift, qr.rss)
-        penalties = term_penalties(method, terms, qr.factor, expansion, constant, weight)
-        shrunk = ElasticNet(qr, expansion, penalties)
-        return shrunk.coefficients - shift, shrunk.parameters
+        return qr, shift, constant
 
 
 def _restricted(factor: Floats, columns: list[int]) -> QR:

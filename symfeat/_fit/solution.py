@@ -4,9 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from symfeat._families.family import Family, Totals
+from symfeat._families.family import Family, Scorer, Totals
 from symfeat._fit.scores import FittedScore
 from symfeat._model.fitted import Constants, Kernel, Linear, Smoothing, Wald
+from symfeat._model.predictor import Predictor
 from symfeat._plan.plan import Plan
 from symfeat._rows.sample import Sample
 
@@ -27,6 +28,11 @@ class Solution:
     score: FittedScore | None = None  # if the influence of each row can be judged from it
     tests: tuple[Wald, ...] | None = None  # for `anova`, if only the solver can make them
     smoothing: Smoothing | None = None
+
+
+def scorer_of(solution: Solution, given: Plan) -> Scorer:
+    """The solution's scores on any rows, with the offsets of the plan that its solver was given."""
+    return Predictor(solution.plan.with_offsets(given.offsets), solution.body).on_batch
 
 
 Solver = Callable[[Plan, Sample, Family, Any], Solution]  # The last argument is the solver's own kind of method.

@@ -124,6 +124,17 @@ class Wald(NamedTuple):
     chi2: float
 
 
+class Trial(NamedTuple):
+    """A penalty that cross-validation tried."""
+
+    l1: float
+    l2: float
+    parameters: float  # of its fit on all the rows
+    validation_error: float
+    spread: float  # the standard error of that
+    chosen: bool = False
+
+
 @dataclass(frozen=True)
 class Linear:
     """Weights on the terms: one score, or one for each of more than two classes.
@@ -208,6 +219,7 @@ class Fitted:
     report: Report
     variance: float = 0.0  # the mean squared residual in training
     history: tuple[float, ...] = ()
+    path: tuple[Trial, ...] = ()
     notes: tuple[str, ...] = ()
     constants: Constants | None = None  # of an equation
     sigma: Node | None = None  # each row's known standard deviation, if it was given by a number or by columns

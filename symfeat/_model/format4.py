@@ -19,7 +19,7 @@ from symfeat._language.nodes import Node
 from symfeat._language.resolve import read_back
 from symfeat._model import format4_wide
 from symfeat._model.anova import wald_tests
-from symfeat._model.fitted import Constants, Fitted, Kernel, Linear, Robust, Smoothing, Uncertainty, Wald
+from symfeat._model.fitted import Constants, Fitted, Kernel, Linear, Robust, Smoothing, Trial, Uncertainty, Wald
 from symfeat._model.format4_values import FORMS, Saved, array, plain, record
 from symfeat._model.multiway import Multiway
 from symfeat._model.profile import Profile
@@ -35,6 +35,7 @@ _REPORT = (
     *("rows", "dropped", "nll", "mean_nll", "r2", "adjusted_r2", "rmse", "sigma", "error_rate", "aic", "bic"),
     *("parameters", "vc_dimension", "vc_bound", "converged", "iterations"),
 )
+_TRIAL = ("l1", "l2", "parameters", "validation_error", "spread", "chosen")
 _FIGURES = ("deviance", "mean_deviance", "null_deviance", "dispersion", "mae", "auc", "base_rate")
 
 
@@ -77,6 +78,7 @@ def encode(fitted: Fitted) -> Saved:
         "variation": plain(fitted.variation),
         "smoothing": record(fitted.smoothing, "variances", "rounding"),
         "history": plain(fitted.history),
+        "path": [record(trial, *_TRIAL) for trial in fitted.path],
         "notes": list(fitted.notes),
     }
 
@@ -146,6 +148,7 @@ def decode(saved: Saved) -> Fitted:
         smoothing=smoothing and Smoothing(dict(smoothing["variances"]), _floats(smoothing["rounding"])),
         variance=float(saved["variance"]),
         history=_floats(saved["history"]),
+        path=tuple(Trial(**{name: trial[name] for name in _TRIAL}) for trial in saved.get("path", ())),
         notes=tuple(saved["notes"]),
         constants=saved["constants"] and _decode_constants(saved["constants"]),
         sigma=saved["sigma"] and read(saved["sigma"]),

@@ -28,7 +28,7 @@ from symfeat._model.assessment import assess, objective, on_known_levels, sigma_
 from symfeat._model.back_transform import back_transformed
 from symfeat._model.effects import effect_table
 from symfeat._model.estimates import Estimates
-from symfeat._model.fitted import Fitted, Linear
+from symfeat._model.fitted import Fitted, Linear, Trial
 from symfeat._model.formulas import formula_of
 from symfeat._model.intervals import Intervals, check_has_noise, columns_of, found_in, new_rows
 from symfeat._model.invert import inverted
@@ -63,6 +63,11 @@ class Model:
     @property
     def method(self) -> Method:
         return self._fitted.method
+
+    @property
+    def path(self) -> Results:
+        """A row for each penalty that "cv" tried: l1, l2, parameters, validation_error, spread and chosen."""
+        return Results({name: [getattr(trial, name) for trial in self._fitted.path] for name in Trial._fields})
 
     @property
     def report(self) -> Report:

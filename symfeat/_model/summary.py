@@ -48,8 +48,17 @@ def summary(fitted: Fitted, level: float) -> str:
         parts.append(_table(Estimates.of(fitted).table(level), ["constant", "value"], fitted.residual_df, level))
     elif isinstance(fitted.body, Linear):
         parts += _weight_tables(fitted, fitted.body, level)
-    parts += [figures(fitted.report), paragraphs([*generalisation(fitted.report), *fitted.notes])]
+    parts += [figures(fitted.report), paragraphs([*_tuning(fitted), *generalisation(fitted.report), *fitted.notes])]
     return "\n\n".join(filter(None, parts))
+
+
+def _tuning(fitted: Fitted) -> list[str]:
+    return [
+        f"Cross-validation chose the penalty among {len(fitted.path)}, at a validation {fitted.family.metric.name} "
+        f"of {trial.validation_error:.4g} ± {trial.spread:.2g}."
+        for trial in fitted.path
+        if trial.chosen
+    ]
 
 
 def _kind_of_errors(robust: Robust | None) -> str:

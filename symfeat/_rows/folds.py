@@ -1,5 +1,6 @@
 """Which rows are set aside for the test, and which fold each other row is in."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,6 +13,7 @@ from symfeat._data.adapters import as_column
 from symfeat._data.shuffle import held_out_count, shuffled_places
 from symfeat._data.table import Table
 from symfeat._errors import DataError, Option, SymfeatError, counted
+from symfeat._rows.sample import Sample
 from symfeat._rows.strata import Strata, check_not_with, sortable
 
 TEST = -1
@@ -103,6 +105,10 @@ class Folds:
         """The rows of some groups, or None if those are all the rows."""
         return Part(self, tuple(groups)) if self.held_out or groups != list(range(self.groups)) else None
 
+    def of_sample(self, sample: Sample, groups: list[int]) -> Sample:
+        """Those of the sample's rows that are in some groups."""
+        return replace(sample, part=Part(self, tuple(groups), sample.part))
+
 
 @dataclass(frozen=True)
 class Part:
@@ -110,11 +116,12 @@ class Part:
 
     folds: Folds
     groups: tuple[int, ...]
+    within: Callable[[NDArray[np.intp]], NDArray[np.bool_]] | None = None  # an earlier choice of rows
 
     def __call__(self, numbers: NDArray[np.intp]) -> NDArray[np.bool_]:
         chosen = np.zeros(self.folds.groups + 1, bool)
         chosen[list(self.groups)] = True
-        return chosen[self.folds.group_of(numbers)]
+        return chosen[self.folds.group_of(numbers)] & (True if self.within is None else self.within(numbers))
 
 
 def check_time_order(time_order: object, stratify: Any, groups: Any) -> None:

@@ -3,7 +3,6 @@
 import dataclasses
 import itertools
 import math
-import operator
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -216,8 +215,7 @@ class _Validation:
                 raise plan
             with collected_warnings() as warnings:
                 found = self._shared(plan, method) or self._refitting(plan, method)
-            if len(found.losses) < 2:
-                raise DataError("Fewer than two folds have complete rows. Use more rows or fewer folds.")
+            held_out, spread = found.validation(self.metric.power, is_pooled=self.metric != AUC)
             if not all(map(math.isfinite, found.losses)):
                 raise DataError(str(warnings[-1]) if warnings else "Its validation error is not finite.")
         except UnsuitableMetric as error:
@@ -225,18 +223,13 @@ class _Validation:
         except SymfeatError as error:
             self.errors[index, method] = error
             return dataclasses.replace(blank, failure=str(error))
-        power, count = self.metric.power, len(found.losses)
-        weights = [1.0] * count if self.metric == AUC else found.total_weights
-        mean = sum(found.losses) / count
-        held_out = float(sum(map(operator.mul, found.losses, weights)) / sum(weights)) ** (1 / power)
-        spread = math.hypot(*(loss - mean for loss in found.losses)) / math.sqrt(count * (count - 1))
         return dataclasses.replace(
             blank,
             terms=found.terms,
             parameters=found.parameters,
-            train_error=found.train ** (1 / power),
+            train_error=found.train ** (1 / self.metric.power),
             validation_error=held_out,
-            spread=spread and spread / (power * held_out ** (power - 1)),  # by the delta method
+            spread=spread,
             warning=str(warnings[0]) if warnings else None,
         )
 
@@ -244,7 +237,7 @@ class _Validation:
         """The losses from a pass that serves all the folds and many candidates, if sums of squares suffice."""
         if solver_of(plan, method) is not least_squares.solve or plan.needs or plan.offsets or self.is_renamed:
             return None
-        if self.metric not in OF_SQUARES or self.folds.groups * len(plan.terms) ** 2 > MOST_VALUES:
+        if method.tunes or self.metric not in OF_SQUARES or self.folds.groups * len(plan.terms) ** 2 > MOST_VALUES:
             return None
         shared = next((shared for shared in self.passes if shared.serves(plan.terms)), None)
         sample = self._sample(plan, self.all_groups)

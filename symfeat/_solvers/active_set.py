@@ -72,11 +72,14 @@ def remove_from_inverse_factor(factor: Numbers, position: int) -> None:
 def minimise(active: ActiveSet, rhs: Numbers, l1: Numbers, weights: Numbers) -> bool:
     """Move `weights` in place from a guess to the minimiser. False means that the precision did not suffice.
 
-    `active` starts empty. Terms without an l1 penalty must be independent of each other.
+    `active` starts empty, or as it was left with these weights. Terms without an l1 penalty must be independent of
+    each other.
     """
-    if not all(active.try_add(int(term)) for term in np.flatnonzero(l1 == 0)):
+    is_new = np.ones(len(weights), bool)
+    is_new[active.terms] = False
+    if not all(active.try_add(int(term)) for term in np.flatnonzero(is_new & (l1 == 0))):
         return False
-    for term in np.flatnonzero((l1 != 0) & (weights != 0)):
+    for term in np.flatnonzero(is_new & (l1 != 0) & (weights != 0)):
         if not active.try_add(int(term)):
             weights[term] = active.zero
     signs = np.where(weights < 0, -1, 1)

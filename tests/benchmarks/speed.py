@@ -20,6 +20,7 @@ import numpy as np
 import symengine
 from extremes import many_classes, many_columns, memory_bound
 from fits import normal_equations, race_family, race_logistic, race_robust, race_selection
+from lasso_cv import lasso_by_cross_validation
 from peers import Case, predictors, transformers
 from shapes import other_shapes, other_sizes
 from sklearn.linear_model import LinearRegression, Ridge
@@ -161,7 +162,7 @@ def machine_limits():
 GROUPS = (
     *(machine_limits, main_maps, least_squares, logistic, families, robust, selection, new_maps, whole_process),
     *(other_shapes, other_sizes, small_fits, spline_choice, threads),
-    *(memory_bound, many_columns, many_classes, wide_categories),
+    *(memory_bound, many_columns, many_classes, wide_categories, lasso_by_cross_validation),
 )
 
 if __name__ == "__main__":

@@ -97,7 +97,7 @@ class Problem:
         penalties, shares = np.ones((len(own), len(self.plan.terms))), self.sums.hessian.counts / weight
         variances = np.where(shares < 1 - 1e-15, shares * (1 - shares), shares) if method.standardize else 1.0
         penalties[:, self.wide.others] = own
-        penalties[0, self.wide.indexed.places], penalties[1, self.wide.indexed.places] = 0, method.l2 * variances
+        penalties[0, self.wide.indexed.places], penalties[1, self.wide.indexed.places] = 0, float(method.l2) * variances
         return penalties
 
     @cached_property

@@ -88,7 +88,7 @@ class ElasticNet:
         return self.written_factor @ self._hat_factor.T
 
 
-@np.errstate(over="ignore", under="ignore")  # An `mpfr` may be out of the range of doubles.
+@np.errstate(all="ignore")  # An `mpfr` may be out of the range of doubles, and an attempt in doubles may diverge.
 def _solve(scale_terms: Callable[[], ScaledTerms], start: Sequence[Exact]) -> _Solved:
     """`scale_terms` gives the problem at the current precision."""
     with gmpy2.context(precision=_REFINEMENT_BITS):

@@ -231,8 +231,11 @@ class Family:
         sums: dict[str, Any] = weighted_sums(sample, lambda batch: self.row_figures(scorer(batch), batch, target))
         return Totals(**sums)
 
-    def likeliest_overdispersion(self, sample: Sample, scorer: Scorer) -> float:
-        """The one that maximises the likelihood at these scores, if the family `finds_overdispersion`."""
+    def likeliest_overdispersion(self, sample: Sample, scorer: Scorer, errors: Scorer | None) -> float:
+        """The one that maximises the likelihood at these scores, if the family `finds_overdispersion`.
+
+        Given the scores' standard `errors`, the likelihood is adjusted for their fit (Cox and Reid, 1987).
+        """
         raise NotImplementedError
 
     def score_tolerance(self, noise: float) -> float:

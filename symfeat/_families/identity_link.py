@@ -76,8 +76,8 @@ class IdentityLink(Family):
     def totals(self, sample: Sample, scorer: Scorer) -> Totals:
         return self._base.totals(sample, lambda batch: self._of_means("_link", scorer(batch)))
 
-    def likeliest_overdispersion(self, sample: Sample, scorer: Scorer) -> float:
-        return self._base.likeliest_overdispersion(sample, lambda batch: self._of_means("_link", scorer(batch)))
+    def likeliest_overdispersion(self, sample: Sample, scorer: Scorer, errors: Scorer | None) -> float:
+        return self._base.likeliest_overdispersion(sample, lambda batch: self._of_means("_link", scorer(batch)), None)
 
     def probabilities(self, scores: Floats) -> Floats:
         return np.hstack([1 - scores, scores])

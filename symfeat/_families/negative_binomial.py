@@ -53,14 +53,16 @@ class NegativeBinomialFamily(PoissonFamily):
         saturated = (np.log(math.tau * targets) + np.log1p(targets / theta)) / 2 + errors
         return losses + np.where(targets > 0, saturated, 0)
 
-    def likeliest_overdispersion(self, sample: Sample, scorer: Scorer) -> float:
+    def likeliest_overdispersion(self, sample: Sample, scorer: Scorer, errors: Scorer | None) -> float:
         """Walk uphill in log(1/theta) until the likelihood falls, and then find the root of its slope."""
         from scipy.optimize import brentq
 
         @functools.cache
         def slope(at: float) -> float:
             def figures(batch: Batch) -> dict[str, Floats]:
-                return {"slope": _slopes(batch.values(target), np.exp(scorer(batch)[:, 0]), math.exp(-at))}
+                means, theta = np.exp(scorer(batch)[:, 0]), math.exp(-at)
+                adjustment = 0 if errors is None else theta / 2 * (errors(batch) * means / (means + theta)) ** 2
+                return {"slope": _slopes(batch.values(target), means, theta) + adjustment}
 
             return weighted_sums(sample, figures)["slope"]
 

@@ -7,9 +7,11 @@ import dataclasses
 import math
 
 from symfeat._errors import collected_warnings, warn
-from symfeat._families.family import Family
+from symfeat._families.family import Family, Scorer
 from symfeat._families.method import Method
 from symfeat._fit.solution import Solution, Solver, scorer_of
+from symfeat._model.fitted import Linear
+from symfeat._model.predictor import Predictor
 from symfeat._plan.plan import Plan
 from symfeat._rows.sample import Sample
 
@@ -28,7 +30,7 @@ def solve(solver: Solver, plan: Plan, sample: Sample, family: Family, method: Me
         with collected_warnings() as warnings:
             solution = solver(plan, sample, family, method)
         solution, used = dataclasses.replace(solution, family=solution.family or family), family.overdispersion or 0.0
-        found = family.likeliest_overdispersion(sample, scorer_of(solution, plan))
+        found = family.likeliest_overdispersion(sample, scorer_of(solution, plan), _errors_of_scores(solution, sample))
         if math.isclose(found, used, rel_tol=_SETTLED):
             break
         family = dataclasses.replace(family, overdispersion=found)
@@ -38,3 +40,17 @@ def solve(solver: Solver, plan: Plan, sample: Sample, family: Family, method: Me
         warn(_UNSETTLED)
         return dataclasses.replace(solution, converged=False)
     return solution if used else dataclasses.replace(solution, notes=(*solution.notes, _IS_POISSON))
+
+
+def _errors_of_scores(solution: Solution, sample: Sample) -> Scorer | None:
+    """Smooths take their stiffness from REML, and so theta too allows for the scatter that they have fitted.
+
+    That moves it by about parameters/sqrt(rows) of its standard error, which on many rows is not worth the time.
+    """
+    body = solution.body
+    if solution.smoothing is None or solution.parameters < 0.05 * math.sqrt(sample.census.rows):
+        return None
+    assert isinstance(body, Linear)
+    predictor, uncertainty = Predictor(solution.plan, body), body.uncertainty
+    assert uncertainty is not None
+    return lambda batch: predictor.standard_errors(batch.block, uncertainty)

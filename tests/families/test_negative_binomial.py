@@ -179,3 +179,12 @@ def test_the_warning_of_overdispersion_names_it_and_its_own_warnings_come_once()
 def test_a_bad_theta_is_refused(theta):
     with pytest.raises(sf.SymfeatError, match="theta must be"):
         sf.NegativeBinomial(theta=theta)
+
+
+def test_beside_smooths_theta_allows_for_their_fit_as_in_mgcv():
+    random = np.random.default_rng(0)
+    x, g = random.uniform(0, 6, 800), np.arange(800) % 200
+    y = random.poisson(np.exp(1 + np.sin(x) + 0.5 * random.normal(size=200)[g]) * random.gamma(20, 1 / 20, 800))
+    model = sf.fit("y ~ s(x) + (1 | g)", {"x": x, "g": g, "y": y}, method=NB)
+    # These are from gam(y ~ s(x, bs="cr", k=20) + s(g, bs="re"), nb(), method="REML").
+    np.testing.assert_allclose([1 / model.report.dispersion, model.variances["g"]], [22.77984, 0.2351984], rtol=0.06)

@@ -181,9 +181,9 @@ def test_a_pickled_map_of_every_format_keeps_its_labels_and_its_wide_category(ve
 
 def test_a_method_from_a_later_release_asks_for_an_upgrade(tmp_path):
     content = json.loads((SAVED / "1/poisson.json").read_text())
-    content["method"]["name"] = "NegativeBinomial"
+    content["method"]["name"] = "ZeroInflated"
     (tmp_path / "m.json").write_text(json.dumps(content))
-    with pytest.raises(sf.SymfeatError, match=r"NegativeBinomial.*Upgrade"):
+    with pytest.raises(sf.SymfeatError, match=r"ZeroInflated.*Upgrade"):
         sf.load(tmp_path / "m.json")
 
 

@@ -14,7 +14,7 @@ from symfeat._language.learned import Questions
 from symfeat._language.limits import MAX_DEGREE, MAX_TERMS, check_term_count
 from symfeat._language.margins import Broken, Cubic, through
 from symfeat._language.nodes import ONE, ZERO, Node
-from symfeat._language.printing import text
+from symfeat._language.printing import ATOM, text
 from symfeat._language.smooths import Smooth
 from symfeat._language.values import Keyword, Value, category, flattened, level, single, whole_number
 
@@ -117,7 +117,13 @@ class GeneratorCalls:
         options = {arg.name: arg.value for arg in args if isinstance(arg, Keyword)}
         inputs = [category(arg, "s") for arg in args if not isinstance(arg, Keyword)]
         if name == "s":
-            return smooths.smooth_of(inputs, options, self._rows("s"))
+            calls = {
+                own.columns[0]: nodes.verbatim(f"{own.generator}({text(own.inputs[0])})", ATOM)
+                for own in self.generated
+                if own.generator in ("scale", "impute")
+            }
+            written = [nodes.substituted(x, calls) for x in inputs]
+            return smooths.smooth_of(inputs, options, self._rows("s"), written)
         if len(args) != 1 or options:
             raise FeatureError("After the | comes one column, as in (1 | g).")
         return smooths.random_intercept(inputs[0], self._rows("A random intercept"))

@@ -66,8 +66,10 @@ def _label(inputs: Sequence[Node]) -> str:
     return f"s({', '.join(texts(inputs))})"
 
 
-def smooth_of(inputs: Sequence[Node], options: Mapping[str, Node], rows: Questions | None) -> Smooth:
-    """The smooth of a call of s."""
+def smooth_of(
+    inputs: Sequence[Node], options: Mapping[str, Node], rows: Questions | None, written: Sequence[Node]
+) -> Smooth:
+    """The smooth of a call of s. Its label shows the inputs as `written`, without what they learned."""
     if unknown := set(options) - {"df", "shape", "period"}:
         raise FeatureError(f"s has no option {min(unknown)!r}. {USAGE}")
     if not 0 < len(inputs) <= 2 or any(x.constant is not None for x in inputs) or len(set(inputs)) < len(inputs):
@@ -94,7 +96,7 @@ def smooth_of(inputs: Sequence[Node], options: Mapping[str, Node], rows: Questio
         margins = [rows.ask(_margin, x, knots) for x in inputs]
     if any(isinstance(margin, Levels) for margin in margins) and (options or len(inputs) > 1):
         raise FeatureError("A category stands alone in s, with no option. For a curve for each level, write s(x):g.")
-    label = _label(inputs) if period is None else f"s({text(inputs[0])}, period={period:g})"
+    label = _label(written) if period is None else f"s({text(written[0])}, period={period:g})"
     return Smooth(label, tuple(margins), "curve" if len(inputs) == 1 else "surface", shape)
 
 
@@ -104,7 +106,7 @@ def random_intercept(category: Node, rows: Questions | None) -> Smooth:
             "After the | comes one column. For nested groups, give the inner ones names of their own, and write "
             "(1 | outer) + (1 | inner)."
         )
-    margins = smooth_of([category], {}, None).margins if rows is None else (rows.ask(_levels, category),)
+    margins = smooth_of([category], {}, None, [category]).margins if rows is None else (rows.ask(_levels, category),)
     return Smooth(f"(1 | {text(category)})", margins)
 
 

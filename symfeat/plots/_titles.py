@@ -19,7 +19,9 @@ _MOST_WEIGHTS = 30  # more could never fit, and finding their digits takes time
 
 
 def entitle(ax: Axes, model: Model, *, as_boundary: bool = False) -> None:
-    if isinstance(body := fitted_of(model).body, Kernel) or body.weights.size > _MOST_WEIGHTS:
+    fitted = fitted_of(model)
+    folded = 0 if as_boundary else sum(len(block.terms) - 1 for block in fitted.plan.blocks if block.smooth)
+    if isinstance(fitted.body, Kernel) or fitted.body.weights.size - folded > _MOST_WEIGHTS:
         _set(ax, _description(model))
     else:
         formula: Formula | Equation = model.formula.boundary() if as_boundary else model.formula

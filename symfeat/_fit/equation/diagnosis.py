@@ -71,6 +71,12 @@ class Estimates:
         return np.where(self.undetermined, np.nan, self.spreads)
 
     @property
+    def is_noisy(self) -> Mask:
+        """Whether each group has a noise that is more than rounding, without which there is no profile."""
+        is_above = (self.rss > 1e6 * self.problem.floors) | (self.problem.objective.sample.sigma is not None)
+        return np.asarray(is_above & np.isfinite(self.rss) & (self.variance > 0))
+
+    @property
     def is_at_infinity(self) -> Mask:
         """An error that dwarfs a runaway constant shows that the minimum itself is at infinity."""
         return self.runs_away & ~(self.spreads < 1e3 * np.abs(self.constants))
@@ -197,7 +203,7 @@ def _is_held_back(held: InMemory, estimates: Estimates) -> Mask:
     A negative x keeps the b of x**b at a whole number, and an x of 0 keeps it from falling below 0.
     """
     constants, rows = estimates.constants, held.sizes
-    is_zero = (np.abs(constants) < 1e-7 * estimates.errors) & ~estimates.on_bounds
+    is_zero = (np.abs(constants) < 1e-7 * estimates.errors) & estimates.is_noisy[:, None] & ~estimates.on_bounds
     is_suspect = (is_zero | (constants == np.round(constants))) & ~estimates.is_fixed
     is_suspect[:, : held.objective.separable.weights] = False
     groups, places = np.nonzero(is_suspect & np.isfinite(estimates.rss)[:, None])
@@ -209,6 +215,5 @@ def _is_held_back(held: InMemory, estimates: Estimates) -> Mask:
         beside[range(len(groups)), places] += change * np.where(has_zero, estimates.errors[groups, places], 1)
         is_outside = ~np.isfinite(held.residuals(groups, beside))
         outside.append(np.add.reduceat(is_outside, np.cumsum(rows[groups]) - rows[groups]) / rows[groups])
-    least, most = np.sort(outside, axis=0)
-    is_noisy = estimates.rss[groups] > 1e6 * estimates.problem.floors[groups]
-    return np.isin(held.groups, groups[(least > 0) | (has_zero & is_noisy & (most > 0) & (most < 0.5))])
+    least, most = np.sort(outside, axis=0)  # the shares of the rows that are outside the domain, on the two sides
+    return np.isin(held.groups, groups[(least > 0) | (has_zero & (most > 0) & (most < 0.5))])

@@ -8,7 +8,7 @@ import numpy as np
 from symfeat._data.table import Floats
 from symfeat._families.family import critical_value
 from symfeat._fit.equation.diagnosis import Estimates
-from symfeat._fit.equation.problem import InMemory, Mask, Problem
+from symfeat._fit.equation.problem import InMemory, Problem
 from symfeat._fit.equation.profiles import Knots, Side, followed
 from symfeat._fit.equation.steps import scanned
 from symfeat._model.profile import Profile
@@ -29,7 +29,7 @@ def find_profiles(estimates: Estimates, problem: Problem, held: InMemory, group:
     df = problem.sizes[group] - estimates.ranks[group] if has_t else math.inf
     for place in {step.place for step in objective.steps if estimates.is_step[group, step.place]}:
         estimates.profiles[group, place] = _of_step(estimates, held, group, place, df)
-    if not _is_noisy(estimates)[group]:
+    if not estimates.is_noisy[group]:
         return None
     for place in np.flatnonzero(estimates.is_redundant[group]).tolist():
         low, high = objective.bounds[:, place]
@@ -70,7 +70,7 @@ def find_runaways(problem: InMemory, estimates: Estimates) -> None:
     critical = np.array([critical_value(0.95, df) for df in counts.tolist()])[codes]
     # If the curve is linear in 1/K, then K's interval is infinite just where Wald's holds 0.
     is_suspect = (critical[:, None] * estimates.spreads > 0.5 * np.abs(estimates.constants)) | estimates.is_open
-    is_suspect &= ~(estimates.is_fixed | estimates.is_step | estimates.is_redundant) & _is_noisy(estimates)[:, None]
+    is_suspect &= ~(estimates.is_fixed | estimates.is_step | estimates.is_redundant) & estimates.is_noisy[:, None]
     is_suspect[:, list(objective.scales.phases)] = False
     is_suspect &= is_suspect[:, objective.separable.weights :].any(axis=1, keepdims=True)
     groups, places = np.nonzero(is_suspect)
@@ -78,13 +78,6 @@ def find_runaways(problem: InMemory, estimates: Estimates) -> None:
     wanted = list(zip(groups.tolist(), places.tolist(), signs.tolist(), strict=True))
     sides = _sides(estimates, problem, wanted, [[(tau, 0.03)] for tau in critical[groups].tolist()])
     estimates.runs_away[groups, places] = [math.isinf(knots[-1][1]) for knots in followed(problem, problem, sides)[0]]
-
-
-def _is_noisy(estimates: Estimates) -> Mask:
-    """Whether each group has a noise that is more than rounding, without which there is no profile."""
-    is_known = estimates.problem.objective.sample.sigma is not None
-    is_above = (estimates.rss > 1e6 * estimates.problem.floors) | is_known
-    return np.asarray(is_above & np.isfinite(estimates.rss) & (estimates.variance > 0))
 
 
 def _tangents(estimates: Estimates, groups: Sequence[int], places: Sequence[int]) -> Floats:

@@ -27,7 +27,8 @@ def rivals_of(held: InMemory, estimates: Estimates, found: Found) -> Floats:
         estimates.runs_away.any(axis=1), 1e-5 * estimates.rss, _AS_WELL * np.nan_to_num(estimates.variance)
     )
     limit = estimates.rss + slack + problem.floors
-    spreads = np.where(estimates.is_step, np.inf, estimates.spreads)
+    rounding = np.sqrt(1e6 * problem.floors[:, None]) / estimates.lengths  # An exact fit has no errors to go by.
+    spreads = np.where(estimates.is_step, np.inf, np.fmax(estimates.spreads, rounding))
     is_sound = np.asarray(~(estimates.is_open | estimates.is_at_infinity).any(axis=1) & np.isfinite(estimates.rss))
     # A start or an order among frequencies has already chosen among exact ties.
     has_chosen = bool(objective.scales.waves) or not np.isnan(objective.start).all()

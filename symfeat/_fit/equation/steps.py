@@ -126,6 +126,18 @@ def _nodes(step: Step, columns: tuple[Node, ...]) -> tuple[tuple[Node, ...], tup
         own[constant(step.partner)] = apply("+", constant(step.partner), change)
     tests = {test: nodes.substituted(test, own) for test in step.tests}
     columns = tuple(nodes.substituted(column, tests) for column in columns)
-    differences = list(map(difference, tests.values()))
+    branches = (_branch(difference(test), is_negative) for test in tests.values() for is_negative in (False, True))
+    differences = list(dict.fromkeys(branches))
     pairs = zip(differences, derivatives(differences, {_MOVED: ONE}), strict=True)
     return columns, tuple(apply("/", *pair) for pair in pairs)
+
+
+def _branch(root: Node, is_negative: bool) -> Node:
+    """One side of each `abs` of the step. A row enters the pulse abs(x - t) < w on one, and leaves it on the other."""
+
+    def opened(node: Node) -> Node:
+        if node.op != "abs" or _MOVED not in nodes.postorder([node]):
+            return node
+        return nodes.negate(node.args[0]) if is_negative else node.args[0]
+
+    return nodes.rewritten([root], opened)[0]

@@ -12,14 +12,13 @@ from symfeat._families import as_method
 from symfeat._families.family import Family
 from symfeat._families.gaussian import LeastSquares
 from symfeat._families.method import Method
-from symfeat._fit import overdispersion
+from symfeat._fit import tuning
 from symfeat._fit.dominance import dominance_notes
 from symfeat._fit.planning import left_side, plan_for
 from symfeat._fit.sandwich import check_errors, with_robust_errors
 from symfeat._fit.smooth.solver import check_suits_smooths
 from symfeat._fit.solution import Solver
 from symfeat._fit.solvers import check_suits, family_of, solver_of
-from symfeat._fit.tuning import tuned
 from symfeat._fit.validity import judged
 from symfeat._language import nodes
 from symfeat._model.fitted import Fitted
@@ -91,9 +90,7 @@ def fit_sample(
     given = family_of(plan, sample, method)
     solver = solver or solver_of(plan, method)
     with blas_threads(plan, sample, method):
-        problem = *_offset_taken(plan, sample, given, method), given
-        method, path = tuned(solver, *problem, method)
-        solution = overdispersion.solve(solver, *problem, method)
+        solution, method, path = tuning.solve(solver, *_offset_taken(plan, sample, given, method), given, method)
     census, kept, family = sample.census, solution.plan.with_offsets(plan.offsets), solution.family or given
     totals = solution.totals
     notes += solution.notes

@@ -30,12 +30,15 @@ from symfeat._solvers.problem import Exact
 def solve(plan: Plan, sample: Sample, family: Family, method: PenalisedMethod) -> Solution:
     if method.penalised:
         check_penalised_size(len(plan.terms))
-        factored = factorise_target(plan, sample, centred=not method.penalize_constant)
-        return solution_of(factored, _penalised(factored, method), family)
+        return penalised_solution(factorise_target(plan, sample, centred=not method.penalize_constant), family, method)
     factored = factorise_target(plan, sample, refined=True)
     estimate = ordinary(factored)
     warn_redundant(plan, sample, estimate.estimated)
     return solution_of(factored, estimate, family)
+
+
+def penalised_solution(factored: Factorisation, family: Family, method: PenalisedMethod) -> Solution:
+    return solution_of(factored, _penalised(factored, method), family)
 
 
 def _penalised(factored: Factorisation, method: PenalisedMethod) -> Estimate:

@@ -13,7 +13,7 @@ from symfeat._caching import cached_property
 from symfeat._data.table import Floats
 from symfeat._errors import DataError
 from symfeat._families.method import PenalisedMethod
-from symfeat._fit.factorisation import Partition, factorise_target
+from symfeat._fit.factorisation import Factorisation, Partition, factorise_target
 from symfeat._fit.penalty import term_penalties
 from symfeat._language.nodes import ONE, Node
 from symfeat._plan.plan import Plan
@@ -27,7 +27,7 @@ from symfeat._solvers.problem import QR, Exact, Expansion, terms_in
 
 MOST_VALUES = 50_000_000  # in the factors of all folds
 # Errors need far fewer digits than weights, so a Gram matrix serves up to a higher condition number here.
-_WORST_GRAM = 1e10
+_WORST_GRAM, _WORST_FOR_WEIGHTS = 1e10, 1e4
 
 
 @dataclass(frozen=True)
@@ -88,6 +88,11 @@ class SharedPass:
         after = list(itertools.accumulate(reversed(self._factors), upper_factor))[::-1]
         return [after[1], *map(upper_factor, before[:-2], after[2:]), *before[-2:]]
 
+    def whole(self) -> Factorisation | None:
+        """The factorisation of all the rows, if it is accurate enough for weights too."""
+        merged = replace(self._factored, factors=self._training[-1:], total_weights=self._weights.sum(keepdims=True))
+        return merged if merged.is_accurate(_WORST_FOR_WEIGHTS, refined=False) else None
+
     def losses(self, terms: Sequence[Node], method: PenalisedMethod) -> FoldLosses:
         columns = sorted(self._column_of[term] for term in terms)
         if not method.penalised:
@@ -102,8 +107,8 @@ class SharedPass:
 
         return self._validated(columns, fitted)
 
-    def path(self, method: Any) -> Callable[[Any], FoldLosses]:
-        """A function for the losses of the plan's own terms under other values of the method's l1 and l2.
+    def path(self, method: Any) -> tuple[Callable[[Any], FoldLosses], Floats]:
+        """A function for the losses of the plan's own terms at any l1 and l2, and the sizes of those that they act on.
 
         All the rows standardise the terms, as a fold may have nothing but rounding for a rare level.
         """
@@ -128,7 +133,7 @@ class SharedPass:
 
             return self._validated(columns, fitted)
 
-        return losses
+        return losses, paths[-1].lengths[units[0] > 0] / math.sqrt(self._weights.sum())
 
     def _validated(self, columns: list[int], fitted: Callable[[int, float], tuple[Floats, float]]) -> FoldLosses:
         """`fitted` takes a fold, or -1 for all the rows, and its weight. It gives coefficients and the parameters."""

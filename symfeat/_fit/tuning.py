@@ -17,7 +17,7 @@ from symfeat._families.gaussian import KernelRidge, LeastSquares
 from symfeat._families.method import Method
 from symfeat._fit import least_squares, overdispersion
 from symfeat._fit.shared_pass import MOST_VALUES, FoldLosses, SharedPass
-from symfeat._fit.solution import Solver, scorer_of
+from symfeat._fit.solution import Solution, Solver, scorer_of
 from symfeat._fit.solvers import solver_of
 from symfeat._language.nodes import ONE
 from symfeat._model.fitted import Trial
@@ -37,25 +37,31 @@ _SLIGHT = 1e-3  # a gain that is not worth a further move, as a share of the spr
 _Places = tuple[int, ...]
 
 
-def tuned(
+def solve(
     solver: Solver, plan: Plan, sample: Sample, family: Family, method: Method
-) -> tuple[Method, tuple[Trial, ...]]:
-    """The method with a number for each "cv", and all that was tried, from the strongest penalty to the weakest."""
+) -> tuple[Solution, Method, tuple[Trial, ...]]:
+    """The solution, the method with a number for each "cv", and what was tried, with the strongest penalty first."""
     if not method.tunes:
-        return method, ()
+        return overdispersion.solve(solver, plan, sample, family, method), method, ()
     if sample.census.rows < 3:
         raise DataError("Cross-validation needs at least 3 rows. Use more, or give the penalty as a number.")
     sample = sample.same_rows(table=sample.table.divided_by_position())
     folds = Folds.of(min(_FOLDS, sample.census.rows), sample.table.rows, None, 0, False)
+    whole = None
     with collected_warnings():  # The fit that follows gives those that apply to it.
         if _shares_a_pass(solver, plan, method):
-            losses = SharedPass(plan, sample, folds).path(method)
+            shared = SharedPass(plan, sample, folds)
+            (losses, sizes), whole = shared.path(method), shared.whole()
         else:
-            losses = _refitting(solver, plan, sample, family, folds)
+            losses, sizes = _refitting(solver, plan, sample, family, folds), _term_sizes(plan, sample, method)
         search = _Search(method, losses, family.metric.power)
-        best = search.best(_lines(plan, sample, family, method))
+        best = search.best(_lines(plan, sample, family, method, sizes))
     trials = sorted(search.trials.items(), reverse=True)
-    return search.method_at(best), tuple(trial._replace(chosen=places == best) for places, trial in trials if trial)
+    path = tuple(trial._replace(chosen=places == best) for places, trial in trials if trial)
+    chosen = search.method_at(best)
+    if whole is None or chosen.penalize_constant:  # The shared pass has centred the target.
+        return overdispersion.solve(solver, plan, sample, family, chosen), chosen, path
+    return least_squares.penalised_solution(whole, family, chosen), chosen, path
 
 
 def _shares_a_pass(solver: Solver, plan: Plan, method: Method) -> bool:
@@ -88,13 +94,14 @@ def _refitting(
     return losses
 
 
-def _lines(plan: Plan, sample: Sample, family: Family, method: Any) -> list[range]:
+def _lines(plan: Plan, sample: Sample, family: Family, method: Any, sizes: Floats) -> list[range]:
     """For each penalty, places from where it leaves next to no weight to where it all but leaves the weights alone.
 
     A lasso acts on a term as the slope of the loss times the term's size does, and a ridge as the curvature times its
     square. These are taken at the fit of the constant alone.
     """
-    census, sizes = sample.census, np.log10(_term_sizes(plan, sample, method))
+    census, sizes = sample.census, sizes[(sizes > 0) & np.isfinite(sizes)]
+    sizes = np.zeros(1) if method.standardize or not len(sizes) else np.log10(sizes)
     slope, curvature = np.log10(_derivatives(plan, sample, family, method))
     weight, rows = math.log10(census.weight), math.log10(census.rows)
     ends = {
@@ -128,7 +135,7 @@ def _derivatives(plan: Plan, sample: Sample, family: Family, method: Any) -> Flo
 
 
 def _term_sizes(plan: Plan, sample: Sample, method: Any) -> Floats:
-    """Bounds on the standard deviations of the terms, in the units of the penalty."""
+    """Bounds on the standard deviations of the terms, where the penalty depends on those."""
     is_kernel = isinstance(method, KernelRidge)
     if method.standardize or (is_kernel and method.kernel == "gaussian"):
         return np.ones(1)
@@ -144,7 +151,7 @@ def _term_sizes(plan: Plan, sample: Sample, method: Any) -> Floats:
     ends = sample.reduce(extremes, lambda a, b: np.maximum(a, b), len(terms))
     is_centred = ONE in terms and not (method.penalize_constant or is_kernel)
     sizes = (ends / 2).sum(axis=0) if is_centred else ends.max(axis=0)
-    sizes = np.append(sizes[sizes > 0], [0.5] * (bool(plan.wide) or not sizes.any()))  # as an indicator has
+    sizes = np.append(sizes, [0.5] * bool(plan.wide))  # as an indicator has
     return np.append(sizes, np.minimum(sizes, 1e300 ** (1 / method.degree)) ** method.degree) if is_kernel else sizes
 
 

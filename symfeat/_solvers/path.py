@@ -27,6 +27,11 @@ class Path:
         self._weights = np.zeros(len(self._gram))
         self._last: tuple[Floats, ActiveSet] | None = None  # A step in l1 alone keeps the active set's factor.
 
+    @property
+    def lengths(self) -> Floats:
+        """The length of each term's column, once it is centred."""
+        return np.sqrt(self._gram.diagonal())
+
     @np.errstate(all="ignore")
     def solve(self, l1: Floats, l2: Floats) -> tuple[Floats, float] | None:
         """The coefficients of the basis and the effective number of weights, or None if doubles do not suffice."""
@@ -41,7 +46,7 @@ class Path:
             return None
         rhs, weights = self._products / (sizes * self._unit), self._weights * sizes
         if l1.any():
-            if not minimise(active, rhs, np.minimum(l1 / (sizes * self._unit), 1e100), weights):
+            if not _lasso(active, rhs, np.minimum(l1 / (sizes * self._unit), 1e100), weights):
                 return None
             terms, inverse = active.terms, active.inverse_factor
         elif (factor := cholesky(active.hessian)) is not None:
@@ -54,3 +59,15 @@ class Path:
         self._weights, self._last = weights / sizes, (l2, active)
         shrinkage = sum_of_squares((np.sqrt(l2) / sizes)[terms, None] * inverse)
         return self._expansion @ self._weights * self._unit, len(terms) - shrinkage
+
+
+def _lasso(active: ActiveSet, rhs: Floats, l1: Floats, weights: Floats) -> bool:
+    """`minimise`, but every term that violates the KKT conditions enters at once, which saves a step for each."""
+    descent = rhs - active.hessian @ weights
+    is_entering = (weights == 0) & (abs(descent) > l1)
+    weights[is_entering] = 1e-30 * np.sign(descent[is_entering])
+    if not minimise(active, rhs, l1, weights):
+        return False
+    # The factor has been through many updates, so its solution is checked.
+    errors = (rhs - active.hessian @ weights - l1 * np.sign(weights))[active.terms] @ active.inverse_factor
+    return sum_of_squares(errors) < 1e-18

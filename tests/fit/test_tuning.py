@@ -55,7 +55,7 @@ def test_each_row_of_the_path_is_what_scikit_learn_finds_on_the_same_folds(tuned
     assert (model.method.l1, model.method.l2, model.report.parameters) == pytest.approx(
         (best.l1, best.l2, best.parameters)
     )
-    np.testing.assert_array_equal(sf.fit("_", data, "y", method=model.method).weights, model.weights)
+    np.testing.assert_allclose(sf.fit("_", data, "y", method=model.method).weights, model.weights, rtol=1e-10)
     assert min(row.parameters for row in model.path) < 1.2
     assert max(row.parameters for row in model.path) > 8.9
 
@@ -78,6 +78,17 @@ def test_no_penalty_on_a_wide_grid_validates_much_better(terms, data, options, n
     tried = sf.select([terms], data, "y", methods=grid, **options).table
     assert tried[4].validation_error == pytest.approx(chosen(model).validation_error)
     assert tried[4].validation_error < min(row.validation_error + 0.02 * row.spread for row in tried if not row.failure)
+
+
+@pytest.mark.parametrize("options", [{}, {"penalize_constant": True}])
+def test_on_many_rows_the_model_is_that_of_the_chosen_penalty(options):
+    data = table(20_000, 20)
+    model = sf.fit("_", data, "y", method=sf.LeastSquares(l1="cv", **options), sample_weight="exp(x3)")
+    again = sf.fit("_", data, "y", method=model.method, sample_weight="exp(x3)")
+    np.testing.assert_allclose(
+        [model.weights, model.standard_errors], [again.weights, again.standard_errors], rtol=1e-9
+    )
+    assert (model.report.r2, str(model.formula)) == (pytest.approx(again.report.r2), str(again.formula))
 
 
 def test_a_target_that_no_term_explains_gets_the_constant():

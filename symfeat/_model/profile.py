@@ -33,6 +33,7 @@ class Profile:
         is_end = np.isin(self.values, self.values[np.isinf(self.taus)]) & (self.taus != 0)
         return Profile(self.taus, np.where(is_end, self.values, self.values + change), self.error)
 
+    @np.errstate(all="ignore")
     def _at(self, tau: float) -> float:
         place = int(np.abs(self.taus - tau).argmin())
         if math.isclose(self.taus[place], tau, rel_tol=1e-9):
@@ -53,8 +54,7 @@ class Profile:
         # Beyond the last knot, the line through the last two goes on.
         inside, slopes = min(max(tau, taus[0]), taus[-1]), np.diff(heights) / np.diff(taus)
         height = PchipInterpolator(taus, heights)(inside) + (tau - inside) * slopes[0 if tau < 0 else -1]
-        with np.errstate(over="ignore"):
-            return float(np.copysign(np.exp(height), values[0]) if is_logarithmic else height)
+        return float(np.copysign(np.exp(height), values[0]) if is_logarithmic else height)
 
 
 @np.errstate(all="ignore")

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
+import cloudpickle
 import dask
 import dask.array
 import numpy as np
@@ -121,6 +122,12 @@ class _Job:
     def __init__(self, work: Callable[[Block], Any], merge: Any, size: int, checked: Mapping[str, str] = {}) -> None:
         self.work, self.merge, self.size = work, merge, size
         self.checked = checked  # the columns that must keep their order, with the collection's name for each
+        self.pickled: bytes | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A worker may pass a job on while it runs it. Its caches then change under pickle, and Dask waits for ever.
+        pickled = self.pickled or cloudpickle.dumps((self.work, self.merge, self.size, self.checked))
+        return _unpickled, (pickled,)
 
     def applied(self, block: Block, start: int = 0) -> Any:
         return self.work(Block(block.columns, block.rows, start))
@@ -140,6 +147,12 @@ class _Job:
     def merged(self, *parts: Any) -> Any:
         summaries, checksums = zip(*parts, strict=True)
         return functools.reduce(self.merge, summaries), dict(ChainMap(*checksums))
+
+
+def _unpickled(pickled: bytes) -> _Job:
+    job = _Job(*cloudpickle.loads(pickled))
+    job.pickled = pickled
+    return job
 
 
 def _checksum(column: Column) -> int:

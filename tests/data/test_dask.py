@@ -4,6 +4,7 @@ import io
 import json
 import operator
 import os
+import pickle
 import signal
 
 import dask
@@ -18,7 +19,9 @@ from helpers import cli
 import symfeat as sf
 from symfeat._data.adapters import as_table
 from symfeat._data.cluster import on_cluster
+from symfeat._data.distributed import _Job
 from symfeat._data.files import parquet
+from symfeat._data.table import Block
 
 RANDOM = np.random.default_rng(0)
 TABLE = pd.DataFrame({"a": np.sort(RANDOM.lognormal(size=6000)), "b": RANDOM.uniform(2000, 2020, 6000)})
@@ -56,6 +59,13 @@ def test_a_dataframe_gives_the_weights_of_the_table_in_memory(client, target, me
     assert there.features.names == here.features.names
     assert (there.report.rows, there.report.dropped) == (5998, 2)
     np.testing.assert_allclose(there.weights, here.weights, rtol=1e-10)
+
+
+def test_a_job_is_passed_on_as_it_came_whatever_its_caches_hold():
+    cache = {}
+    arrived = pickle.loads(sent := pickle.dumps(_Job(lambda block: cache.setdefault("rows", block.rows), None, 0)))
+    assert arrived.applied(Block({}, 7)) == 7
+    assert pickle.dumps(arrived) == sent
 
 
 def test_many_classes_reach_the_workers(client):

@@ -56,7 +56,8 @@ def warn_of_look_alikes(category: Node, levels: Iterable[Level]) -> None:
         words = _SPACING.sub(" ", level.casefold()).strip().rstrip(".,;:")
         spellings.setdefault(words, []).append(repr(level))
     if alike := [" and ".join(group) for group in spellings.values() if len(group) > 1]:
-        name = "The target" if category.value == TARGET else described(category)
+        column = category.args[0] if category.op == "coalesce" else category
+        name = "The target" if column.value == TARGET else described(column)
         warn(
             f"{name} has levels that differ only in letter case, spaces or punctuation: {listing(alike, 5)}. "
             "Each counts as a level of its own. If they mean the same, spell them alike in the data."

@@ -16,7 +16,7 @@ from symfeat._rows.sample import Sample
 from symfeat._solvers.jacobian import Gram
 from symfeat._solvers.reml import Quadratic, Shrunk, reml
 
-_MOST_PASSES = 60
+_MOST_PASSES, _MOST_CHOICES = 80, 20
 _REDUNDANT = 1e-10  # the share of a column's squares that the earlier ones may leave
 _FEW_PENALTIES = 8  # Up to this many, the stiffness is found to many digits, as a variance may be wanted.
 
@@ -47,7 +47,11 @@ def scored(design: Design, sample: Sample, family: Family, folds: int = 1, last:
     sums = _without_redundant(design, sums_at(point, None if last or is_linear else family.start(sample)))
     tolerance = 1e-10 if len(logs) <= _FEW_PENALTIES else 1e-3 * len(logs)
     for passes in range(1, _MOST_PASSES + 1):
-        shrunk, logs = reml(sums.whole, design.penalties, rows, dispersion, logs, tolerance)
+        if passes <= _MOST_CHOICES:
+            shrunk, found = reml(sums.whole, design.penalties, rows, dispersion, logs, tolerance)
+            logs = found if passes < _MOST_CHOICES else np.maximum(found, logs)
+        if passes >= _MOST_CHOICES:  # The choices may go round in a cycle, so the stiffer of the last two is kept.
+            shrunk = Shrunk(sums.whole, np.exp(logs) @ design.penalties)
         if shrunk.hessian.is_singular:
             raise DataError("Some categories or terms with no penalty are redundant. Leave one out, or put it in s().")
         goal = shrunk.within(design.constraints)

@@ -124,7 +124,7 @@ def fitted_jobs():
         sf.fit("mpg ~ 0 + origin/log(horsepower)", cars(), method=sf.Gamma()),
         sf.fit("mpg ~ year + offset(-log(weight))", cars(), method=sf.Tweedie()),
         sf.fit("horsepower ~ cut(year, 1973, 1977, ref=1975)", cars(), method=sf.NegativeBinomial()),
-        sf.fit("cylinders/10 ~ weight", cars(), method=sf.Logistic(), sample_weight="year"),
+        sf.fit("cylinders/10 ~ weight", cars(), method=sf.Logistic(), sample_weight="acceleration"),
         sf.fit("mpg = a[origin]*exp(-k*horsepower) + c", cars(), method=sf.Quantile(0.25)),
     ]
     return [

@@ -120,10 +120,10 @@ def test_huber_gets_the_sandwich_of_an_m_estimator(kind):
 
 def test_what_the_rows_leave_open_stays_open():
     with pytest.warns(sf.SymfeatWarning, match="cannot tell"):
-        model = sf.fit("y = a*b*z", data, errors="HC1")
+        model = sf.fit("y = a*b*z", steep := data.assign(y=data.y + 5 * data.z), errors="HC1")
     with pytest.warns(sf.SymfeatWarning, match="does not determine"):
         assert np.isnan(model.estimate("2*a").error)
-    assert model.estimate("a*b").error == pytest.approx(smf.ols("y ~ 0 + z", data).fit(cov_type="HC1").bse.z, 1e-5)
+    assert model.estimate("a*b").error == pytest.approx(smf.ols("y ~ 0 + z", steep).fit(cov_type="HC1").bse.z, 1e-5)
 
 
 @pytest.mark.parametrize("method", ["least-squares", "poisson", "gamma"])

@@ -78,7 +78,8 @@ def test_an_unknown_level_is_an_error_or_on_request_a_blank(terms, odd, copies):
             model.predict(new)
         expected = np.where(np.arange(5) == 2, np.nan, model.predict(cars[:5]))
         np.testing.assert_array_equal(model.predict(new, unknown="nan"), expected)
-        assert np.isnan(model.predict_interval(new, unknown="nan")).all(axis=1).tolist() == [0, 0, 1, 0, 0]
+        if target == "mpg":  # A penalised fit has no interval for a probability.
+            assert np.isnan(model.predict_interval(new, unknown="nan")).all(axis=1).tolist() == [0, 0, 1, 0, 0]
     with pytest.raises(sf.DataError, match="training never saw"):
         model.features.transform(new)
 

@@ -9,6 +9,7 @@ from symfeat._fit.equation.problem import InMemory, Mask, Places, Problem
 from symfeat._fit.equation.search import Found
 from symfeat._fit.equation.soundness import inspected
 from symfeat._fit.equation.symmetry import canonical
+from symfeat._language import nodes
 from symfeat._model.profile import Profile
 from symfeat._solvers.levenberg_marquardt import Starts
 
@@ -204,6 +205,9 @@ def _is_held_back(held: InMemory, estimates: Estimates) -> Mask:
     """
     constants, rows = estimates.constants, held.sizes
     is_zero = (np.abs(constants) < 1e-7 * estimates.errors) & estimates.is_noisy[:, None] & ~estimates.on_bounds
+    exponents = [node.args[1] for node in nodes.postorder([held.objective.separable.right]) if node.op == "**"]
+    in_exponents = [node.value[1] for node in nodes.postorder(exponents) if node.op == "parameter"]
+    is_zero &= np.isin(np.arange(constants.shape[1]), in_exponents)
     is_suspect = (is_zero | (constants == np.round(constants))) & ~estimates.is_fixed
     is_suspect[:, : held.objective.separable.weights] = False
     groups, places = np.nonzero(is_suspect & np.isfinite(estimates.rss)[:, None])

@@ -72,7 +72,7 @@ class Jacobian(NamedTuple):
         """J.T @ diag(weights) @ J: an array, or a `Gram` if there are indicators."""
         if not self.slots and weights.min(initial=0.0) >= 0:
             # BLAS multiplies a matrix by itself twice as fast as by another.
-            scaled = self.dense * np.sqrt(weights)
+            scaled = self.dense if (weights == 1).all() else self.dense * np.sqrt(weights)
             return scaled @ scaled.T
         weighted = self.dense * weights
         if not self.slots:

@@ -1,6 +1,7 @@
 """Additive models beside boosting, mgcv and EBM: `python tests/benchmarks/additive.py --help`."""
 
 import argparse
+import itertools
 import subprocess
 import tempfile
 import time
@@ -143,33 +144,35 @@ def coverage(_, draws):
         print(f"{method}: " + ", ".join(f"{name} {share:.1%}" for name, share in shares.items()), flush=True)
 
 
-BAM = """library(mgcv); data <- as.data.frame(matrix(readBin("{path}", "double", 5*{rows}), ncol = 5))
-terms <- V5 ~ s(V1, bs = "cr") + s(V2, bs = "cr") + s(V3, bs = "cr") + s(V4, bs = "cr")
+BAM = """suppressMessages(library(mgcv)); data <- as.data.frame(matrix(readBin("{path}", "double", 5*{rows}), ncol = 5))
+terms <- reformulate(paste0("s(V", 1:4, ', bs = "cr", k = {knots})'), "V5")
 fit <- function(threads) bam(terms, data = data, discrete = TRUE, nthreads = threads)
 cat(min(sapply(c(1, 2, 1, 2), function(threads) system.time(fit(threads))[3])), sqrt(fit(1)$sig2))"""
 
 
 def speed(*_):
-    """Four smooths beside mgcv's bam, which needs R and has half as many knots; the diamonds beside EBM."""
+    """Four smooths beside mgcv's bam, which needs R, on its usual 10 knots and our 20; the diamonds beside EBM."""
     from interpret.glassbox import ExplainableBoostingRegressor
 
-    for rows in (1000, 100_000, 1_000_000):
+    for rows, knots in itertools.product((1000, 100_000, 1_000_000), (10, 20)):
         rng = np.random.default_rng(0)
         x = rng.random((4, rows))
         y = rng.normal(sum(curve(own) for curve, own in zip(CURVES.values(), x, strict=True)))
         data = dict(zip("abcd", x, strict=True)) | {"y": y}
 
-        def ours(data=data):
-            return sf.fit("y ~ s(a) + s(b) + s(c) + s(d)", data)
+        def ours(data=data, knots=knots):
+            return sf.fit([f"s({name}, df={knots - 1})" for name in "abcd"], data, "y")
 
         with tempfile.TemporaryDirectory() as folder:
             np.vstack([x, y]).tofile(path := Path(folder, "rows"))
-            printed = subprocess.check_output(["Rscript", "-e", BAM.format(path=path, rows=rows)], text=True)
+            printed = subprocess.check_output(
+                ["Rscript", "-e", BAM.format(path=path, rows=rows, knots=knots)], text=True
+            )
         theirs, sigma = map(float, printed.split())
         np.testing.assert_allclose(ours().report.sigma, sigma, rtol=0.01)
         seconds = best_times({"symfeat": ours})["symfeat"]
         print(
-            f"four smooths, {rows:,} rows: {seconds:.3f} s against {theirs:.3f} s; {theirs / seconds:.1f}x", flush=True
+            f"{rows:,} rows, {knots} knots: {seconds:.3f} s against {theirs:.3f} s; {theirs / seconds:.1f}x", flush=True
         )
     data = table(*TABLES["tuning"][0])
     peer = ExplainableBoostingRegressor(outer_bags=1, interactions=5, n_jobs=1)

@@ -156,6 +156,14 @@ def test_units_and_origins_change_nothing(terms, shift, scale):
     np.testing.assert_allclose((model.predict(moved) - shift) / scale, plain.predict(data), atol=0.05)
 
 
+@pytest.mark.parametrize("noise", [1e-9, 1e-3, 1])
+def test_the_report_has_the_squares_of_the_predictions(noise):
+    data, rng = uniform(500)
+    data["y"] = 1e3 + 5 * data.a + rng.normal(0, noise, 500)
+    model = sf.fit("y ~ s(a) + (1 | g)", data)
+    assert model.report.rmse == pytest.approx(rms(data.y - model.predict(data)), rel=1e-9)
+
+
 def raw_table(rows, seed):
     data, rng = uniform(rows, seed)
     data["day"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 1000, rows), "D")

@@ -205,7 +205,8 @@ def _is_held_back(held: InMemory, estimates: Estimates) -> Mask:
     """
     constants, rows = estimates.constants, held.sizes
     is_zero = (np.abs(constants) < 1e-7 * estimates.errors) & estimates.is_noisy[:, None] & ~estimates.on_bounds
-    exponents = [node.args[1] for node in nodes.postorder([held.objective.separable.right]) if node.op == "**"]
+    parts = nodes.postorder([held.objective.separable.right])
+    exponents = [node.args[-1] for node in parts if node.op in ("**", "exp")]
     in_exponents = [node.value[1] for node in nodes.postorder(exponents) if node.op == "parameter"]
     is_zero &= np.isin(np.arange(constants.shape[1]), in_exponents)
     is_suspect = (is_zero | (constants == np.round(constants))) & ~estimates.is_fixed

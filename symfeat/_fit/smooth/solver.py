@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -31,6 +32,7 @@ from symfeat._rows.sample import Batch, Sample
 from symfeat._solvers.problem import exact, to_floats
 from symfeat._solvers.schur import Ridge, Schur
 
+_CANCELLED = 1e-4  # With less than this share of the squares left, the Gram matrix has too few of their digits.
 _IDLE = 1e-6  # A random intercept with fewer degrees of freedom has the variance 0.
 
 
@@ -72,7 +74,7 @@ def _solution(fit: Additive, sample: Sample, family: Family) -> Solution:
     parameters = float(degrees.sum())
     weights, stable = _weights(fit)
     body = Linear(weights[None], np.zeros((2, len(weights))), lambda: (stable,), tuple, lambda: None)
-    totals = _totals(plan, sample, family, body) if family.inverse_link == "s" else None
+    totals = _totals(fit, sample, body) if family.inverse_link == "s" else None
     squares = fit.shrunk.quadratic.at(fit.point) if totals is None else totals.rss or 0.0
     dispersion = 1.0 if has_known_noise(sample, family) else max(squares, 0.0) / max(rows - parameters, 1e-9)
     if family.estimates_dispersion:
@@ -151,16 +153,17 @@ def _in_shape(weights: Floats, shape: str) -> Floats:
     return np.asarray(np.linalg.solve(whole, values))
 
 
-def _totals(plan: Plan, sample: Sample, family: Family, body: Linear) -> Totals:
+def _totals(fit: Additive, sample: Sample, body: Linear) -> Totals:
     """The totals of least squares."""
-    predictor, target, mean = Predictor(plan, body), sample.target.node, sample.target_mean
+    quadratic, target, mean = fit.shrunk.quadratic, sample.target.node, sample.target_mean
 
-    def figures(batch: Batch) -> dict[str, Floats]:
-        values = batch.values(target)
-        return {"rss": (values - predictor.on_batch(batch)[:, 0]) ** 2, "tss": (values - mean) ** 2}
+    def squares(fitted: Callable[[Batch], Floats | float]) -> float:
+        return weighted_sums(sample, lambda batch: {"squares": (batch.values(target) - fitted(batch)) ** 2})["squares"]
 
-    rss, tss = weighted_sums(sample, figures).values()
-    return Totals(rss=rss, deviance=rss, tss=tss, chi2=rss if sample.sigma else None)
+    if (rss := quadratic.at(fit.point)) <= _CANCELLED * quadratic.squares:
+        predictor = Predictor(fit.design.plan, body)
+        rss = squares(lambda batch: predictor.on_batch(batch)[:, 0])
+    return Totals(rss=rss, deviance=rss, tss=squares(lambda _: mean), chi2=rss if sample.sigma else None)
 
 
 def _uncertainty(fit: Additive, noise: float) -> Uncertainty:

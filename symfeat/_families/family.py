@@ -232,11 +232,11 @@ class Family:
         return Totals(**sums)
 
     def likeliest_overdispersion(self, sample: Sample, scorer: Scorer, errors: Scorer | None) -> float:
-        """The one that maximises the likelihood at these scores, if the family `finds_overdispersion`.
+        """The one that maximises the likelihood at these scores. It is 0 unless the family `finds_overdispersion`.
 
         Given the scores' standard `errors`, the likelihood is adjusted for their fit (Cox and Reid, 1987).
         """
-        raise NotImplementedError
+        return 0.0
 
     def score_tolerance(self, noise: float) -> float:
         """How far a printed score may be from the fitted one, where rows scatter about it by `noise`."""

@@ -56,14 +56,15 @@ def scored(design: Design, sample: Sample, family: Family, folds: int = 1, last:
             raise DataError("Some categories or terms with no penalty are redundant. Leave one out, or put it in s().")
         goal = shrunk.within(design.constraints)
         noise = dispersion or shrunk.least / rows
-        is_still = shrunk.quadratic.gram.squares(goal - point) <= 100 * tolerance * noise and (passes > 1 or bool(last))
+        is_at_a_fit = passes > 1 or last is not None
+        is_still = is_at_a_fit and shrunk.quadratic.gram.squares(goal - point) <= 100 * tolerance * noise
         if is_linear or is_still:
             return Additive(design, sums, shrunk, goal, logs, passes, True)
-        # A start that is no point of the model has no objective to compare with.
-        before = sums.deviance + shrunk.penalty @ point**2 if passes > 1 or last else np.finfo(float).max
+        # The family's start has no objective to compare with, so any finite one will do.
+        highest = (sums.deviance + shrunk.penalty @ point**2) * (1 + 1e-9) if is_at_a_fit else np.finfo(float).max
         for share in 0.5 ** np.arange(20):
             trial = sums_at(moved := point + share * (goal - point))
-            if trial.deviance + shrunk.penalty @ moved**2 <= before * (1 + 1e-9 * (before < 1e300)):
+            if trial.deviance + shrunk.penalty @ moved**2 <= highest:
                 break
         point, sums = moved, trial
     return Additive(design, sums, shrunk, point, logs, passes, False)

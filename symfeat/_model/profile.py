@@ -28,11 +28,6 @@ class Profile:
         ratio = error / self.error if 0 < self.error < math.inf and error >= 0 else 1.0
         return self._at(-critical * ratio), self._at(critical * ratio)
 
-    def shifted(self, change: float) -> "Profile":
-        """The same about a value that has moved a little. Its ends at a bound stay where they are."""
-        is_end = np.isin(self.values, self.values[np.isinf(self.taus)]) & (self.taus != 0)
-        return Profile(self.taus, np.where(is_end, self.values, self.values + change), self.error)
-
     @np.errstate(all="ignore")
     def _at(self, tau: float) -> float:
         place = int(np.abs(self.taus - tau).argmin())

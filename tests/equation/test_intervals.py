@@ -195,3 +195,19 @@ def test_each_group_has_the_intervals_of_its_own_fit():
         np.testing.assert_allclose(
             ends(model), ends(sf.fit("rate = Vm*conc/(K + conc)", data[data.state == state])), 1e-5
         )
+
+
+@pytest.mark.parametrize("method", [sf.Huber(), sf.Quantile()], ids=repr)
+@pytest.mark.parametrize("seed", [3, 4])
+def test_a_robust_interval_is_the_same_for_a_prefactor_and_for_its_logarithm(method, seed):
+    T = np.linspace(300, 340, 14)
+    data = {"T": T, "y": 1e9 * np.exp(-7200 / T) + 0.04 * rng(seed).standard_t(3, 14)}
+    factor, logarithm = (sf.fit(f"y = {first}*exp(-E/T)", data, method=method) for first in ("A", "exp(a)"))
+    np.testing.assert_allclose(np.log(ends(factor)[0]), ends(logarithm)[0], rtol=0.05)
+
+
+def test_a_robust_interval_keeps_within_its_bounds():
+    x = np.linspace(0, 5, 30)
+    y = 3 * np.exp(-0.8 * x) + 0.05 + 0.1 * rng(5).standard_t(2, 30)
+    row = sf.fit("y = a*exp(-k*x) + c", {"x": x, "y": y}, method=sf.Huber(), bounds={"c": (0, None)}).table["c"]
+    assert 0 <= row.low < 0.01

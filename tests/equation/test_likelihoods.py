@@ -1,6 +1,7 @@
 """An equation under a family with a likelihood, against direct maximisation and against statsmodels."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pytest
@@ -130,3 +131,26 @@ def test_a_profile_of_the_likelihood_on_more_rows_than_are_held():
             for k in (row.low, row.value, row.high)
         )
     assert_allclose([low - best, high - best], stats.chi2.ppf(0.95, 1), rtol=0.01)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_errors_are_those_at_the_maximum_where_weighted_least_squares_has_a_better_minimum(seed):
+    def peak(a, m, s, c):
+        return a * np.exp(-(((t - m) / s) ** 2)) + c
+
+    n = np.random.default_rng(seed).poisson(peak(6, 3, 0.5, 1) + peak(5, 7, 0.7, 0))
+    with warnings.catch_warnings(action="ignore", category=sf.SymfeatWarning):  # The second peak is a pattern.
+        model = sf.fit("n = a*exp(-((t - m)/s)^2) + c", {"t": t, "n": n}, method="poisson")
+    best = np.array(column(model, "value"))
+    slopes = np.array([(peak(*best + step) - peak(*best - step)) / 2e-6 for step in 1e-6 * np.eye(4)])
+    information = slopes / peak(*best) @ slopes.T
+    assert_allclose(column(model, "error"), np.sqrt(np.diag(np.linalg.inv(information))), rtol=1e-4)
+
+
+@pytest.mark.parametrize("seed", [4, 14])
+def test_the_errors_beside_a_step_are_those_of_its_own_two_sides(seed):
+    x = np.arange(40.0)
+    n = np.random.default_rng(seed).poisson(np.where(x < 20, 3, 6))
+    model = sf.fit("n = where(x < t, a, b)", {"x": x, "n": n}, method="poisson")
+    before = n[x < model.constants["t"]]
+    assert model.table["a"].error == pytest.approx(np.sqrt(before.mean() / len(before)))

@@ -99,9 +99,12 @@ class Estimates:
         return np.asarray(np.isinf(self.rss) | is_at_limit.any(axis=1))
 
 
-def concluded(held: InMemory, whole: Problem, found: Found) -> Estimates:
-    """Finish and diagnose the best fit that the search found on the rows that are `held`."""
-    rough, inner = canonical(held, found), held.objective.separable.inner
+def concluded(held: InMemory, whole: Problem, found: Found, start: Floats | None = None) -> Estimates:
+    """Finish and diagnose the best fit that the search found on the rows that are `held`.
+
+    Of equal solutions it gives the canonical one, or else the one at `start`.
+    """
+    rough, inner = canonical(held, found) if start is None else start, held.objective.separable.inner
     estimates = estimated(whole, rough)
     positive = mirrored(whole, rough, estimates.constants, estimates.rss)
     if (is_mirrored := (positive != estimates.constants).any(axis=1) & np.isfinite(estimates.rss)).any():

@@ -113,7 +113,8 @@ def _bends(estimates: Estimates, few: InMemory, group: int) -> Floats:
     best, count = estimates.constants[group], estimates.constants.shape[1]
     moves = 2 * _tangents(estimates, [group] * count, range(count))
     points = np.vstack([best - moves, best + moves])
-    residuals = few.residuals(np.full(2 * count + 1, group), np.vstack([points, best])).reshape(2 * count + 1, -1)
+    # All at once, each row would need its own copy of the constants, which for many levels is gigabytes.
+    residuals = np.array([few.residuals(np.array([group]), point[None]) for point in (*points, best)])
     below, above = residuals[:count] - residuals[-1], residuals[count:-1] - residuals[-1]
     bends = np.linalg.norm(above + below, axis=1) / np.linalg.norm(above - below, axis=1)
     low, high = estimates.problem.objective.bounds

@@ -18,7 +18,7 @@ from symfeat._fit.equation.problem import InMemory, Objective, gathered
 from symfeat._fit.equation.refusals import check_origin, refuse_rows
 from symfeat._fit.equation.result import solution_of
 from symfeat._fit.equation.rivals import exchanged, rivals_of
-from symfeat._fit.equation.search import Found, search
+from symfeat._fit.equation.search import Found, nearest, search
 from symfeat._fit.equation.symmetry import canonical
 from symfeat._fit.robust import convergence_notes
 from symfeat._fit.solution import Solution
@@ -52,11 +52,16 @@ class LeastSquaresProblem:
         self._judge(estimates, found)
         return self.solution(estimates)
 
-    def searched(self, known: Floats | None = None) -> Estimates:
-        """Search for the least sum of squares. From `known` constants, there are draws only if they miss something."""
-        estimates = self._concluded(found := self._found(known))
-        if known is not None:
-            self._judge(estimates, found)
+    def searched(self) -> Floats:
+        """The constants with the least sum of squares."""
+        return np.asarray(self._concluded(self._found()).constants[0])
+
+    def at(self, constants: Floats) -> Estimates:
+        """The estimates at a minimum that another loss has chosen, although least squares may prefer another."""
+        found = nearest(self._held, constants[None])
+        estimates = self.checked(concluded(self._held, self.whole, found, constants[None]))
+        self._judge(estimates, found)
+        estimates.constants = constants[None]
         return estimates
 
     def minima(self) -> Floats:
@@ -70,10 +75,8 @@ class LeastSquaresProblem:
         find_patterns(self._held, estimates, found)
         estimates.rivals = rivals_of(self._held, estimates, found)
 
-    def _found(self, known: Floats | None = None) -> Found:
+    def _found(self) -> Found:
         held, objective = self._held, self._held.objective
-        if known is not None:
-            return search(held, known[None, None], is_settled=True)
         if any(constant.levels for constant in objective.equation.constants):
             return search_by_level(held)
         peaks = peaks_of_target(held)

@@ -58,14 +58,13 @@ class LikelihoodProblem:
         notes = self._checked_means(best)
         # At the maximum, least squares on these rows has the same constants and covariance.
         near = LeastSquaresProblem(self._weighted(self.objective.separable.curve(best.constants)))
-        estimates = near.searched(best.constants)
+        estimates = near.at(best.constants)
         # The weighted residuals are Pearson's, so their variance is the dispersion.
-        dispersion = estimates.variance if self.family.estimates_dispersion else np.ones(1)
-        estimates.constants, estimates.variance = best.constants[None], dispersion
+        estimates.variance = estimates.variance if self.family.estimates_dispersion else np.ones(1)
         find_profiles(estimates, self._whole, self._held, 0, has_t=False)
         solution = near.solution_after_steps(estimates, best.converged, len(best.history) - 1)
 
-        family = replace(self.family, dispersion=float(dispersion[0]))
+        family = replace(self.family, dispersion=float(estimates.variance[0]))
         totals = family.totals(self.sample, Predictor(solution.plan, solution.body).on_batch)
         return replace(
             solution,
@@ -94,7 +93,7 @@ class LikelihoodProblem:
 
     def _maximum(self, means: Node) -> _Maximum:
         """Search under the weights that these means give, and go on from there by Newton's method."""
-        return self._by_newton(LeastSquaresProblem(self._weighted(means)).searched().constants[0])
+        return self._by_newton(LeastSquaresProblem(self._weighted(means)).searched())
 
     def _by_newton(self, constants: Floats) -> _Maximum:
         separable = self.objective.separable

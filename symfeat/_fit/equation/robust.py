@@ -5,7 +5,7 @@ The search knows only least squares. So it is run again with the outliers of the
 
 import math
 import operator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,10 +16,12 @@ from symfeat._families.robust import RobustFamily
 from symfeat._fit.equation.diagnosis import OPEN
 from symfeat._fit.equation.least_squares import LeastSquaresProblem
 from symfeat._fit.equation.problem import Objective
+from symfeat._fit.equation.separable import with_numbers
 from symfeat._fit.robust import concluded, rows_of, targets_of
+from symfeat._fit.scores import EquationScore
 from symfeat._fit.solution import Solution
 from symfeat._language import nodes
-from symfeat._language.nodes import CONSTANT, ONE, Node, apply, number
+from symfeat._language.nodes import CONSTANT, ONE, ZERO, Node, apply, number
 from symfeat._rows.sample import Batch
 from symfeat._solvers import newton
 from symfeat._solvers.newton import Penalty, Point
@@ -59,8 +61,9 @@ class RobustProblem:
     def solution(self) -> Solution:
         """The errors are a sandwich's, and the diagnosis is that of the reweighted least squares nearby."""
         best = self._best()
-        near = LeastSquaresProblem(self._weighted(self.objective.separable.curve(best.constants), best.typical, 2))
-        estimates = near.searched(best.constants)
+        weighted = self._weighted(self.objective.separable.curve(best.constants), best.typical, 2)
+        near = LeastSquaresProblem(_centred(weighted, best.constants))
+        estimates = near.at(best.constants)
         near.find_profiles(estimates)
 
         rows, whitening, directions, fit = self.tangent(best.constants, ~(estimates.is_fixed | estimates.is_step[0]))
@@ -68,12 +71,9 @@ class RobustProblem:
         here = fit._replace(point=Point(np.zeros(whitening.shape[1])), width=best.width)
         sandwich = self.family.sandwich(rows, here, whitening.shape[1])
         factor = np.hstack([whitening @ sandwich.meat / sandwich.curvature, directions * best.typical / OPEN])
-        # The profiles keep their shape, and move with their constants.
-        shifts = best.constants - estimates.constants[0]
-        estimates.profiles = {key: own.shifted(shifts[key[1]]) for key, own in estimates.profiles.items()}
         if np.isnan(sandwich.meat).any():  # Only the errors can scale a profile of least squares to this loss.
             estimates.profiles = {}
-        estimates.constants, estimates.factors, estimates.variance = best.constants[None], factor[None], np.ones(1)
+        estimates.factors, estimates.variance = factor[None], np.ones(1)
         solution = near.solution_after_steps(estimates, best.converged, best.steps)
         return concluded(solution, self.sample, self.family, sandwich, whitening)
 
@@ -109,7 +109,7 @@ class RobustProblem:
 
     def _minimum(self, weighted: Objective) -> _Position:
         """Search under these weights, and go on from there by Gauss-Newton steps."""
-        start = Point(LeastSquaresProblem(weighted).searched().constants[0])
+        start = Point(LeastSquaresProblem(weighted).searched())
         census = self.sample.census
         # The Gauss-Newton objective measures a loss in typical rows, so the whole is worth the total weight.
         whole = newton.Loss(census.weight, census.weight, np.zeros(0), None)
@@ -148,6 +148,21 @@ class RobustProblem:
         rows = rows_of(self.sample, linear, len(score.columns), lengths[-1] / self.sample.census.weight**0.5)
         fit = self.family.minimised(rows, Penalty(), start) if rank else Fit(start, 0.0, np.zeros(0), 0, True)
         return _Tangent(rows, score.whitening, scales @ directions[rank:].T, fit)
+
+
+def _centred(objective: Objective, constants: Floats) -> Objective:
+    """Take from the target what a step from these constants would fit, so that least squares ends at them."""
+    separable, sample = objective.separable, objective.sample
+    free = np.flatnonzero(np.less(*objective.bounds))
+    # A slope that is infinite, as at the edge of a root's domain, gives no direction.
+    slopes = [apply("where", apply("<", apply("abs", own), number(1e140)), own, ZERO) for own in separable.jacobian()]
+    columns = (*slopes, apply("-", objective.target, separable.right))
+    factor = EquationScore(columns, constants, np.eye(len(constants))[:, free]).factor(sample)
+    lengths = np.hypot.reduce(factor[:, :-1], axis=0, initial=1e-300)
+    step = np.linalg.lstsq(factor[:, :-1] / lengths, factor[:, -1], rcond=OPEN)[0] / lengths
+    moves = (apply("*", number(size), slopes[place]) for place, size in zip(free, step.tolist(), strict=True))
+    (target,) = with_numbers([apply("-", objective.target, nodes.total(moves))], constants)
+    return replace(objective, sample=replace(sample, target=replace(sample.target, node=target)))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -94,6 +94,17 @@ def search(problem: InMemory, starts: Floats, is_settled: bool = False, peaks: l
     return found
 
 
+def nearest(problem: InMemory, constants: Floats) -> Found:
+    """The minimum next to each group's constants, with no draws and no scan of a step."""
+    groups, count = problem.groups, len(constants)
+    fit = problem.minimised(groups, constants, _ITERATIONS, _TOLERANCE)
+    scores, _, _, residuals = inspected(problem, groups, fit.constants, fit.rss)
+    rounds = [(groups, fit.constants, scores)]
+    found = Found(fit.constants, fit.rss, scores > fit.rss, np.ones(count, np.intp), *np.zeros((2, count)), rounds)
+    _examine(problem, groups, residuals, found)
+    return found
+
+
 def _effort(problem: InMemory, is_hasty: bool) -> tuple[int, int]:
     """The descents of a round, and the draws of each."""
     objective = problem.objective

@@ -19,7 +19,7 @@ from symfeat._families.family import Family
 from symfeat._families.gaussian import LeastSquares
 from symfeat._families.method import Method
 from symfeat._featuremap import written
-from symfeat._fit.equation.problem import gathered
+from symfeat._fit.equation.thinning import gathered
 from symfeat._fit.solvers import family_of_means
 from symfeat._language import nodes
 from symfeat._language.nodes import Node

@@ -27,7 +27,8 @@ from symfeat._families.gaussian import LeastSquares
 from symfeat._families.method import Method
 from symfeat._fit.driver import fit_sample
 from symfeat._fit.equation.groups import GroupFits, fitted_together
-from symfeat._fit.equation.problem import Places, gathered
+from symfeat._fit.equation.problem import Places
+from symfeat._fit.equation.thinning import gathered
 from symfeat._fit.planning import as_text, left_side, one_sigma, plan_for, system_in
 from symfeat._fit.sandwich import check_errors
 from symfeat._fit.solution import Solver

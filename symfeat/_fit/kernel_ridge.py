@@ -8,7 +8,7 @@ from symfeat._errors import DataError, FeatureError
 from symfeat._families.family import Family, Totals
 from symfeat._families.gaussian import KernelRidge, LeastSquares
 from symfeat._fit import least_squares
-from symfeat._fit.equation.problem import gathered
+from symfeat._fit.equation.thinning import gathered
 from symfeat._fit.solution import Solution
 from symfeat._language.generators import polykernel
 from symfeat._language.learned import scale

@@ -147,3 +147,21 @@ def test_the_number_of_threads_changes_no_digit(monkeypatch):
     first = sf.fit(problem.equation, problem.data).constants
     monkeypatch.setattr("symfeat._engine.cpu.engine.for_each", lambda work, parts: list(map(work, parts[::-1])))
     assert sf.fit(problem.equation, problem.data).constants == first
+
+
+@pytest.mark.parametrize("centre", ["m[g]", 'where(g == "rare", n, m)', "(m + (n - m)*is_rare)"])
+def test_a_rare_level_is_fitted_although_long_data_is_searched_on_a_sample(centre):
+    x, is_rare = rng(0).uniform(0, 5, 100_000), np.arange(100_000) // 6 == 200
+    x[is_rare] = [3, 3.5, 3.8, 4.1, 4.4, 4.9]
+    y = rng(1).normal(2 * np.exp(-(((x - np.where(is_rare, 4, 1)) / 0.4) ** 2)), 0.01)
+    data = {"x": x, "y": y, "g": np.where(is_rare, "rare", "usual"), "is_rare": 1.0 * is_rare}
+    found = sf.fit(f"y = a*exp(-((x - {centre})/s)^2)", data).constants
+    assert sorted(found.values()) == pytest.approx([0.4, 1, 2, 4], abs=0.01)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_few_precise_rows_decide_although_long_data_is_searched_on_a_sample(seed):
+    x, sigma = rng(seed).uniform(0, 5, 100_000), np.where(np.arange(100_000) % 2000, 100, 0.01)
+    y = rng(seed).normal(2 * np.exp(-(((x - 3.3) / 0.2) ** 2)), sigma)
+    found = sf.fit("y = a*exp(-((x - m)/s)^2)", {"x": x, "y": y}, sigma=sigma).constants
+    assert found == pytest.approx({"a": 2, "m": 3.3, "s": 0.2}, rel=0.02)

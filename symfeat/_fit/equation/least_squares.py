@@ -14,12 +14,13 @@ from symfeat._fit.equation.levels import search_by_level
 from symfeat._fit.equation.messages import warnings_of
 from symfeat._fit.equation.patterns import find_patterns
 from symfeat._fit.equation.periodogram import peaks_of_target
-from symfeat._fit.equation.problem import InMemory, Objective, gathered
+from symfeat._fit.equation.problem import InMemory, Objective
 from symfeat._fit.equation.refusals import check_origin, refuse_rows
 from symfeat._fit.equation.result import solution_of
 from symfeat._fit.equation.rivals import exchanged, rivals_of
 from symfeat._fit.equation.search import Found, nearest, search
 from symfeat._fit.equation.symmetry import canonical
+from symfeat._fit.equation.thinning import chance_of_decisive_rows, gathered
 from symfeat._fit.robust import convergence_notes
 from symfeat._fit.solution import Solution
 
@@ -30,7 +31,8 @@ _MOST_RESTARTS = 3
 
 def held_rows(objective: Objective) -> InMemory:
     most = _SCANNED_ROWS if objective.scales.waves or objective.steps else _HELD_ROWS
-    return InMemory(objective, gathered(objective.sample, most), rows=objective.sample.census.rows)
+    chance = chance_of_decisive_rows(objective.sample, objective.separable.right, most)
+    return InMemory(objective, gathered(objective.sample, most, chance), rows=objective.sample.census.rows)
 
 
 class LeastSquaresProblem:

@@ -5,9 +5,10 @@ import dataclasses
 import numpy as np
 
 from symfeat._data.table import Floats
-from symfeat._fit.equation.problem import InMemory, Objective, thinned
+from symfeat._fit.equation.problem import InMemory, Objective
 from symfeat._fit.equation.search import Found, search
 from symfeat._fit.equation.symmetry import canonical
+from symfeat._fit.equation.thinning import thinned
 from symfeat._language import nodes
 
 _POOLED_ROWS = 2000

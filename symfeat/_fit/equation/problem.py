@@ -1,7 +1,6 @@
 """The rows that an equation is fitted on: held in memory, in one group or many."""
 
 import functools
-import operator
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -16,6 +15,7 @@ from symfeat._engine.interface import Engine, Minimiser
 from symfeat._engine.signature import Signature
 from symfeat._fit.equation.scales import Scales, Step, atom_of, scales_of, steps_of
 from symfeat._fit.equation.separable import Separable, separate, with_nodes
+from symfeat._fit.equation.thinning import chance_of_decisive_rows, thinned
 from symfeat._language import nodes
 from symfeat._language.nodes import CONSTANT, ONE, ZERO, Node, apply
 from symfeat._plan.equation import Equation
@@ -188,9 +188,10 @@ class InMemory(Problem):
 
     def thinned(self, rows: int) -> "InMemory":
         """About so many of the rows of a single group."""
-        sample = InMemory(
-            self.objective, thinned(self.batch, rows / self.sizes[0]), rows=self.objective.sample.census.rows
-        )
+        objective = self.objective
+        chance = chance_of_decisive_rows(objective.sample, objective.separable.right, rows)
+        batch = thinned(self.batch, rows / self.sizes[0], chance)
+        sample = InMemory(objective, batch, rows=objective.sample.census.rows)
         sample.is_sample, sample.gaps = True, self.gaps
         return sample
 
@@ -252,21 +253,3 @@ def main_input(scales: Scales) -> Node:
     first = scales.atoms[next(i for i in (*(wave.atom for wave in scales.waves), *ruled, 0) if i < len(scales.atoms))]
     names = Signature.of([first]).as_number
     return nodes.column(min(names)) if len(names) == 1 else first
-
-
-def gathered(sample: Sample, most: float = np.inf) -> Batch:
-    """The rows, or about so many of them."""
-    share = most / sample.census.rows
-    return Batch.joined(sample.reduce(lambda batch: [thinned(batch, share)], operator.add))
-
-
-def thinned(batch: Batch, share: float) -> Batch:
-    """A random share of the rows. Those at the ends of each column stay too, as they decide where a term is defined."""
-    if share >= 1:
-        return batch
-    rows, columns = batch.block.rows, batch.block.columns.values()
-    chosen = np.random.default_rng(batch.places[0]).choice(rows, int(share * rows) + 1, replace=False, shuffle=False)
-    ends = [end for column in columns if isinstance(column, np.ndarray) for end in (column.argmin(), column.argmax())]
-    is_chosen = np.zeros(rows, bool)
-    is_chosen[chosen] = is_chosen[np.array(ends, np.intp)] = True
-    return batch.take(np.flatnonzero(is_chosen))

@@ -10,7 +10,7 @@ from symfeat._data.table import Floats
 from symfeat._engine.missing import requirements
 from symfeat._errors import DataError, Option, counted, listing, warn
 from symfeat._families.family import Family
-from symfeat._fit.equation.problem import gathered
+from symfeat._fit.equation.thinning import gathered
 from symfeat._fit.solvers import family_of_means
 from symfeat._fit.system.likelihood import Likelihood, Work
 from symfeat._fit.system.request import Request

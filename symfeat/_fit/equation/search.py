@@ -99,8 +99,8 @@ def nearest(problem: InMemory, constants: Floats) -> Found:
     groups, count = problem.groups, len(constants)
     fit = problem.minimised(groups, constants, _ITERATIONS, _TOLERANCE)
     scores, _, _, residuals = inspected(problem, groups, fit.constants, fit.rss)
-    rounds = [(groups, fit.constants, scores)]
-    found = Found(fit.constants, fit.rss, scores > fit.rss, np.ones(count, np.intp), *np.zeros((2, count)), rounds)
+    hits, rounds = np.ones(count, np.intp), [(groups, fit.constants, scores)]
+    found = Found(fit.constants, fit.rss, scores > fit.rss, hits, np.ones(count), np.zeros(count), rounds)
     _examine(problem, groups, residuals, found)
     return found
 

@@ -1,6 +1,6 @@
 """The terms of each smooth, folded for print into one call that lists its values at its knots, or into its name."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,10 +11,12 @@ from symfeat._formula.plus_minus import Errors, with_errors
 from symfeat._formula.sums import ALL_DIGITS, Sum, rounded
 from symfeat._language import nodes
 from symfeat._language.blocks import TermBlock
-from symfeat._language.margins import Broken, Knotted, Levels, Margin
+from symfeat._language.margins import Broken, Cubic, Knotted, Levels, Margin
 from symfeat._language.nodes import Node
 from symfeat._language.printing import ATOM, Style
 from symfeat._language.smooths import Smooth, shown_input
+
+_STEPS = 5  # from each knot to the next, at which a spline's rounding is measured
 
 
 @dataclass(frozen=True)
@@ -92,30 +94,58 @@ def _call(margins: Sequence[Margin], table: Floats, digits: int, style: Style) -
 
 
 def rounding_errors(
-    blocks: Sequence[TermBlock], weights: Floats, places: NDArray[np.intp], values: Floats, allowed: float
+    blocks: Sequence[TermBlock],
+    weights: Floats,
+    places: NDArray[np.intp],
+    evaluate: Callable[[tuple[Node, ...]], Floats],
+    allowed: float,
 ) -> tuple[tuple[float, ...], tuple[float, ...]]:
-    """The errors of `Sum`, unfolded and folded. `values` has the terms at these places on some rows.
+    """The errors of `Sum`, unfolded and folded. They are the largest on the few rows that `evaluate` has.
 
-    The other terms are indicators. Neither they nor a call can err by much more than their worst number does.
+    The terms that are not at these places are indicators, which err by no more than their worst weight does.
     """
-
-    def changes(numbers: Floats) -> Floats:
-        with np.errstate(all="ignore"):
-            units = 10 ** (np.floor(np.log10(np.abs(numbers.ravel())))[:, None] - np.arange(ALL_DIGITS))
-            return np.asarray(np.nan_to_num(np.round(numbers.reshape(-1, 1) / units) * units - numbers.reshape(-1, 1)))
-
-    def largest(numbers: Floats) -> Floats:
-        return np.asarray(np.abs(changes(numbers)).max(axis=0, initial=0.0))
+    terms = [term for block in blocks for term in block.terms]
+    values = evaluate(tuple(terms[place] for place in places))
 
     def of_terms(weights: Floats) -> Floats:
-        moves = values @ changes(weights[places])
-        return np.asarray(np.sqrt(np.mean(moves**2, axis=0)) + largest(np.delete(weights, places)))
+        changes = _changes(weights)
+        return _largest(values @ changes[places]) + _largest(np.delete(changes, places, axis=0))
 
     rest, of_calls = [], np.zeros(ALL_DIGITS)
     ends = np.cumsum([len(block.terms) for block in blocks])
     for block, own in zip(blocks, np.split(weights, ends[:-1]), strict=True):
         tables = _tables(block, own) if block.smooth else None
         rest.append(own * (tables is None))
-        of_calls += 0 if tables is None else largest(tables)
+        if block.smooth and tables is not None:
+            factors = np.abs(evaluate(block.smooth.by)).max(axis=0)
+            changes = _changes(tables)
+            for axis, margin in enumerate(block.smooth.margins, 1):
+                if isinstance(margin, Cubic):
+                    changes = np.moveaxis(np.tensordot(_cardinals(margin), changes, (1, axis)), 0, axis)
+            # A factor that is 0 on these rows is taken for the indicator of a rare level.
+            of_calls += _largest((changes.T * np.where(factors > 0, factors, 1.0)).T)
     unfolded, folded = of_terms(weights) / allowed, (of_terms(np.concatenate(rest)) + of_calls) / allowed
     return tuple(unfolded.tolist()), tuple(folded.tolist())
+
+
+@np.errstate(all="ignore")
+def _changes(numbers: Floats) -> Floats:
+    """How far each number moves when it is rounded, with a last axis for 1 to 17 digits."""
+    numbers = numbers[..., None]
+    units = 10 ** (np.floor(np.log10(np.abs(numbers))) - np.arange(ALL_DIGITS))
+    return np.asarray(np.nan_to_num(np.round(numbers / units) * units - numbers))
+
+
+def _largest(changes: Floats) -> Floats:
+    return np.asarray(np.abs(changes).reshape(-1, ALL_DIGITS).max(axis=0, initial=0.0))
+
+
+def _cardinals(margin: Cubic) -> Floats:
+    """The matrix from a spline's values at its knots to those all along it.
+
+    Where the knots are uneven, a small change between two close ones makes a large swing between two far ones.
+    """
+    count = len(margin.knots)
+    places = np.interp(np.linspace(0, count - 1, _STEPS * (count - 1) + 1), np.arange(count), margin.knots)
+    columns = np.insert(margin.at(places), 0, 1.0, axis=1)
+    return np.asarray(columns @ np.linalg.inv(columns[::_STEPS]))

@@ -71,8 +71,11 @@ class Cubic(Knotted):
         return [self.x, *spline_on(self.x, self.knots)[1:]]
 
     def at_knots(self) -> Floats:
+        return self.at(np.array(self.knots))
+
+    def at(self, places: Floats) -> Floats:
         knots = np.array(self.knots)
-        x, a, b, c = knots[:, None], knots[:-2], knots[1:-1], knots[2:]
+        x, a, b, c = places[:, None], knots[:-2], knots[1:-1], knots[2:]
         rising, levelling = (np.clip(x, a, c) - a) ** 3 / (c - a), (np.clip(x, b, c) - b) ** 3 / (c - b)
         return np.hstack([x, (rising - levelling) / (3 * (b - a)) + np.maximum(x - c, 0)])
 

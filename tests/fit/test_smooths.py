@@ -324,3 +324,14 @@ def test_a_level_for_each_row_needs_known_noise():
     rest = np.sum(np.polyfit(data["x"], data["y"], 1, full=True)[1]) / 6
     assert sf.fit("y ~ x + (1 | id)", data, sigma=2).variances["id"] == pytest.approx(rest - 4, rel=1e-4)
     assert sf.fit("y ~ s(.)", data).features.names == sf.fit("y ~ s(.) - id", data).features.names
+
+
+@pytest.mark.parametrize("terms", ["s(skewed)", "s(heaped)", "s(heaped, a)", "0 + s(a):large"])
+def test_the_printed_curve_is_the_model_on_uneven_knots_and_under_a_large_factor(terms):
+    data, rng = uniform(400)
+    data = data.assign(skewed=rng.lognormal(0, 4, 400), heaped=np.where(data.b < 0.95, data.c / 50, 100 * data.c))
+    data["large"], mean = 1e6 * data.b, 1 + np.log1p(data.skewed) + np.log1p(data.heaped) + 9 * data.a * data.b
+    data = data.assign(y=rng.normal(mean, 0.1), n=rng.poisson(mean))
+    model, counts = sf.fit(f"y ~ {terms}", data), sf.fit(f"n ~ {terms}", data, method=sf.Tweedie(power=1))
+    assert rms(right_side(model.formula, data) - model.predict(data)) < 0.05 * model.report.rmse
+    np.testing.assert_allclose(right_side(counts.formula, data), counts.predict(data), rtol=0.005)

@@ -102,8 +102,8 @@ def _solution(fit: Additive, sample: Sample, family: Family) -> Solution:
         allowed = max((0.04 if sample.weight is None else 0.01) * scatter, 1e-9 * np.ptp(sample.target_range), 1e-300)
     typical = Block.joined(list(sample.census.typical))
     others = other_places(len(weights), plan.categories)
-    values = Batch(typical, range(typical.rows), None, sample.engine).evaluate(tuple(plan.terms[i] for i in others))
-    unfolded, folded = rounding_errors(plan.blocks, weights, others, values, allowed)
+    evaluate = Batch(typical, range(typical.rows), None, sample.engine).evaluate
+    unfolded, folded = rounding_errors(plan.blocks, weights, others, evaluate, allowed)
     total = Sum(plan.terms, tuple(weights.tolist()), unfolded)
     score = Score(total, total, total, stable, total if len(family.classes) == 2 else None)
 

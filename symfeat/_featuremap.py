@@ -242,8 +242,8 @@ class FeatureMap:
         total = Sum(plan.terms, tuple(values.tolist()))
         mean = nodes.substituted(read_back(_INVERSE_LINKS[link]), {nodes.column("s"): slot(0)})
         lines = offset_lines((Line(nodes.column(target), mean, mean),), plan.offsets)
-        score = Score(total, total, total, total) if plan.offsets else Score.as_given(total)
-        return Formula(lines, (score,), plan.inputs)
+        score = Score(total, total, total, total, total) if plan.offsets else Score.as_given(total)
+        return Formula(lines, (score,), plan.inputs, _offsets=plan.offsets)
 
     @property
     def _flat_items(self) -> list[str | nodes.Node]:

@@ -612,3 +612,16 @@ def test_every_axis_has_its_unit():
         assert plots.effects(model, data)[0].get_ylabel() == "effect on mpg (mi/gal)"
     fits = sf.fit_each("mpg = a + b*weight", data, by="year")
     assert plots.curve(fits, data, components=True).get_xlabel() == "weight (lb)"
+
+
+@pytest.mark.parametrize("terms", ["a + b + offset(3*c)", "s(a) + b + offset(3*c)", "s(a) + s(b) + c"])
+def test_a_boundary_takes_in_offsets_and_smooths(terms):
+    data = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "c": np.linspace(-1, 1, 200)})
+    data["y"] = np.random.default_rng(0).logistic(3 * data.sum(axis=1) + 4 * data.a**2 - 1) > 0
+    model = sf.fit(f"y ~ {terms}", data, method="logistic")
+    equation, scores = model.formula.boundary(), model.decision_function(data)
+    assert "clip" not in equation.text() + equation.latex()
+    left, right = sf.FeatureMap(equation.text().split(" = ")).transform(data).T
+    assert_allclose(left - right, scores, atol=0.02)
+    _, in_z = plots.boundary(model, data, space="both")
+    assert_allclose(dots(in_z)[1][:, 1], scores[data.y])

@@ -51,6 +51,7 @@ class Formula:
     # For each score, those of each form that has any. Most formulas are never asked for them.
     _find_errors: Callable[[], tuple[tuple[Errors, ...], ...]] = dataclasses.field(default=tuple, compare=False)
     _folding: Folding | None = None  # for the first score, if it has smooths
+    _offsets: tuple[Node, ...] = ()
 
     def text(self, *, digits: int | None = None, form: str | None = None, errors: bool = False) -> str:
         """The formula as text, whose right side is valid in the language of terms.
@@ -232,15 +233,15 @@ class Formula:
     @property
     def _terms(self) -> tuple[Node, ...]:
         """The terms, and any offset."""
-        scores = [nodes.ZERO] * len(self._scores)
-        offsets = (filled(line.value, scores) for line in self._lines[:1])
-        return (*self._scores[0].plain.terms, *(offset for offset in offsets if nodes.input_names([offset])))
+        return (*self._scores[0].plain.terms, *self._offsets)
 
     def _nested_sums(self) -> list[Node]:
         return [score.stable.nested() for score in self._scores]
 
     def boundary(self) -> "Equation":
-        """Where the score of a classifier of two classes is 0, as an equation whose leading weight is 1.
+        """Where the score of a classifier of two classes is 0, as an equation.
+
+        Its leading weight is 1, unless the model has a smooth or an offset.
 
         Examples
         --------
@@ -253,7 +254,7 @@ class Formula:
                 "Only a model of two classes has one decision boundary. Fit Logistic(), Perceptron(), or least "
                 "squares on a target of -1 and 1; with more classes, fit one against the rest."
             )
-        return Equation(self._scores[0].boundary)
+        return Equation(self._scores[0].boundary, self._folding, self._offsets)
 
     def _printed(self, digits: int | None, form: str | None, errors: bool, style: Style) -> list[Node]:
         check_choice("form", form, *FORMS, "short", None)
@@ -313,6 +314,8 @@ class Equation:
     """
 
     _zero: Sum
+    _folding: Folding | None
+    _offsets: tuple[Node, ...]
 
     def text(self, *, digits: int | None = None) -> str:
         """The equation as text.
@@ -327,7 +330,7 @@ class Equation:
         >>> sf.FeatureMap("1, x1, x2").formula([-3, 2, 1]).boundary().text()
         'x1 + 0.5*x2 = 1.5'
         """
-        return " = ".join(map(text, self._sides(digits_for(self._zero, digits))))
+        return " = ".join(map(text, self._printed(digits, Style())))
 
     def latex(self, *, digits: int | None = None, symbols: Mapping[str, str] | None = None) -> str:
         r"""The equation as LaTeX for maths mode. It needs only amsmath.
@@ -342,7 +345,7 @@ class Equation:
         >>> print(sf.FeatureMap("1, x1, x2").formula([-3, 2, 1]).boundary().latex())
         x_{1} + 0.5\,x_{2} = 1.5
         """
-        style, (left, right) = Latex(checked_symbols(symbols)), self._sides(digits_for(self._zero, digits))
+        left, right = self._printed(digits, style := Latex(checked_symbols(symbols)))
         rows = style.wrapped(left)
         rows[-1] += f" = {style.pieces([right])[0].text}"
         return aligned([("", rows[0]), *(("", rf"\quad {row}") for row in rows[1:])])
@@ -359,10 +362,14 @@ class Equation:
 
         from symfeat._language.symbolic import to_sympy
 
-        return sympy.Eq(*map(to_sympy, self._sides(ALL_DIGITS)), evaluate=False)
+        return sympy.Eq(*map(to_sympy, self._sides(self._zero, ALL_DIGITS)), evaluate=False)
 
-    def _sides(self, digits: int) -> tuple[Node, Node]:
-        pairs = list(zip(rounded(self._zero.weights, digits), self._zero.terms, strict=True))
+    def _printed(self, digits: int | None, style: Style) -> tuple[Node, Node]:
+        zero = self._folding.folded(self._zero, _checked(digits), style, False) if self._folding else self._zero
+        return self._sides(zero, digits_for(zero, digits))
+
+    def _sides(self, zero: Sum, digits: int) -> tuple[Node, Node]:
+        pairs = [*zip(rounded(zero.weights, digits), zero.terms, strict=True), *((1.0, each) for each in self._offsets)]
         left = nodes.total(nodes.weighted(weight, term) for weight, term in pairs if weight and term.constant is None)
         return left, nodes.number(-sum(weight * term.constant for weight, term in pairs if term.constant is not None))
 

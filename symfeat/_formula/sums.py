@@ -83,7 +83,7 @@ class Score:
     centred: Sum
     factored: Sum
     stable: Sum  # what predictions and exports are computed from
-    boundary: Sum | None = None  # scaled to a leading weight of 1, if the score's zero divides two classes
+    boundary: Sum | None = None  # if its zero divides two classes; rescaled only where there is no offset
 
     @classmethod
     def as_given(cls, total: Sum) -> "Score":

@@ -27,12 +27,12 @@ _STEPS = {*CONDITIONS, "floor", "ceil", "sign", "mod", "where", "atan2"}  # at w
 def formula_of(fitted: Fitted) -> Formula:
     template = _template(fitted)
     scores = fitted.linear.scores if template is None else (Score(template, template, template, template),)
-    lines, find_errors = (
-        offset_lines(fitted.family.lines(fitted.target), fitted.plan.offsets),
-        functools.partial(_errors, fitted, template),
-    )
+    offsets, find_errors = fitted.plan.offsets, functools.partial(_errors, fitted, template)
+    if offsets and len(fitted.family.classes) == 2:
+        scores = (dataclasses.replace(scores[0], boundary=scores[0].shortest()),)
+    lines = offset_lines(fitted.family.lines(fitted.target), offsets)
     folding = Folding(fitted.plan.blocks, fitted.smoothing.rounding) if fitted.smoothing else None
-    return Formula(lines, scores, fitted.plan.inputs, fitted.domain, find_errors, folding)
+    return Formula(lines, scores, fitted.plan.inputs, fitted.domain, find_errors, folding, offsets)
 
 
 def _template(fitted: Fitted) -> Template | None:

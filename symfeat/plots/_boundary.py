@@ -124,11 +124,11 @@ def _z_plane(rows: PlottedRows) -> _Plane:
     scores = rows.scores(rows.table)
     if not np.isfinite(scores).all():
         raise SymfeatError("Some rows have no finite score, so they have no place in Z-space. Remove them.")
-    if not isinstance(body, Kernel) and len(terms) == 2:
+    if not isinstance(body, Kernel) and len(terms) == 2 and not plan.offsets:
         slopes = body.weights[:, [term.constant is None for term in plan.terms]]
-        offsets = body.weights @ [term.constant or 0.0 for term in plan.terms]
+        intercepts = body.weights @ [term.constant or 0.0 for term in plan.terms]
         places = list(rows.batch.evaluate(terms).T)
-        return _Plane(list(map(name_of, terms)), places, lambda *z: np.column_stack(z) @ slopes.T + offsets)
+        return _Plane(list(map(name_of, terms)), places, lambda *z: np.column_stack(z) @ slopes.T + intercepts)
     if scores.shape[1] == 3:
         first, *others = map(shown, rows.classes)
         names = [f"score of {other} − score of {first}" for other in others]

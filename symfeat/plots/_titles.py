@@ -26,7 +26,8 @@ def entitle(ax: Axes, model: Model, *, as_boundary: bool = False) -> None:
         _set(ax, _description(model), *((model.formula.latex(), model.formula.text()) if is_short else ()), packed=True)
         return
     fitted = fitted_of(model)
-    folded = 0 if as_boundary else sum(len(block.terms) - 1 for block in fitted.plan.blocks if block.smooth)
+    as_boundary = as_boundary and not fitted.smoothing  # A boundary has no short form.
+    folded = sum(len(block.terms) - 1 for block in fitted.plan.blocks if block.smooth)
     if isinstance(fitted.body, Kernel) or fitted.body.weights.size - folded > _MOST_WEIGHTS:
         _set(ax, _description(model))
     else:

@@ -1,5 +1,6 @@
 """A model as one spreadsheet formula. An error cell stands for NaN, and every function passes it on."""
 
+import dataclasses
 import itertools
 import math
 import re
@@ -72,10 +73,11 @@ EXCEL = Dialect(
 
 
 def excel_source(routine: Routine, cells: Mapping[str, str]) -> str:
-    values = {name: _value(routine, name, cells[name]) for name in routine.used}
-    [result] = emit(program_for(EXCEL, routine), EXCEL, values, routine.required)
     # Arithmetic takes an empty cell for 0, so every input is checked.
-    tests = [_is_known(routine, name, cells[name]) for name in routine.required]
+    routine = dataclasses.replace(routine, checked=routine.required)
+    values = {name: _value(routine, name, cells[name]) for name in routine.used}
+    [result] = emit(program_for(EXCEL, routine), EXCEL, values, routine.checked)
+    tests = [_is_known(routine, name, cells[name]) for name in routine.checked]
     source = f"=IF({_joined('AND', tests)},{result},NA())" if tests else f"={result}"
     EXCEL.check_length(len(source.encode("utf-16-le", errors="surrogatepass")) // 2)
     brackets = re.findall(r"\"[^\"]*\"|'[^']*'|([()])", source)

@@ -6,7 +6,7 @@ infinity, the test moves outwards to the operation that makes the value finite a
 
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from symfeat._export.emit import Dialect
 from symfeat._language import nodes
@@ -16,13 +16,15 @@ from symfeat._language.nodes import ONE, ZERO, Node, apply, number
 # The functions that are finite at some infinite argument.
 _STEPS = ("sigmoid", "tanh", "atan", "atan2", "erf", "erfc", "sign")
 _SATURATING = (*_STEPS, "exp", "expm1", "softplus", "relu", "min", "max")
+_TOTAL = ("+", "-", "*", "neg", "abs", "relu", "clip", "min", "max", *COMPARISONS)  # A gap alone makes them missing.
 _INFINITY, _NAN = number(math.inf), number(math.nan)
 _OVERFLOW, _UNDERFLOW = number(math.log(sys.float_info.max)), number(math.log(sys.float_info.min))
 _MILD_EXPONENT = 8  # Up to this, a power overflows only beyond 1e38.
 _MOST_OPERATIONS = 400  # Each test that moves outwards may double the size.
 
 
-def with_infinities(dialect: Dialect, roots: Sequence[Node]) -> list[Node]:
+def with_infinities(dialect: Dialect, roots: Sequence[Node], present: Collection[str]) -> list[Node]:
+    """The inputs in `present` are known not to be missing."""
     hidden = set(nodes.postorder(arg for node in nodes.postorder(roots) for arg in _saturated(node)))
 
     def rebuilt(node: Node, args: Sequence[Node]) -> Node:
@@ -31,7 +33,7 @@ def with_infinities(dialect: Dialect, roots: Sequence[Node]) -> list[Node]:
     def moved_out(node: Node, args: Sequence[Node]) -> Node:
         test = next((arg.args[0] for arg in args if _may_be_infinite(arg)), None)
         if test is None:
-            return _limit(node.op, args) or rebuilt(node, args)
+            return _limit(node.op, args, present) or rebuilt(node, args)
         return apply("where", test, *(moved_out(node, [_branch(arg, test, side) for arg in args]) for side in (1, 2)))
 
     def visit(node: Node, args: list[Node]) -> Node:
@@ -101,7 +103,7 @@ def _branch(node: Node, test: Node, side: int) -> Node:
     return node.args[side] if node.op == "where" and node.args[0] is test else node
 
 
-def _limit(op: str, args: Sequence[Node]) -> Node | None:
+def _limit(op: str, args: Sequence[Node], present: Collection[str]) -> Node | None:
     """The operation's value, if an argument is infinite, in terms that do no arithmetic with that."""
     varying = [arg for arg in args if arg.constant is None]
     if all(math.isfinite(arg.constant or 0) for arg in args) or len(varying) > (op != "clip"):
@@ -119,6 +121,23 @@ def _limit(op: str, args: Sequence[Node]) -> Node | None:
     if op in ("min", "max") and below is not above:
         return other
     if below is level is above:
-        return apply("where", other, level, level)  # which passes a missing value on
+        gaps = _may_be_missing(other, present)
+        return apply("where", nodes.total(gaps), level, level) if gaps else level  # A test passes a gap on.
     other = apply("abs", other) if middle is ONE else other
     return _where(apply(">", other, middle), above, _where(apply("<", other, middle), below, level))
+
+
+def _may_be_missing(root: Node, present: Collection[str]) -> list[Node]:
+    """The least parts of which one is missing if the whole is. They are often far shorter to write again."""
+
+    def parts(node: Node) -> Sequence[Node]:
+        is_scaling = node.op == "/" and node.args[1].constant
+        is_total = node.op in _TOTAL or is_scaling or (nodes.whole_exponent(node) or 0) > 0
+        return node.args if is_total and node.args[-1].op != "label" else ()
+
+    def is_known(node: Node) -> bool:
+        if node.constant is not None:
+            return not math.isnan(node.constant)
+        return node.op in ("input", *COMPARISONS) and all(name in present for name in nodes.input_names([node]))
+
+    return [node for node in nodes.postorder([root], parts) if not parts(node) and not is_known(node)]

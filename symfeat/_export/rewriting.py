@@ -45,7 +45,7 @@ def program_for(dialect: Dialect, routine: Routine, *, innermost_first: bool = F
     outputs = definitions.written_out(outputs, {*dialect.templates, *lengthy})
     outputs = rewritten(_exact_under_steps(outputs), written_out)
     if not has_variables:
-        outputs = rewritten(with_infinities(dialect, outputs), _with_few_repeats)
+        outputs = rewritten(with_infinities(dialect, outputs, routine.checked), _with_few_repeats)
     return lower(rewritten(outputs, from_recipe))
 
 

@@ -256,6 +256,7 @@ THROUGH_INFINITY = [
     "1/(1/x + 1/z)",
     "exp(2*log(x) + 0.5*log(z))",
     "exp(2*log(x) - 0.5*log(z) + sqrt(z))",
+    "exp(log(x) + z/2 - max(sqrt(z), 1)**2 + (z > 1))",
     "sigmoid(1 + 2*log(x) - z)",
     "sigmoid(1 + log(x)*(2 + 3*log(x)))",
     "softplus(log2(x)) + tanh(1/x) + atan(z/x) + expm1(log1p(x - 1))",
@@ -277,6 +278,12 @@ def test_a_step_may_be_infinite_on_the_way_to_a_finite_result(export_engine):
             wanted = engines.python_function(formula.export("python"))(**data)
         values, wanted = (np.where(np.isfinite(each), each, NAN) for each in (values, wanted))
         np.testing.assert_allclose(values, wanted, rtol=1e-12, atol=1e-290, err_msg=text)
+
+
+def test_the_test_for_a_log_of_zero_does_not_repeat_the_score():
+    for terms in ("offset(log(year))", "log(year)"):
+        model = sf.fit(f"mpg ~ s(weight, df=5) + origin + sqrt(acceleration) + {terms}", cars(), method="gamma")
+        assert model.formula.export("excel").count(repr(abs(float(model.weights[-2])))[:12]) == 1
 
 
 def test_literals_keep_every_digit(export_engine):

@@ -28,7 +28,7 @@ class Learner(Protocol):
     def rows(self) -> int: ...
 
     def kind(self, term: Node) -> str:
-        """What a column holds, such as "text" or "date". Any other term is a "number", unless it gives text."""
+        """What a column holds, such as "text", or "date" even for ISO text. Others are "number" or "text"."""
 
     def where_present(self, term: Node) -> "Learner | None":
         """The statistics of the rows that have a value for the term, if there are any."""

@@ -184,7 +184,8 @@ def _table_margins(x: Node, knots: int, most_levels: int | None, learner: Learne
         found[values] = line = _broken(values, knots, present, learner)
         span = line.knots[-1] - line.knots[0] if kind == "date" and isinstance(line, Broken) else 0
         for part in (apply(name, x) for name, days in _DATE_PARTS.items() if span >= days):
-            found[part] = _common_levels(apply("coalesce", part, number(-1)), most_levels and 24, learner)
+            if len(present.distinct(part, 2)) > 1:  # Otherwise its only other level would be the gaps.
+                found[part] = _common_levels(apply("coalesce", part, number(-1)), most_levels and 24, learner)
     return [(shown, margin) for shown, margin in found.items() if margin is not None]
 
 

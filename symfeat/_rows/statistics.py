@@ -8,6 +8,7 @@ import dataclasses
 import itertools
 import math
 import operator
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 
@@ -16,8 +17,9 @@ from gmpy2 import mpq
 from numpy.typing import NDArray
 
 from symfeat._caching import cached_property
+from symfeat._data.dates import as_dates
 from symfeat._data.table import Floats, Labels, in_level_order
-from symfeat._errors import DataError
+from symfeat._errors import DataError, unless_refused
 from symfeat._language.categories import Level
 from symfeat._language.limits import MAX_LEVELS
 from symfeat._language.nodes import ONE, Node, apply, input_names, is_text, shifted
@@ -35,6 +37,7 @@ _LEAST_EXPONENT = -1000  # of a unit, whose inverse must be finite
 _EASED = 1 - 1e-12  # a share is eased down, so that rounding cannot tip one that falls exactly between two rows
 _CLUSTER_CANDIDATES = 4096
 _CLUSTER_STEPS = 25
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")  # Other text, such as 2008-09, may well name a category.
 _FEW_COLUMNS, _MOST_MARKED_ROWS = 16, 1 << 24
 
 
@@ -66,7 +69,14 @@ class Statistics:
         return self._sample.census.rows
 
     def kind(self, term: Node) -> str:
-        return self._sample.table.kinds[term.value] if term.op == "input" else "text" if is_text(term) else "number"
+        def has_dates(batch: Batch) -> bool:
+            column = batch.block.columns[term.value]
+            is_iso = isinstance(column, Labels) and all(map(_ISO_DATE.match, column.levels))
+            return is_iso and unless_refused(lambda: as_dates(column, term.value)) is not None
+
+        kind = self._sample.table.kinds[term.value] if term.op == "input" else "text" if is_text(term) else "number"
+        is_text_column = kind == "text" and term.op == "input"
+        return "date" if is_text_column and self._rows_for(term).reduce(has_dates, operator.and_) else kind
 
     def where_present(self, term: Node) -> "Statistics | None":
         rows = self._rows_for(term)

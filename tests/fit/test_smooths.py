@@ -335,3 +335,21 @@ def test_the_printed_curve_is_the_model_on_uneven_knots_and_under_a_large_factor
     model, counts = sf.fit(f"y ~ {terms}", data), sf.fit(f"n ~ {terms}", data, method=sf.Tweedie(power=1))
     assert rms(right_side(model.formula, data) - model.predict(data)) < 0.05 * model.report.rmse
     np.testing.assert_allclose(right_side(counts.formula, data), counts.predict(data), rtol=0.005)
+
+
+@pytest.mark.parametrize("terms", ["s(day)", "s(.)"])
+def test_dates_in_text_are_dates_and_their_gaps_are_no_hours(terms):
+    data = raw_table(400, 0)[0][["day", "y"]].assign(day=lambda rows: rows.day.where(rows.index % 9 > 0))
+    as_text = data.assign(day=data.day.dt.strftime("%Y-%m-%d"))
+    model, from_text = (sf.fit(f"y ~ {terms}", each) for each in (data, as_text))
+    np.testing.assert_allclose(from_text.predict(as_text), model.predict(data))
+    assert "hour" not in model.formula.text(form="short")
+
+
+def test_a_weighted_gamma_smooth_is_that_of_bam():
+    rng = np.random.default_rng(0)
+    x, weights = rng.uniform(0, 3, 300), rng.integers(1, 4, 300)
+    data = pd.DataFrame({"x": x, "w": weights, "y": rng.lognormal(np.sin(2 * x), 1)})
+    model = sf.fit("y ~ s(x)", data, method="gamma", sample_weight="w")
+    # These are from bam(y ~ s(x, bs = "cr", k = 20), family = Gamma(log), weights = w).
+    assert [model.report.parameters, model.report.dispersion] == pytest.approx([5.6223, 1.9431], rel=0.01)

@@ -625,3 +625,32 @@ def test_a_boundary_takes_in_offsets_and_smooths(terms):
     assert_allclose(left - right, scores, atol=0.02)
     _, in_z = plots.boundary(model, data, space="both")
     assert_allclose(dots(in_z)[1][:, 1], scores[data.y])
+
+
+def test_no_label_has_backticks_but_those_in_the_data():
+    data = cars.rename(columns={"weight": "curb weight", "origin": "made in", "mpg": "the mpg", "year": "model year"})
+    data["made in"] = data["made in"].replace("USA", "`USA`")
+    terms = "log(`curb weight`)*`made in` + cut(`model year`, 1973, 1977)"
+    model = sf.fit(f"log(`the mpg`) ~ {terms}", data)
+    classes = sf.fit("(`the mpg` > 25) ~ log(`curb weight`) + `model year`", data, method="logistic")
+    plots.effects(model, data), plots.curve(model, data, components=True), plots.residuals(model, data)
+    plots.boundary(classes, data, space="both"), plots.calibration(classes, data), plots.effects(classes, data)
+    labels = {each.get_text() for n in plt.get_fignums() for each in plt.figure(n).findobj(matplotlib.text.Text)}
+    assert {label for label in labels if "`" in label and "log(`the mpg`) =" not in label} == {
+        "`USA`",
+        "made in = `USA`",
+    }
+    assert plots.effects(model, data, terms="made in")[0].get_title() == "made in"
+
+
+def test_a_band_says_what_it_is_for():
+    model = sf.fit("log(mpg) ~ weight", cars, sample_weight="cylinders").back_transform()
+    assert legend(plots.curve(model, cars))[-1] == "95% band for the median"
+    assert legend(plots.curve(model, cars, band="observation"))[-1] == "95% band for a new row of weight 1"
+
+
+def test_an_effect_that_is_shrunk_away_says_so_and_is_not_magnified():
+    data = pd.DataFrame({"x": np.repeat(X[:100, 0], 2), "g": ["a", "b"] * 100, "y": np.repeat(RADIUS[:100], 2)})
+    curve, idle = plots.effects(sf.fit("y ~ s(.)", data), data, same_scale=False)
+    assert ([each.get_text() for each in idle.texts], len(curve.texts)) == (["shrunk away"], 0)
+    assert idle.get_ylim() == curve.get_ylim()

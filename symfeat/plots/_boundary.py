@@ -11,11 +11,10 @@ from symfeat._checks import check_choice
 from symfeat._data.table import Floats, Label
 from symfeat._errors import Option, SymfeatError, counted, method_option
 from symfeat._families.classifier import class_indices
-from symfeat._language.printing import name_of
 from symfeat._model.fitted import Kernel
 from symfeat._model.model import Model, sample_for
 from symfeat._solvers.kernel_ridge import kernel
-from symfeat.plots._canvas import LITERAL, Axes, Entry, colour, explain, name_axes, panels, points
+from symfeat.plots._canvas import LITERAL, Axes, Entry, colour, explain, name_axes, panels, points, unquoted
 from symfeat.plots._rows import PlottedRows, check_model, shown, spanning
 from symfeat.plots._titles import entitle
 
@@ -128,7 +127,7 @@ def _z_plane(rows: PlottedRows) -> _Plane:
         slopes = body.weights[:, [term.constant is None for term in plan.terms]]
         intercepts = body.weights @ [term.constant or 0.0 for term in plan.terms]
         places = list(rows.batch.evaluate(terms).T)
-        return _Plane(list(map(name_of, terms)), places, lambda *z: np.column_stack(z) @ slopes.T + intercepts)
+        return _Plane(list(map(unquoted, terms)), places, lambda *z: np.column_stack(z) @ slopes.T + intercepts)
     if scores.shape[1] == 3:
         first, *others = map(shown, rows.classes)
         names = [f"score of {other} − score of {first}" for other in others]
@@ -147,7 +146,7 @@ def _z_plane(rows: PlottedRows) -> _Plane:
         note = "The kernel's space, with the boundary seen edge-on."
     elif len(terms) == 1:
         places = [rows.batch.values(terms[0]), scores[:, 0]]
-        return _Plane([name_of(terms[0]), "score"], places, lambda _, up: up[:, None])
+        return _Plane([unquoted(terms[0]), "score"], places, lambda _, up: up[:, None])
     else:
         coordinates = rows.batch.evaluate(terms[:_MOST_COORDINATES])
         note = f"The space of {counted(len(terms), 'term')}, with the boundary seen edge-on."
@@ -180,7 +179,7 @@ def _draw(ax: Axes, plane: _Plane, rows: PlottedRows, classes: tuple[Label, ...]
                 ax.contour(across, up, lead, levels=[0], colors="black", linewidths=1.5, zorder=3)
 
     target, entries = rows.fitted.target, list[Entry]()
-    name = name_of(target) if target.op == "input" else f"({name_of(target)})"
+    name = unquoted(target) if target.op == "input" else f"({unquoted(target)})"
     for index, label in enumerate(classes):
         x, y = (place[indices == index] for place in plane.places)
         entries.append((points(ax, x, y, among=len(rows), group=index), f"{name} = {shown(label)}"))

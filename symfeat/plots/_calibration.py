@@ -69,7 +69,8 @@ def calibration(
         x, y, low, high = _means(own[:, own[0] > 0], rows, level)
         (line,) = ax.plot(x, y, marker="o", ms=5, lw=1.2, ls=dashes(index), color=colour(index), zorder=3)
         ax.vlines(x, low, high, color=colour(index), lw=1.2)
-        entries.append((line, f"{model.target} = {shown(rows.classes[index])}" if len(sums) > 1 else "mean of a bin"))
+        label = f"{canvas.unquoted(fitted.target)} = {shown(rows.classes[index])}" if len(sums) > 1 else "mean of a bin"
+        entries.append((line, label))
     limits = min(ax.get_xlim()[0], ax.get_ylim()[0]), max(ax.get_xlim()[1], ax.get_ylim()[1])
     (diagonal,) = ax.plot(limits, limits, color=GREY, lw=1, ls="--", zorder=1)
     ax.set(xlim=limits, ylim=limits)

@@ -67,13 +67,13 @@ def errors(choice: Any, *, ax: Axes | None = None) -> Axes:
     outside = ax.errorbar(x, held_out, spread, color=colour(1), fmt="o-" if is_numeric else "o", ms=4, capsize=3)
     ring = _ring(ax, x[winner], held_out[winner])
     if _spans_decades(both := np.concatenate([train, held_out])):
-        ax.set_yscale("log")
+        canvas.make_logarithmic(ax, "y", both)
         ax.set_ylim(both.min() / 1.5, (held_out + spread).max(initial=both.max()) * 1.5)
     drop = 0.0
     if is_numeric:
         _mark_numbers(ax, x)
     else:
-        labels = [place if len(place) <= 30 else place[:29] + "…" for place in places]
+        labels = [canvas.shortened(canvas.unquoted(place), 30) for place in places]
         ax.set_xticks(x, labels, rotation=30, ha="right", rotation_mode="anchor", fontsize=9, **LITERAL)
         drop = max(canvas.width(label, 9) for label in labels) / 2
     name_axes(ax, name, f"mean {table.metric}" if table.metric in ("NLL", "deviance") else table.metric)
@@ -155,10 +155,6 @@ def _spans_decades(values: Floats) -> bool:
 def _mark_numbers(ax: Axes, x: Floats) -> None:
     positive = x[x > 0]
     if len(positive) and _spans_decades(positive) and np.median(positive) < positive.max() / 4:
-        if len(positive) == len(x):
-            ax.set_xscale("log")
-        else:
-            ax.set_xscale("symlog", linthresh=positive.min())  # keeps a place for no penalty at all
-            ax.set_xlim(-positive.min() / 3, positive.max() * 2)
+        canvas.make_logarithmic(ax, "x", x)
     elif len(x) <= _MOST_TICKS and (x == x.round()).all():
         ax.set_xticks(x)

@@ -9,6 +9,8 @@ import numpy as np
 
 from symfeat._data.table import Floats
 from symfeat._errors import SymfeatError, missing_extra
+from symfeat._language.nodes import Node
+from symfeat._language.printing import text
 
 try:
     from matplotlib import dates, pyplot, ticker
@@ -31,8 +33,19 @@ _DASHES = ("-", "--", "-.", ":")
 
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 _LEGEND_SIZE = 9.0
+_QUOTED = re.compile(r'"[^"]*"|`((?:[^`]|``)*)`')
 
 Entry = tuple[Any, str]  # A legend's entry is an artist or a tuple of them, and its label.
+
+
+def unquoted(term: Node | str) -> str:
+    """A term or its text for a label, where no column needs backticks."""
+    written = term if isinstance(term, str) else text(term)
+    return _QUOTED.sub(lambda part: part[0] if part[1] is None else part[1].replace("``", "`"), written)
+
+
+def shortened(label: str, most: int) -> str:
+    return label if len(label) <= most else label[: most - 1] + "…"
 
 
 def panels(ax: Any, count: int) -> list[Axes]:
@@ -123,8 +136,8 @@ def mark_dates(axis: Any, is_duration: bool, span: float, most_ticks: int | None
         axis.set_major_formatter(dates.DateFormatter("%H:%M") if is_duration else dates.ConciseDateFormatter(locator))
 
 
-def mark_whole_numbers(axis: Any) -> None:
-    axis.set_major_locator(ticker.MaxNLocator(5, integer=True, steps=[1, 2, 5]))
+def mark_whole_numbers(axis: Any, most: int = 8) -> None:
+    axis.set_major_locator(ticker.MaxNLocator(most, integer=True, steps=[1, 2, 5]))
 
 
 def name_ticks(ax: Axes, x: Floats, labels: Sequence[str]) -> None:
@@ -147,18 +160,22 @@ def heat_map(ax: Axes, x: Floats, y: Floats, values: Floats, name: str, *, is_ra
     bar.set_label(name, fontsize=8, **LITERAL)
 
 
-def key(ax: Axes, artists: Sequence[Any], labels: Sequence[str], title: str) -> Legend:
-    """Draw a small legend within the axes."""
-    legend = ax.legend(artists, ["-"] * len(labels), title=title, fontsize=7, title_fontsize=7, framealpha=0.6)
-    legend.get_title().set(**LITERAL)
+def _legend(ax: Axes, artists: Sequence[Any], labels: Sequence[str], **style: Any) -> Legend:
+    legend = ax.legend(artists, ["-"] * len(labels), **style)  # Matplotlib would skip a label that starts with _.
+    legend.get_title().set(multialignment="center", **LITERAL)
     for entry, label in zip(legend.get_texts(), labels, strict=True):
         entry.set(text=label, **LITERAL)
     return legend
 
 
-def caption(ax: Axes, text: str) -> None:
+def key(ax: Axes, artists: Sequence[Any], labels: Sequence[str], title: str) -> Legend:
+    """Draw a small legend within the axes."""
+    return _legend(ax, artists, labels, title=title, fontsize=7, title_fontsize=7, framealpha=0.6)
+
+
+def caption(ax: Axes, line: str) -> None:
     """Write a line at the foot of the whole figure."""
-    ax.figure.supxlabel(text, fontsize=_LEGEND_SIZE, **LITERAL)
+    ax.figure.supxlabel(line, fontsize=_LEGEND_SIZE, **LITERAL)
 
 
 def room(ax: Axes) -> float:
@@ -171,22 +188,23 @@ def width(line: str, size: float, *, maths: bool = False) -> float:
     return float(text_to_path.get_text_width_height_descent(line, FontProperties(size=size), maths)[0])
 
 
-def wrapped(text: str, size: float, space: float) -> list[str]:
+def wrapped(words: str, size: float, space: float) -> list[str]:
     """The text in lines of about `space` points at most."""
-    characters = max(20, int(len(text) * space / max(width(text, size), 1) * 0.95))
-    glued = re.sub(r" = |(?<= [-+]) ", lambda match: match[0].replace(" ", "\0"), text)
+    characters = max(20, int(len(words) * space / max(width(words, size), 1) * 0.95))
+    glued = re.sub(r" = |(?<= [-+]) ", lambda match: match[0].replace(" ", "\0"), words)
     return [line.replace("\0", " ") for line in textwrap.wrap(glued, characters, break_on_hyphens=False)]
 
 
 def explain(ax: Axes, entries: Sequence[Entry], notes: Sequence[str], *, drop: float = 0.0) -> None:
     """Draw the legend, headed by the notes, under the axes and `drop` points lower than usual, to hide no data."""
-    labels = [label if len(label) <= 50 else label[:49] + "…" for _, label in entries]
+    labels = [shortened(label, 50) for _, label in entries]
     widths = [width(label, _LEGEND_SIZE) + 3.2 * _LEGEND_SIZE for label in labels]
     fitting = (n for n in range(len(labels), 1, -1) if sum(map(max, np.array_split(widths, n))) <= room(ax))
     below = ScaledTranslation(0, -(34 + drop) / 72, ax.figure.dpi_scale_trans)
-    legend = ax.legend(
+    legend = _legend(
+        ax,
         [artist for artist, _ in entries],
-        ["-"] * len(entries),  # Matplotlib would skip a label that starts with an underscore
+        labels,
         title="\n".join(wrapped(" ".join(notes), _LEGEND_SIZE, room(ax))) if notes else None,
         loc="upper center",
         bbox_to_anchor=(0.5, 0),
@@ -201,6 +219,3 @@ def explain(ax: Axes, entries: Sequence[Entry], notes: Sequence[str], *, drop: f
     )
     for marker in legend.findobj(PathCollection):
         marker.set(sizes=[28], alpha=1)
-    legend.get_title().set(multialignment="center", **LITERAL)
-    for entry, label in zip(legend.get_texts(), labels, strict=True):
-        entry.set(text=label, **LITERAL)

@@ -8,13 +8,14 @@ import numpy as np
 from symfeat._checks import check_choice, check_level
 from symfeat._data.table import Dates, Floats, Table
 from symfeat._errors import Option, SymfeatError, collected_warnings, unless_refused
+from symfeat._families.transformed import BackTransformed
 from symfeat._fit.each import Fits
 from symfeat._language import nodes
-from symfeat._language.printing import name_of
-from symfeat._model.model import Model
+from symfeat._model.model import Model, fitted_of
+from symfeat._model.system.model import SystemModel, fit_of
 from symfeat._units import labelled
 from symfeat.plots import _canvas as canvas
-from symfeat.plots._canvas import LITERAL, Axes, Entry, colour, dashes, points
+from symfeat.plots._canvas import LITERAL, Axes, Entry, colour, dashes, points, unquoted
 from symfeat.plots._components import check_adds_up, components_of
 from symfeat.plots._groups import Groups
 from symfeat.plots._residuals import fitted_values
@@ -196,34 +197,48 @@ def _curves(
             entries.append(((dots[None], lines[None]) if None in lines else dots[None], "other levels"))
     notes += ["Bars are ± sigma."] * (rows.sigma is not None or along in groups.input_sigmas)
     notes += ["Each run has its own curve."] * (len(curves) > len(groups.members))
-    family = rows.model.method.family
     if shading is not None:
-        subject = "the mean" if family.predicts_rows else "the quantile"
-        subject = "the probability" if family.has_probabilities else subject if band == "mean" else "a new row"
-        entries.append((shading, f"{100 * level:g}% band for {subject}"))
+        entries.append((shading, f"{100 * level:g}% band for {_band_subject(rows.model, band)}"))
     elif band == "observation" and rows.model.report.chi2 is not None:
         notes.append("No band for a new row, as its sigma is unknown.")
-    elif band == "observation" and not family.predicts_rows:
+    elif band == "observation" and not rows.model.method.family.predicts_rows:
         notes.append("One quantile gives no band for a new row.")
     if components:
-        first, (run, held, _) = groups.members[0], curves[0]
-        own = run.refined(run.sweep(along, ax.xaxis.get_transform()), along, held)
-        parts = list[Entry]()
-        for index, (label, heights) in enumerate(components_of(run, own, along, held)):
-            own_colour = colour(len(lines) + index % max(len(canvas.COLOURS) - len(lines), 1))
-            (line,) = ax.plot(own.steps, heights, color=own_colour, ls=dashes(1 + index // 6), lw=1.3, zorder=2.8)
-            parts.append((line, label))
-            y = y if ax.get_yscale() != "linear" else np.append(y, heights)
+        run, held, _ = curves[0]
+        parts = _draw_parts(ax, run, along, held, len(lines))
+        y = np.concatenate([y, *(line.get_ydata() for line, _ in parts if ax.get_yscale() == "linear")])
         if parts and len(rows.model.targets) > 1:  # The panels use the same colours, so each needs its own key.
             ax.add_artist(canvas.key(ax, [line for line, _ in parts], [label for _, label in parts], ""))
         else:
             entries += parts
-        notes += [f"The parts are those of {rows.setting(groups.by, first.level)}."] if groups.by else []
+        notes += [f"The parts are those of {rows.setting(groups.by, groups.members[0].level)}."] if groups.by else []
     _keep_data_in_view(ax, rows, y)
     canvas.name_axes(ax, rows.label(sweep.label), rows.mean_name)
     if rows.classes and not rows.model.method.family.has_probabilities:
         ax.set_yticks(range(len(rows.classes)), list(map(shown, rows.classes)), **LITERAL)
     return entries, notes
+
+
+def _band_subject(model: Model, band: str | None) -> str:
+    family = model.method.family
+    fit = fit_of(model).noises[0] if isinstance(model, SystemModel) else fitted_of(model)
+    if family.has_probabilities:
+        return "the probability"
+    if not family.predicts_rows:
+        return "the quantile"
+    if band == "observation":
+        return "a new row" if fit.sample_weight is None else "a new row of weight 1"
+    return "the median" if isinstance(getattr(fit, "family", None), BackTransformed) else "the mean"
+
+
+def _draw_parts(ax: Axes, rows: PlottedRows, along: str, held: Mapping[str, Any], taken: int) -> list[Entry]:
+    """Draw the components, in the colours that the first `taken` curves have left."""
+    sweep, entries = rows.refined(rows.sweep(along, ax.xaxis.get_transform()), along, held), list[Entry]()
+    for index, (label, heights) in enumerate(components_of(rows, sweep, along, held)):
+        own = colour(taken + index % max(len(canvas.COLOURS) - taken, 1))
+        (line,) = ax.plot(sweep.steps, heights, color=own, ls=dashes(1 + index // 6), lw=1.3, zorder=2.8)
+        entries.append((line, unquoted(label)))
+    return entries
 
 
 def _to_typical_exposure(groups: Groups, along: str, settings: list[dict[str, Any]]) -> Floats:
@@ -280,7 +295,7 @@ def _class_probabilities(
     held, classes = rows.typical([along]), rows.classes
     sweep = rows.refined(sweep, along, held)
     probabilities = rows.model.predict_proba(rows.grid({along: sweep.values}, held), unknown="nan")
-    name = name_of(rows.fitted.target)
+    name = unquoted(rows.fitted.target)
     entries: list[Entry] = []
     for index, label in enumerate(classes):
         (line,) = ax.plot(sweep.steps, probabilities[:, index], color=colour(index), ls=dashes(index), lw=2)

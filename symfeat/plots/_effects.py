@@ -13,7 +13,6 @@ from symfeat._data.adapters import as_table
 from symfeat._data.table import Floats
 from symfeat._errors import Option, SymfeatError, counted, listing
 from symfeat._families.transformed import BackTransformed
-from symfeat._language.printing import name_of
 from symfeat._model.effects import Effect, Group, effect_of, groups_of, has_ratios
 from symfeat._model.fitted import Fitted
 from symfeat._model.grids import Grid, sample_of
@@ -22,7 +21,7 @@ from symfeat._model.units import unit_in
 from symfeat._rows.lookup import Places
 from symfeat._units import labelled
 from symfeat.plots import _canvas as canvas
-from symfeat.plots._canvas import GREY, LITERAL, Axes, colour, dashes
+from symfeat.plots._canvas import GREY, LITERAL, Axes, colour, dashes, unquoted
 from symfeat.plots._rows import check_model, shown
 
 _POINTS = 250
@@ -30,6 +29,7 @@ _MOST_PANELS = 24
 _MOST_NAMED = 25  # levels on an axis
 _LONGEST = 28  # characters in the name of one
 _MOST_COLOURED = 7
+_IDLE = 1e-3  # A smooth with fewer degrees of freedom has no effect left.
 _RUG = 0.09  # the share of a panel that the tallest bar of rows takes
 
 
@@ -44,7 +44,7 @@ class _Scale:
     units: Mapping[str, str]  # of the inputs
 
     def across(self, grid: Grid) -> str:
-        return labelled(grid.name, self.units.get(grid.name))
+        return labelled(unquoted(grid.subject), self.units.get(grid.name))
 
     def of(self, effect: Effect) -> Floats:
         """The values, the lows and the highs."""
@@ -99,11 +99,16 @@ def effects(
     scale = _Scale(_scale_name(fitted), has_ratios(fitted), level, fitted.residual_df, fitted.plan.inputs.units)
     axes, upright = canvas.grid_of_panels(ax, len(drawn)), []
     for each, effect in zip(axes, drawn, strict=True):
-        each.set_title(textwrap.fill(effect.name, 36, max_lines=2, placeholder=" …"), fontsize=10, **LITERAL)
+        each.set_title(textwrap.fill(unquoted(effect.name), 36, max_lines=2, placeholder=" …"), fontsize=10, **LITERAL)
         (draw := _way_to_draw(effect))(each, effect, scale)
         upright += [(each, effect)] * (draw is not _surface)
-    for panels in [upright] if same_scale else [[panel] for panel in upright]:
-        _share_scale(panels, scale)
+    _share_scale(upright, scale)
+    for each, effect in upright:
+        each.axhline(float(scale.is_ratio), color="black", lw=0.6, zorder=1)
+        if _is_shrunk_away(effect, fitted):  # Its band is gone too, and a scale of its own would show only rounding.
+            each.text(0.5, 0.92, "shrunk away", transform=each.transAxes, ha="center", color=GREY, fontsize=9)
+        elif not same_scale:
+            _share_scale([(each, effect)], scale)
     if ax is None:
         notes = [f"Intervals are {100 * level:g}%."] * any(np.isfinite(e.errors).any() for _, e in upright)
         notes += ["Grey bars count the rows."] * any(each.patches for each in axes)
@@ -124,7 +129,7 @@ def _way_to_draw(effect: Effect) -> Callable[[Axes, Effect, _Scale], None]:
 def _chosen(groups: list[Group], terms: Any) -> list[Group]:
     if terms is None:
         return groups
-    known = {group.name: group for group in groups}
+    known = {name: group for group in groups for name in (group.name, unquoted(group.name))}
     names = list(terms) if isinstance(terms, list | tuple) else [terms]
     if not names or not all(isinstance(name, str) and name in known for name in names):
         raise SymfeatError(Option("terms"), f" must be among {listing(list(map(repr, known)))}, not {terms!r}.")
@@ -137,13 +142,18 @@ def _size(effect: Effect) -> float:
     return float(shares @ np.abs(values - shares @ values))
 
 
+def _is_shrunk_away(effect: Effect, fitted: Fitted) -> bool:
+    tests = fitted.saved_tests if fitted.smoothing else None
+    return tests is not None and any(test.name == effect.name and test.df < _IDLE for test in tests)
+
+
 def _scale_name(fitted: Fitted) -> str:
     family = fitted.family
     if has_ratios(fitted):
-        return family.ratio or f"ratio of {name_of(fitted.target)}"
+        return family.ratio or f"ratio of {unquoted(fitted.target)}"
     target = family.link if isinstance(family, BackTransformed) else fitted.target
     return (
-        "effect on the score" if family.classes else f"effect on {labelled(name_of(target), unit_in(fitted, target))}"
+        "effect on the score" if family.classes else f"effect on {labelled(unquoted(target), unit_in(fitted, target))}"
     )
 
 
@@ -163,13 +173,13 @@ def _share_scale(panels: list[tuple[Axes, Effect]], scale: _Scale) -> None:
             canvas.make_logarithmic(ax, "y", limits)
             ax.yaxis.set_major_formatter("{x:g}")
             ax.minorticks_off()
-        ax.axhline(float(scale.is_ratio), color="black", lw=0.6, zorder=1)
         ax.set_ylim(*limits)
 
 
 def _labels(grid: Grid, points: Iterable[int]) -> list[str]:
     labels = ("missing" if grid.labels[point] is None else shown(grid.labels[point]) for point in points)
-    return [label if len(label) <= _LONGEST else label[: _LONGEST - 1] + "…" for label in labels]
+    is_level = grid.variable.kind == "level"  # That is the user's text, whereas a band is a condition.
+    return [canvas.shortened(label if is_level else unquoted(label), _LONGEST) for label in labels]
 
 
 def _rug(ax: Axes, x: Floats, rows: NDArray[Any], width: float) -> None:
@@ -211,7 +221,7 @@ def _ranked(ax: Axes, effect: Effect, scale: _Scale) -> None:
     x = np.arange(1, len(values) + 1)
     ax.vlines(x, low, high, color=colour(5), lw=0.6, alpha=0.4, rasterized=len(x) > 1000)
     ax.plot(x, values, "o", color=colour(0), ms=2, rasterized=len(x) > 1000)
-    canvas.name_axes(ax, f"{counted(len(x), 'level')} of {effect.grids[0].name}, by rank", scale.name)
+    canvas.name_axes(ax, f"{counted(len(x), 'level')} of {unquoted(effect.grids[0].subject)}, by rank", scale.name)
 
 
 def _levels(ax: Axes, effect: Effect, scale: _Scale) -> None:
@@ -264,15 +274,15 @@ def _curves(ax: Axes, effect: Effect, scale: _Scale) -> None:
 def _name(ax: Axes, effect: Effect, scale: _Scale, artists: list[Any], coloured: list[int]) -> None:
     first, *others = effect.grids
     for grid in others:
-        canvas.key(ax, artists, _labels(grid, coloured), grid.name)
-    canvas.name_axes(ax, "" if scale.across(first) == effect.name else scale.across(first), scale.name)
+        canvas.key(ax, artists, _labels(grid, coloured), unquoted(grid.subject))
+    canvas.name_axes(ax, "" if scale.across(first) == unquoted(effect.name) else scale.across(first), scale.name)
 
 
 def _mark(axis: Any, grid: Grid) -> None:
     if grid.is_date:
         canvas.mark_dates(axis, False, 0.0, most_ticks=6)
     elif not np.any(np.asarray(grid.values)[:-1] % 1):
-        canvas.mark_whole_numbers(axis)
+        canvas.mark_whole_numbers(axis, 5)
     else:
         axis.get_major_locator().set_params(nbins=5)  # A panel has no room for more long numbers.
 

@@ -13,12 +13,11 @@ from symfeat._errors import DataError, SymfeatError, collected_warnings, counted
 from symfeat._families.method import MaximumLikelihood, Method
 from symfeat._families.robust import RobustMethod
 from symfeat._fit.each import Fits
-from symfeat._language.printing import name_of
 from symfeat._model.intervals import check_has_noise
 from symfeat._model.model import Model, fitted_of, sample_for
 from symfeat._model.residuals import own_weighting, residual_table
 from symfeat._rows.sample import Sample
-from symfeat.plots._canvas import Axes, Entry, colour, explain, grid_of_panels, name_axes, panels, points
+from symfeat.plots._canvas import Axes, Entry, colour, explain, grid_of_panels, name_axes, panels, points, unquoted
 from symfeat.plots._groups import Groups
 from symfeat.plots._rows import PlottedRows, check_model
 
@@ -83,7 +82,7 @@ def _panel(ax: Axes, rows: PlottedRows, x: Floats, fitted: Floats, along: str | 
         centres = [(x[own].mean(), centre(left[own])) for own in (bins == i for i in range(bins.max() + 1))]
         (line,) = ax.plot(*np.transpose(centres), color=colour(1), marker="o", ms=4, lw=1.5, zorder=3)
         entries.append((line, f"local {name}"))
-    up = f"residual of {name_of(rows.target)}" if len(rows.model.targets) > 1 else "residual (observed − fitted)"
+    up = f"residual of {unquoted(rows.target)}" if len(rows.model.targets) > 1 else "residual (observed − fitted)"
     up += f", in {rows.target_unit}" * bool(rows.target_unit)
     name_axes(ax, f"fitted {rows.mean_name}" if along is None else rows.label(along), up)
     if along is not None:

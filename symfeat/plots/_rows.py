@@ -32,7 +32,6 @@ from symfeat._families.transformed import BackTransformed
 from symfeat._language import nodes
 from symfeat._language.calendar import date_text
 from symfeat._language.nodes import Node
-from symfeat._language.printing import name_of
 from symfeat._language.units import unit_of
 from symfeat._model.fitted import Fitted
 from symfeat._model.model import Model, fitted_of
@@ -43,7 +42,7 @@ from symfeat._plan.plan import Plan
 from symfeat._rows.levels import check_levels
 from symfeat._rows.sample import Batch, Sample
 from symfeat._units import labelled
-from symfeat.plots._canvas import mark_dates, mark_whole_numbers
+from symfeat.plots._canvas import mark_dates, mark_whole_numbers, unquoted
 
 MOST_POINTS = 10_000
 _STEPS = 900  # A curve is drawn through at least so many points.
@@ -175,8 +174,8 @@ class PlottedRows:
         """The name of what `means` gives."""
         family, target = self.model.method.family, self.predicted
         if family.has_probabilities and not isinstance(self.model, SystemModel):
-            return family.of(self.classes).lines(target)[0].left_text()
-        return labelled(name_of(target), self.target_unit)
+            return unquoted(family.of(self.classes).lines(target)[0].left_text())
+        return labelled(unquoted(target), self.target_unit)
 
     @property
     def target_unit(self) -> str | None:
@@ -232,7 +231,7 @@ class PlottedRows:
             return Sweep(name, values, steps, steps)
         places = self.batch.values(part)
         steps, first = np.unique(places, return_index=True)
-        return Sweep(name_of(part), places, steps, values[first])
+        return Sweep(unquoted(part), places, steps, values[first])
 
     def refined(self, sweep: Sweep, name: str, held: Mapping[str, Any]) -> Sweep:
         """The sweep, with more steps wherever straight lines would miss the curve, as at many cycles or a thin peak."""
@@ -265,10 +264,10 @@ class PlottedRows:
         return float(np.abs(scores - np.median(scores, axis=0)).mean()) if len(scores) else 0.0
 
     def mark(self, axis: Any, name: str) -> None:
-        """Give the axis of a date its calendar, and that of whole times, such as years, whole ticks."""
+        """Give the axis of a date its calendar, and that of whole numbers, such as years, whole ticks."""
         if isinstance(column := self.column(name), Dates):
             mark_dates(axis, column.is_duration, float(np.ptp(self.present(name))))
-        elif name == self.time and axis.get_scale() == "linear" and not (self.present(name) % 1).any():
+        elif axis.get_scale() == "linear" and not (self.present(name) % 1).any():
             mark_whole_numbers(axis)
 
     def axis(self, name: Any) -> Floats:

@@ -73,6 +73,7 @@ def _typeset(latex: str, space: float, packed: bool) -> list[str]:
     latex = re.sub(r"\\(begin|end)\{aligned\}|(?<!\\)&|\\!", "", latex)
     latex = latex.replace(r"\frac{\mathrm{d}", _RATE)
     latex = re.sub(r"\\(le|ge|ne)(?![a-z])", r"\\\1q", latex)
+    latex = re.sub(r"(?<=[A-Za-z])\.(?=[A-Za-z])", r".\\!", latex)  # It would put a space in Sepal.Length.
     equations = re.sub(r" \\\\\n\\quad", "", _with_large_fractions(latex)).split(" \\\\\n")
     lines = (f"${line}$" for equation in equations for line in _broken(equation.strip(), space))
     try:

@@ -11,6 +11,7 @@ import numpy as np
 from symfeat._checks import check_amount, check_count
 from symfeat._data.adapters import as_table
 from symfeat._data.threads import serial_blas
+from symfeat._discovery import trees
 from symfeat._discovery.canonical import Canonicaliser
 from symfeat._discovery.division import Division
 from symfeat._discovery.front import Entry, Judge, Writer, thinned
@@ -24,7 +25,7 @@ from symfeat._discovery.round import SearchSpace
 from symfeat._discovery.search import Search
 from symfeat._discovery.verdict import additive_error, is_law
 from symfeat._discovery.writing import write_formula
-from symfeat._errors import SymfeatError, records_warnings, warn, warnings_so_far
+from symfeat._errors import SymfeatError, records_warnings, warn
 from symfeat._families.gaussian import LeastSquares
 from symfeat._families.identity_link import IdentityLink
 from symfeat._families.method import Method
@@ -123,7 +124,9 @@ def discover(
         training, held_out, whole = (dataclasses.replace(rows[own], price=math.inf) for own in (*division, tame))
         probes = Probes(whole, seed, time_order)
         judge = Judge(training, held_out, whole, probes, problem.units, _writer(problem, search.fills_gaps))
-        front = [entry for entry in judge.front(last) if entry.formula.size <= max_size]
+        front = [
+            entry for entry in judge.front(last) if entry.formula.size <= max_size or not trees.inputs_in(entry.tree)
+        ]
         first = front[judge.chosen(front)]
         has_law = is_law(first, judge)
 
@@ -138,7 +141,7 @@ def discover(
     model = next(row.model for row in results if row.size == best.formula.size)
     additive = None if has_law else additive_error(problem, division)
     choice = _CHOICE_BY_VALIDATION if len(held_out) else _CHOICE_BY_ALL
-    notes = verdict(model, has_law, best.validation_error, additive), choice, *warnings_so_far()
+    notes = verdict(model, has_law, best.score.validation_error, additive), choice
     score = assess(refit.fitted, refit.plan.sample_of(dataset, folds.part([TEST]))) if folds.held_out else None
     return Discovery(model, results, score, has_law, notes)
 
@@ -180,8 +183,8 @@ def _refitted(front: list[Entry], judge: Judge, refitter: Refitter) -> tuple[Ent
         warn(*warning.args)
     columns: Columns = {
         "size": [front[place].formula.size for place in places],
-        "train_error": [front[place].train_error for place in places],
-        "validation_error": [front[place].validation_error for place in places],
+        "train_error": [front[place].score.train_error for place in places],
+        "validation_error": [front[place].score.validation_error for place in places],
         "equation": [refit.equation for refit in refits.values()],
         "model": [Model(refit.fitted) for refit in refits.values()],
     }

@@ -1,9 +1,9 @@
 """From the formulas that a search met to a short front, and the choice of one."""
 
-import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from symfeat._discovery.fitter import Fitter
 from symfeat._discovery.observations import Observations
 from symfeat._discovery.probes import Probes
 from symfeat._discovery.round import POLE_COST, Round
-from symfeat._discovery.search import MOST_LAW_ERROR
+from symfeat._discovery.search import MOST_LAW_COST, MOST_LAW_ERROR, ROUNDING_ERROR
 from symfeat._discovery.snapping import Units, snapped
 from symfeat._discovery.trees import Sum
 from symfeat._discovery.writing import WrittenFormula
@@ -28,18 +28,27 @@ _LENIENCY = 0.2  # On few rows a true part may earn less than its cost, so the f
 _PLAIN_FAVOUR = 6.0  # A plain formula yields its place only to one of its size that is shorter by so many nats.
 
 
-class Entry(NamedTuple):
-    tree: Sum
-    formula: WrittenFormula
-    length: float  # This is that of its description, with caution.
-    loss: float  # This is the training rows' negative log-likelihood.
+class Score(NamedTuple):
+    """How well a formula fits the training rows, and predicts those that judge it."""
+
+    gain: float  # This is the training rows' log-likelihood, less that of the constant.
+    spare: float  # Each fitted constant takes up the error of one row, which leaves this share of them.
+    relative_error: float  # This is a share of the target's standard deviation.
     train_error: float
     validation_error: float
     losses: Floats  # Each row that judges it has one, on the scale of the search.
+
+
+class Entry(NamedTuple):
+    tree: Sum
+    formula: WrittenFormula
+    score: Score
+    length: float  # This is that of its description, with caution.
     is_plain: bool  # A power law and its logarithm stay on the front, although others may be better.
 
 
-class Judge(NamedTuple):
+@dataclass
+class Judge:
     """The rows by which formulas are fitted, and judged. If none are `held_out`, each row is left out in turn."""
 
     training: Observations
@@ -49,55 +58,65 @@ class Judge(NamedTuple):
     units: Units
     write: Writer
 
+    def __post_init__(self) -> None:
+        self._fitter, self._refitter = self.training.fitter(), self.whole.fitter()
+        self._validator = self.held_out.fitter() if len(self.held_out) else None
+
     def front(self, last: Round) -> list[Entry]:
         """Return the front, simplest first. Each formula is larger than all before it."""
         losses, costs, _ = last.pool.figures
         cautious = losses + _CAUTION * costs / last.parsimony
         is_constant = cautious.argmin() == costs.argmin()  # Nothing clearly beats the constant.
         lengths = losses + costs * (1 if len(self.held_out) else _LENIENCY / last.parsimony)
-        validator = self.held_out.fitter() if len(self.held_out) else None
-        entry_of = functools.partial(self._entry, self.training.fitter(), validator, self.whole.fitter())
         entries, shortest = list[Entry | None](), math.inf
         for place in np.lexsort((lengths, costs))[: 1 if is_constant else None]:
-            if lengths[place] < shortest and (entry := entry_of(last.pool.trees[place], False)):
+            if lengths[place] < shortest and (entry := self._entry(last.pool.trees[place], False)):
                 shortest = lengths[place]
                 entries.append(entry)
-        entries += [entry_of(tree, True) for tree in last.plain_formulas() if not is_constant]
+        entries += [self._entry(tree, True) for tree in last.plain_formulas() if not is_constant]
         return _undominated([entry for entry in entries if entry])
 
-    def _entry(
-        self, fitter: Fitter, validator: Fitter | None, refitter: Fitter, tree: Sum, is_plain: bool
-    ) -> Entry | None:
-        """Snap, score and write a formula, unless it cannot be used."""
-        tree = snapped(tree, self.units, fitter, keeps_outermost=self.training.has_classes)
+    def _entry(self, tree: Sum, is_plain: bool) -> Entry | None:
+        """Return a formula's entry, unless it fails one of the steps."""
+        tree = snapped(tree, self.units, self._fitter, keeps_outermost=self.training.has_classes)
+        if not (score := self._score(tree)):
+            return None
+        # It is the fit on all the rows that users get, so that must be well behaved.
+        tree = self._refitter.refine(tree, iterations=100, tolerance=1e-9)[0]
+        penalty = self._penalty(tree, score.relative_error, is_plain)
+        if penalty == math.inf or not (formula := self.write(tree, self._refitter)):
+            return None
+        return Entry(tree, formula, score, _CAUTION * trees.cost(tree) + penalty - score.gain * score.spare, is_plain)
+
+    def _score(self, tree: Sum) -> Score | None:
+        """Score a formula, unless it lacks a value on some row, or is wild on the rows that are left out."""
+        fitter, rows = self._fitter, self.training
         null, fitted = fitter.null_squares, fitter.evaluate(tree)
         if fitted.loss == math.inf:
             return None
-        is_close = self.training.relative_error(fitted.sums[0]) < MOST_LAW_ERROR
-        train_error = self._error(self.training, fitted.sums[0], fitted.signs[0])
-        # Each fitted constant takes up the error of one row, which tells only on few of them.
-        gain = fitter.nats(null) - fitter.nats(fitted.loss)
-        spare = max(1 - len(fitted.jacobian) / len(self.training), 0.0)
-        if validator is None:
+        values, roots = fitted.sums[0], fitted.signs[0]
+        gain, spare = fitter.nats(null) - fitter.nats(fitted.loss), max(1 - len(fitted.jacobian) / len(rows), 0.0)
+        relative_error, train_error = rows.relative_error(values), self._error(rows, values, roots)
+        if self._validator is None:
             inflation = 1 / np.maximum(1 - fitter.leverages(tree), 1e-9)
-            rows, values, roots = self.training, fitted.sums[0], fitted.signs[0] * inflation
-            values = rows.target + (values - rows.target) * inflation
-        elif (held := validator.evaluate(tree)).loss < math.inf:
+            values, roots = rows.target + (values - rows.target) * inflation, roots * inflation
+            if trees.inputs_in(tree) and roots @ roots > 10 * null:
+                return None
+        elif (held := self._validator.evaluate(tree)).loss < math.inf:
             rows, values, roots = self.held_out, held.sums[0], held.signs[0]
         else:
             return None
-        if validator is None and trees.inputs_in(tree) and roots @ roots > 10 * null:
-            return None
-        figures = train_error, self._error(rows, values, roots), roots**2
-        # It is the fit on all the rows that users get, so that must be well behaved.
-        tree = refitter.refine(tree, iterations=100, tolerance=1e-9)[0]
-        penalty = 0.0 if self.probes.is_well_behaved(tree, is_law=is_close or is_plain) else POLE_COST
-        if not is_close and (penalty or refitter.leverages(tree).sum() < len(refitter.evaluate(tree).jacobian) - 0.5):
-            return None  # It is wild, or some of its constants cannot be told apart.
-        if not (formula := self.write(tree, refitter)):
-            return None
-        length = _CAUTION * trees.cost(tree) + penalty - gain * spare
-        return Entry(tree, formula, length, -gain, *figures, is_plain)
+        return Score(gain, spare, relative_error, train_error, self._error(rows, values, roots), roots**2)
+
+    def _penalty(self, tree: Sum, error: float, is_plain: bool) -> float:
+        """Only a close fit may have a pole, at a price. Only a law may have constants that cannot be told apart."""
+        fitter, is_close = self._refitter, error < MOST_LAW_ERROR
+        may_be_law = error < ROUNDING_ERROR or (is_close and trees.cost(tree) <= MOST_LAW_COST)
+        if not may_be_law and fitter.leverages(tree).sum() < len(fitter.evaluate(tree).jacobian) - 0.5:
+            return math.inf
+        if self.probes.is_well_behaved(tree, is_law=is_close or is_plain):
+            return 0.0
+        return POLE_COST if is_close else math.inf
 
     def _error(self, rows: Observations, values: Floats, roots: Floats) -> float:
         """Return the RMSE in the target's own units, or for two classes the mean NLL."""
@@ -109,10 +128,10 @@ class Judge(NamedTuple):
         """Choose the simplest that held-out rows cannot tell from the most accurate, or else by description length."""
         if not len(self.held_out):
             return min(range(len(front)), key=lambda place: front[place].length)
-        least = min((entry.losses for entry in front), key=lambda losses: float(losses.sum()))
+        least = min((entry.score.losses for entry in front), key=lambda losses: float(losses.sum()))
 
         def is_as_good(entry: Entry) -> bool:
-            excess = entry.losses - least
+            excess = entry.score.losses - least
             return bool(excess.mean() <= _ERRORS * excess.std() / math.sqrt(len(excess)) + 1e-20)
 
         return next(place for place, entry in enumerate(front) if is_as_good(entry))
@@ -120,24 +139,24 @@ class Judge(NamedTuple):
 
 def _undominated(entries: list[Entry]) -> list[Entry]:
     """Keep one formula of each size, if it is plain or more accurate than all smaller ones."""
-    front, least = list[Entry](), math.inf
+    front, most = list[Entry](), -math.inf
     ordered = sorted(entries, key=lambda entry: (entry.formula.size, entry.length - _PLAIN_FAVOUR * entry.is_plain))
     for _, (entry, *_) in itertools.groupby(ordered, key=lambda entry: entry.formula.size):
-        if entry.loss < least or entry.is_plain:
+        if entry.score.gain > most or entry.is_plain:
             front.append(entry)
-            least = min(least, entry.loss)
-    while front[-1].loss > least:  # The last is always the most accurate.
+            most = max(most, entry.score.gain)
+    while front[-1].score.gain < most:  # The last is always the most accurate.
         front.pop()
     return front
 
 
 def thinned(front: Sequence[Entry], kept: int) -> list[int]:
     """Return the places of a few that span the front. Those that gain least on their neighbour go first."""
-    places = list(range(len(front)))
+    places, errors = list(range(len(front))), [entry.score.train_error + 1e-300 for entry in front]
     while len(places) > MOST_FORMULAS:
         gaps = {
             here: math.log(front[after].formula.size / front[before].formula.size)
-            + math.log((front[here].train_error + 1e-300) / (front[before].train_error + 1e-300)) ** 2
+            + math.log(errors[here] / errors[before]) ** 2
             for before, here, after in zip(places, places[1:], places[2:], strict=False)
             if here != kept and not front[here].is_plain
         }

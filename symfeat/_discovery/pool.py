@@ -1,6 +1,6 @@
 """The formulas that a search has met."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
@@ -15,7 +15,7 @@ class Pool:
 
     def __init__(self) -> None:
         self.trees: list[Sum] = []
-        self._places: dict[int, int] = {}
+        self._places: dict[Hashable, int] = {}
         self.figures = np.zeros((3, 0))  # The rows are the losses, the costs and the counts of visits.
 
     @classmethod
@@ -28,7 +28,7 @@ class Pool:
         return whole
 
     def add(self, tree: Sum, loss: float, cost: float) -> None:
-        place = self._places.setdefault(trees.structure_hash(tree), len(self.trees))
+        place = self._places.setdefault(trees.structure(tree), len(self.trees))
         if place == len(self.trees):
             self.figures = np.column_stack([self.figures, (loss, cost, 0)])
             self.trees.append(tree)

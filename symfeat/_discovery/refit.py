@@ -79,7 +79,8 @@ class Refitter(NamedTuple):
         if len(self.wild):
             sample = dataclasses.replace(sample, part=functools.partial(_is_kept, self.wild, sample.part))
         if solver and sample.weighting is None and self.rows.threshold < math.inf:
-            share = self.rows.noise(self.rows.fitter().evaluate(entry.tree).sums[0])[0]
+            curve, count = self.rows.fitter().evaluate(entry.tree), len(self.rows)
+            share = self.rows.noise(curve.sums[0])[0] * math.sqrt(count / max(count - len(curve.jacobian), 1))
             sample = dataclasses.replace(sample, weighting=self._weighting(formula, share))
             notes += [_RELATIVE.format(100 * share)] * (share > ROUNDING_ERROR)
         with collected_warnings() as warnings:

@@ -116,7 +116,7 @@ class Round:
         if has_limits and is_leading:
             for limit in rewrites.limits(tree, self._fitter, space.functions):
                 self.offer(limit, parsimony, has_limits=False)
-        is_large = trees.size(tree, space.sizes) > space.most_size
+        is_large = trees.size(tree, space.sizes) > space.most_size and any(term.factors for term in tree)
         if is_large and not stage.seeks_law and parsimony < 20 * self.parsimony:
             return self.offer(tree, 3 * parsimony + 1)
         # A few rows can be fitted exactly by a formula that means nothing.

@@ -64,14 +64,18 @@ class Units(NamedTuple):
         return math.exp(min(max(log + is_outermost * math.log(self.target), -700), 700))
 
 
+def normalised(tree: Sum, units: Units, fitter: Fitter) -> Sum:
+    """Choose the scale and the sign of each inner sum as a person would. A refit of a power changes that scale."""
+    return tuple(_normalised(term, units, fitter) for term in tree)
+
+
 def _normalised(term: Term, units: Units, fitter: Fitter) -> Term:
-    """Choose the scale and the sign of each inner sum as a person would."""
     weight, factors = term.weight, []
     for function, inner, power in term.factors:
         if function == "expm1":
             function, inner = BRACKET, (Term(1.0, (Factor(EXP, inner),)), Term(-1.0, is_held=True))
         if function != INPUT:
-            inner = tuple(_normalised(each, units, fitter) for each in inner)
+            inner = normalised(inner, units, fitter)
             lead, scale = _lead(inner), 1.0
             if function in (BRACKET, *_ODD, *_EVEN):
                 values = fitter.evaluate(inner).sums[0]
@@ -84,7 +88,7 @@ def _normalised(term: Term, units: Units, fitter: Fitter) -> Term:
                 size = abs(lead.weight) * units.of(lead, False)
                 weight, scale = weight * size**power, scale / size
                 inner = tuple(each._replace(is_held=True) if each is lead else each for each in inner)
-            keeps = abs(scale) == 1
+            keeps = math.isclose(abs(scale), 1)
             inner = tuple(Term(w * scale, f, is_held and (keeps or f == lead.factors)) for w, f, is_held in inner)
         factors.append(Factor(function, inner, power))
     return Term(weight, tuple(factors), term.is_held)
@@ -102,7 +106,7 @@ def _lead(terms: Sum) -> Term:
 
 def snapped(tree: Sum, units: Units, fitter: Fitter, keeps_outermost: bool) -> Sum:
     """Snap one weight at a time, the surest first, and refit the others after each."""
-    tree, loss = fitter.refine(tuple(_normalised(term, units, fitter) for term in tree), tolerance=1e-9)
+    tree, loss = fitter.refine(normalised(tree, units, fitter), tolerance=1e-9)
     refused: set[Path] = set()
     while choices := [c for c in _choices(tree, units, fitter, keeps_outermost) if c[1] not in refused]:
         _, path, term = max(choices, key=lambda choice: choice[0])

@@ -87,20 +87,20 @@ def cost(tree: Sum) -> float:
     return total
 
 
-def structure_hash(tree: Sum) -> int:
-    """Return a hash that formulas share if they differ only in order and in their fitted coefficients."""
+def structure(tree: Sum) -> tuple[Any, ...]:
+    """Return a key that formulas share if they differ only in order and in their fitted coefficients."""
     terms = [
-        sorted((f, a if f == INPUT else structure_hash(a), 2 * p if p in SIMPLE else 0.0) for f, a, p in term.factors)
+        sorted((f, a if f == INPUT else structure(a), p if p in SIMPLE else 0.0) for f, a, p in term.factors)
         for term in tree
     ]
-    return hash(tuple(sorted(map(tuple, terms))))
+    return tuple(sorted(map(tuple, terms)))
 
 
 def union(formulas: Sequence[Sum]) -> Sum:
     """Return the first formula, with the terms that only the others have beside it at a weight of 0."""
-    others = {structure_hash((term,)): term._replace(weight=0.0) for formula in formulas[1:] for term in formula}
+    others = {structure((term,)): term._replace(weight=0.0) for formula in formulas[1:] for term in formula}
     for term in formulas[0]:
-        others.pop(structure_hash((term,)), None)
+        others.pop(structure((term,)), None)
     return (*formulas[0], *others.values())
 
 

@@ -33,7 +33,7 @@ def is_law(best: Entry, judge: Judge) -> bool:
     is_borne_out = -points * math.log(left + 1e-16) > cost
     if left < ROUNDING_ERROR:
         return is_borne_out and cost <= 1.5 * MOST_LAW_COST
-    holds_out = float(best.losses.mean()) < 4 * fitted.loss / max(spare, 1) or not len(judge.held_out)
+    holds_out = float(best.score.losses.mean()) < 4 * fitted.loss / max(spare, 1) or not len(judge.held_out)
     if not (left < _MOST_ERROR and cost <= MOST_LAW_COST and is_borne_out and holds_out):
         return False
     residuals = ranks_of(fitted.outputs[:1, :_MOST_NEIGHBOURS])[0]

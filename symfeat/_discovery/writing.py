@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from symfeat._discovery import trees
 from symfeat._discovery.fitter import Fitter
-from symfeat._discovery.snapping import Units, nearest_simple, with_logarithms_opened
+from symfeat._discovery.snapping import Units, nearest_simple, normalised, with_logarithms_opened
 from symfeat._discovery.trees import INPUT, SIMPLE, Factor, Sum, Term
 from symfeat._language import nodes
 from symfeat._language.nodes import ONE, Node, apply, number
@@ -35,7 +35,8 @@ def write_formula(
     inputs: Sequence[Node], units: Units, taken: Sequence[str], tree: Sum, fitter: Fitter
 ) -> WrittenFormula | None:
     """Write the formula, unless a constant nears the limits of floating point. Their names avoid those `taken`."""
-    signs = fitter.evaluate(tree := with_logarithms_opened(tree, units)).signs
+    tree = with_logarithms_opened(normalised(tree, units, fitter), units)
+    signs = fitter.evaluate(tree).signs
     negative = {
         part[:2]
         for place, (_, part) in enumerate(trees.walk(tree), 1)

@@ -4,8 +4,11 @@ import numpy as np
 import pytest
 from discovery_problems import Problem, discovered
 from science_laws import TUNING
+from scipy import stats
 
 import symfeat as sf
+from symfeat._discovery.pool import Pool
+from symfeat._discovery.trees import INPUT, Factor, Term
 
 BOX = dict.fromkeys("abc", (1, 5))
 RANDOM = np.random.default_rng(0)
@@ -70,6 +73,26 @@ def test_relative_noise_keeps_the_small_values_of_a_law_that_spans_decades():
     low, high = best.predict_interval({"x": ends})[1]
     assert (high - low) / (high + low) == pytest.approx(0.0196, rel=0.15)
     assert "relative error" in best.summary()
+
+
+def test_relative_noise_on_few_rows_allows_for_the_constants():
+    x = 10 ** (A[:10] - 3)
+    y = 3.1 * x**1.37 * (1 + 0.01 * (-1) ** np.arange(10))
+    error = sf.discover({"x": x, "y": y}, "y", effort=0.02).best.table["c2"].error
+    assert error == pytest.approx(stats.linregress(np.log(x), np.log(y)).stderr, rel=0.04)
+
+
+def test_a_fitted_power_in_a_bracket_gets_no_idle_constant():
+    x = 10 * A - 9.5
+    best = sf.discover({"x": x, "y": 7.3 / (1 + (x / 9) ** 1.7) + 0.01 * NOISE}, "y", effort=0.1).best
+    assert list(best.constants.values()) == pytest.approx([7.3 * 9**1.7, 9**1.7, 1.7], rel=0.01)
+
+
+def test_formulas_whose_powers_have_one_hash_in_python_are_both_kept():
+    pool = Pool()
+    for power in (-0.5, -1.0, -2.0):
+        pool.add((Term(1.0, (Factor(INPUT, 0, power),)),), 0.0, 0.0)
+    assert len(pool.trees) == 3
 
 
 def test_a_gap_does_not_spoil_a_law():

@@ -64,6 +64,7 @@ def test_a_wild_cell_is_named_and_left_out(column, value):
         found = sf.discover(table, "y", effort=0.1)
     rest = table.drop(17)
     assert found.is_law
+    assert (str(found) + found.best.summary()).count("is wild") == 1
     assert found.best.constants == {"c1": pytest.approx(sm.OLS(rest.y, rest.a * rest.b).fit().params.item())}
 
 

@@ -120,6 +120,10 @@ def test_the_options_limit_the_formulas():
     assert max(row.size for row in sf.discover(LAW, "y", effort=0.03, max_size=5).table) <= 5
 
 
+def test_the_least_size_leaves_the_constant_whatever_its_sign():
+    assert sf.discover({"a": A, "y": -A}, "y", effort=0.01, max_size=1).best.weights == pytest.approx([-A.mean()])
+
+
 def test_rows_of_little_weight_count_little():
     is_bad = NOISE > 1
     found = sf.discover({"a": A, "y": 1.7 * A + 50 * is_bad}, "y", sample_weight=1e-12**is_bad, effort=0.1)

@@ -1,5 +1,6 @@
 """Arrow's arrays as NumPy's, and as labels."""
 
+from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -29,6 +30,12 @@ def to_labels(strings: ArrowArray) -> Labels:
     return Labels(to_numpy(codes).astype(np.intp), tuple(encoded.dictionary.to_pylist()))
 
 
+def to_strings(texts: Iterable[str]) -> ArrowArray:
+    """The array is built from its bytes, as Arrow would import pandas to convert a list."""
+    encoded = [text.encode(errors="replace") for text in texts]
+    return strings_of(np.cumsum([0, *map(len, encoded)]), np.frombuffer(b"".join(encoded), np.uint8))
+
+
 def cast(strings: ArrowArray, kind: Any) -> ArrowArray:
     """A few are tried first, as Arrow writes a message for every string that it cannot cast, which is slow."""
     strings.drop_null()[:32].cast(kind)
@@ -54,4 +61,4 @@ def filtered(array: ArrowArray, is_kept: NDArray[np.bool_]) -> ArrowArray:
     import pyarrow as pa
 
     bits = pa.py_buffer(np.packbits(is_kept, bitorder="little"))
-    return array.filter(pa.Array.from_buffers(pa.bool_(), len(array), [None, bits]))
+    return array if is_kept.all() else array.filter(pa.Array.from_buffers(pa.bool_(), len(array), [None, bits]))

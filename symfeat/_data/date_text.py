@@ -4,11 +4,11 @@ import functools
 import re
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta
 from typing import NamedTuple
 
-from symfeat._data.table import Kind, Labels
+from symfeat._data.table import Kind
 from symfeat._errors import DataError, Option, read_option
 
 DAY = 86_400_000_000  # in microseconds
@@ -17,11 +17,13 @@ MICROSECOND = timedelta(microseconds=1)
 
 _CLOCK = re.compile(
     r"(?:^|,? +(?:at )?|(?<=\d)[t_])(?P<sign>[-+]?)(?P<hour>\d{1,9})"
-    r"(?P<rest>:\d\d(?::\d\d(?:[.,]\d+)?)?|\.\d\d\.\d\d(?:[.,]\d+)?|(?=\s?[ap]\.?m))(?:\s?(?P<half>[ap])\.?m\.?)?"
+    r"(?:(?P<mark>:|\.(?=\d\d\.\d))(?P<minute>\d\d)(?:(?P=mark)(?P<second>\d\d)(?:[.,](?P<fraction>\d{1,9})\d*)?)?"
+    r"|(?=\s?[ap]\.?m))(?:\s?(?P<half>[ap])\.?m\.?)?"
     r" ?(?P<zone>z|utc|gmt)?(?P<offset>[-+]\d\d(?::?\d\d)?)?$",
     re.IGNORECASE,
 )
-_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
+_ONES = str.maketrans("0123456789", "1" * 10)
+_MOST_KNOWN = 1 << 16  # cells whose moments a parser keeps
 _LENGTH = re.compile(r"(?:(-?\d{1,7}) days?)?")  # of a duration, as Python and pandas write it
 _FILLERS = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b|\bof\b")
 _MONTH = re.compile(r"jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|(sept?|oct|nov|dec)(.*ber)?")
@@ -44,6 +46,27 @@ _ORDERS = {
     "month": {"nnY": "%m %d %Y", "nnn": "%m %d %y", "n-n-n": "%m %d %y"},
     "year": {"n-n-n": "%y %m %d"},
 }
+
+# What each directive of strptime takes. A lone digit must stand apart, or its value would decide whose it is.
+_PAIR = r"(?:\d\d|(?<!\d)\d(?!\d))"
+_DIRECTIVES = {
+    **dict.fromkeys(("%H", "%I"), f"(?P<hour>{_PAIR})"),
+    "%M": f"(?P<minute>{_PAIR})",
+    "%S": f"(?P<second>{_PAIR})",
+    "%f": r"(?P<fraction>\d{1,6})",
+    **dict.fromkeys(("%d", "%m", "%y"), _PAIR),
+    "%Y": r"\d{4}",
+    "%j": r"\d{3}",
+    **dict.fromkeys(("%a", "%A", "%b", "%B", "%p", "%Z"), r"\D+"),
+    "%z": r"(?:z|[-+]\d\d:?\d\d)",
+}
+
+
+class Clock(NamedTuple):
+    """Where a cell has its time of day."""
+
+    spans: tuple[tuple[int, ...], ...] = ((0, 0),) * 4  # the bytes of the hour, minute, second and fraction
+    hours: int = 24  # after which the hour starts again
 
 
 class Moment(NamedTuple):
@@ -72,6 +95,7 @@ class DateParser:
     date_format: str | None
     column: Callable[[], Iterable[str]]
     order: str | None = None
+    _known: dict[str, Moment | None] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -82,27 +106,38 @@ class DateParser:
             return cls(name, not re.search("%[YyGcxdmbBj]", date_format), date_format, column)
         # 18.00.00 is a time, and 18.03.20 could be one but is more likely a day.
         lengths = sum(_duration(cell) is not None for cell in sample)
-        days = max(sum(_day(_day_in(cell), order) is not None for cell in sample) for order in _ORDERS)
+        days = max(sum(_day(_parts(cell)[0], order) is not None for cell in sample) for order in _ORDERS)
         return cls(name, lengths > days, None, column)
 
     @property
     def kind(self) -> Kind:
         return "duration" if self.is_duration else "date"
 
-    def cuts(self, cell: str) -> tuple[int, int]:
-        """Where the text of the cell's day ends, and where that of its time of day starts. No digit's value matters."""
-        is_whole = self.is_duration or (self.date_format and _has_clock(self.date_format))
-        return (len(cell), len(cell)) if is_whole else _cuts(cell)
+    def clock(self, shape: str) -> Clock:
+        """The time of day in cells of this shape. It has no digits unless they simply add to the rest."""
+        if self.date_format and _has_clock(self.date_format):
+            found, hours = _pattern(self.date_format).fullmatch(shape), 12 if "%I" in self.date_format else 24
+        else:
+            found = _CLOCK.search(shape) if self.is_duration else _clock_in(shape)
+            found = None if found and found["sign"] == "-" else found
+            hours = 12 if found and found["half"] else 10**9 if self.is_duration else 24
+        if found is None or re.search(r"[^\D0-9]", shape):
+            return Clock()
+        groups = found.groupdict()
+        spans = (found.span(name) if groups.get(name) else (0, 0) for name in ("hour", "minute", "second", "fraction"))
+        return Clock(tuple(tuple(len(shape[:end].encode()) for end in span) for span in spans), hours)
 
-    def parted(self, cells: Labels) -> tuple[Labels, Labels]:
-        """Each cell's day, and its time of day. Few of either are distinct, however many cells are."""
-        shapes = [cell.encode(errors="surrogatepass").translate(_ZEROS) for cell in cells.levels]
-        known = {shape: self.cuts(cell) for shape, cell in dict(zip(shapes, cells.levels, strict=True)).items()}
-        days = [cell[: known[shape][0]] for cell, shape in zip(cells.levels, shapes, strict=True)]
-        clocks = [cell[known[shape][1] :] for cell, shape in zip(cells.levels, shapes, strict=True)]
-        return cells.renamed(days), cells.renamed(clocks)
+    def moment(self, cell: str) -> Moment | None:
+        """The cell's value, or None if it has none. Each batch of a file meets the same days again."""
+        if (moment := self._known.get(cell)) is None:
+            day, clock = (cell, "") if self.is_duration else _parts(cell, self.date_format)
+            if (start := self._start(day)) and (within := _time_of_day(clock)):
+                moment = Moment(start.clock + within.clock, within.offset if clock else start.offset)
+            if len(self._known) < _MOST_KNOWN:
+                self._known[cell] = moment
+        return moment
 
-    def start(self, day: str) -> Moment | None:
+    def _start(self, day: str) -> Moment | None:
         """The moment of the first part of a cell."""
         if self.date_format:
             start = _strptime(day, self.date_format)
@@ -118,7 +153,7 @@ class DateParser:
         """The one order in which every date can be read."""
         orders, ambiguous = list(_ORDERS), ""
         for cell in self.column():
-            day = _day_in(cell)
+            day, _ = _parts(cell)
             orders = [order for order in orders if _day(day, order) is not None] or orders
             if len(orders) == 1:
                 return orders[0]
@@ -130,7 +165,7 @@ class DateParser:
         parts: list[str | Option] = []
         for order in orders:
             fields = [*_ORDERS[order][shape].split(), ""]
-            spelling = "".join(text + field for text, field in zip(between, fields, strict=True))
+            spelling = "".join(text + code for text, code in zip(between, fields, strict=True))
             parts += [", or " if parts else "", read_option("date_format", spelling), f" if the {order} comes first"]
         raise DataError(
             f"The dates in column {self.name!r}, such as {ambiguous!r}, can all be read in more than one order. ",
@@ -151,7 +186,8 @@ class DateParser:
 
 def check_format(date_format: str) -> None:
     with suppress(ValueError, TypeError, re.error):
-        if "%" in date_format and datetime.strptime(datetime.now().astimezone().strftime(date_format), date_format):
+        now = datetime.now().astimezone().strftime(date_format)
+        if "%" in date_format and datetime.strptime(now, date_format) and _pattern(date_format):
             return
     raise DataError(
         read_option("date_format", date_format), " is not spelt as for strptime, where %d/%m/%Y stands for 31/03/2020."
@@ -164,8 +200,8 @@ def mostly_fit(cells: Collection[str], date_format: str | None) -> bool:
 
 def _fits(cell: str, date_format: str) -> bool:
     """Whether the format reads the cell. Digits alone must fit exactly, as strptime takes 123456 for 1234-5-6."""
-    day, clock = (len(cell), len(cell)) if _has_clock(date_format) else _cuts(cell)
-    if (start := _strptime(cell[:day], date_format)) is None or time_of_day(cell[clock:]) is None:
+    day, clock = _parts(cell, date_format)
+    if (start := _strptime(day, date_format)) is None or _time_of_day(clock) is None:
         return False
     if not re.fullmatch(r"[\d.]+", cell) or cell.count(".") > 1:
         return True
@@ -186,31 +222,41 @@ def _strptime(text: str, date_format: str) -> Moment | None:
         return None
 
 
-def _cuts(cell: str) -> tuple[int, int]:
-    found = _CLOCK.search(cell)
-    if found is None or not any(map(str.isdigit, cell[: found.start()])):
-        return len(cell), len(cell)
-    return found.start(), found.start("sign")
+@functools.lru_cache(maxsize=16)
+def _pattern(date_format: str) -> re.Pattern[str]:
+    """Matches the shapes of the cells that the format reads. With a rare directive it matches none."""
+    parts = re.findall("%.|.", date_format.translate(_ONES))
+    patterns = (_DIRECTIVES.get(part, "(?!)") if part[0] == "%" else re.escape(part) for part in parts)
+    return re.compile("".join(patterns).replace(r"\ ", r"\s+"), re.IGNORECASE)
 
 
-def _day_in(cell: str) -> str:
-    return cell[: _cuts(cell)[0]]
+@functools.lru_cache(maxsize=1 << 12)
+def _clock_in(shape: str) -> re.Match[str] | None:
+    """The time of day that follows a day."""
+    found = _CLOCK.search(shape)
+    return found if found and any(map(str.isdigit, shape[: found.start()])) else None
 
 
-@functools.lru_cache(maxsize=86_400)  # as many as a day has seconds
-def time_of_day(text: str) -> Moment | None:
+def _parts(cell: str, date_format: str | None = None) -> tuple[str, str]:
+    """The cell's day and its time of day, unless the format reads them together."""
+    found = None if date_format and _has_clock(date_format) else _clock_in(cell.translate(_ONES))
+    return (cell[: found.start()], cell[found.start("sign") :]) if found else (cell, "")
+
+
+@functools.lru_cache(maxsize=1 << 12)
+def _time_of_day(text: str) -> Moment | None:
     """The moment of the second part of a cell, which is midnight if there is none."""
     clock = _clock(found) if (found := _CLOCK.match(text)) else Moment(0)
     return clock if clock is not None and 0 <= clock.clock <= DAY else None
 
 
 def _clock(found: re.Match[str]) -> Moment | None:
-    hour, rest = int(found["hour"]), found["rest"]
+    hour = int(found["hour"])
     if found["half"]:
         if hour > 12:
             return None
         hour = hour % 12 + 12 * (found["half"] in "pP")
-    rest = rest.replace(".", ":", 2) if rest.startswith(".") else rest
+    rest = ":{minute}:{second}.{fraction}".format_map(found.groupdict("00"))
     try:
         within = moment_of(time.fromisoformat(f"00{rest}{found['offset'] or ('Z' if found['zone'] else '')}"))
     except ValueError:
@@ -229,7 +275,7 @@ def _shape(day: str) -> tuple[str, str]:
     fields = re.findall(r"\d+|[^\d\s,./-]+", _FILLERS.sub("", day.lower()))
     shape = "".join("b" if _MONTH.fullmatch(f) else "?" if not f.isdigit() else "nY"[len(f) > 2] for f in fields)
     shape = "n-n-n" if shape == "nnn" and "-" in day else shape
-    return shape, " ".join(field if field.isdigit() else field[:3] for field in fields) if "?" not in shape else ""
+    return shape, " ".join(f if f.isdigit() else f[:3] for f in fields) if "?" not in shape else ""
 
 
 @functools.lru_cache(maxsize=1 << 15)

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import UTC, date, time, timedelta
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
@@ -9,12 +10,15 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from numpy.typing import NDArray
 
-from symfeat._data.date_text import DAY, DateParser, Moment, moment_of, time_of_day
+from symfeat._data.arrow import ArrowArray, to_strings
+from symfeat._data.date_text import DAY, DateParser, Moment, moment_of
+from symfeat._data.shapes import without_clocks
 from symfeat._data.table import Column, Dates, Floats, Kind, Labels, missing_rows, tag_of
 from symfeat._errors import DataError, read_option
 
 _MOST_DAYS = 10**8  # whose microseconds fit in 64 bits
 _SAMPLE = 500
+_MANY = 10_000  # distinct cells, which repay the time that importing Arrow takes
 _LAST_TABLED = np.datetime64("2037-01-01T00:00:00")
 
 
@@ -53,24 +57,24 @@ def _parsed_levels(key: _Levels, name: str) -> Dates:
 
 def from_text(cells: Labels, parser: DateParser, place: Callable[[int], str]) -> Dates:
     """`place` says where a row is, for an error."""
-    dates = from_parts(*parser.parted(cells), parser)
+    levels = [*cells.levels, ""]  # The code -1 picks the last.
+    if len(levels) > _MANY and (dates := from_strings(to_strings(levels), parser)):
+        return dates[cells.codes]
+    dates = _from_moments([*map(parser.moment, cells.levels), None], parser.is_duration)[cells.codes]
     if len(faults := np.flatnonzero(np.isnan(dates.days) & (cells.codes >= 0))):
         raise parser.error(cells.levels[cells.codes[faults[0]]], place(int(faults[0])))
     return dates
 
 
-def from_parts(days: Labels, clocks: Labels, parser: DateParser) -> Dates:
-    """Parses each distinct day and time of day. A row is missing if either is, or cannot be read."""
-    parts = (days, list(map(parser.start, days.levels))), (clocks, list(map(time_of_day, clocks.levels)))
-    counts, is_missing, offsets = np.zeros(len(days), np.int64), np.zeros(len(days), bool), None
-    for labels, moments in parts:
-        moments.append(None)  # The code -1 picks the last.
-        is_missing |= np.array([moment is None for moment in moments])[labels.codes]
-        counts += np.array([moment.clock if moment else 0 for moment in moments])[labels.codes]
-        zones = [moment and moment.offset for moment in moments]
-        if not parser.is_duration and zones.count(None) < len(zones):
-            offsets = np.array([(zone or 0) / DAY for zone in zones])[labels.codes]  # Only one part can have a zone.
-    return Dates(_days(counts, is_missing), offsets, parser.is_duration)
+def from_strings(cells: ArrowArray, parser: DateParser) -> Dates | None:
+    """Many cells, of which an empty one is a gap. The result is None if any other cannot be read."""
+    days, clocks = without_clocks(cells, parser.clock)
+    moments = [parser.moment(day) if day else None for day in days.levels]
+    if moments.count(None) > days.levels.count(""):
+        return None
+    starts = _from_moments(moments, parser.is_duration)[days.codes]
+    counts = np.array([moment.clock if moment else 0 for moment in moments])[days.codes] + clocks
+    return replace(starts, days=_days(counts, np.isnan(starts.days)))
 
 
 def kind_of_value(value: object) -> Kind | None:

@@ -11,6 +11,7 @@ from timing import race
 import symfeat as sf
 
 ROWS = 1_000_000
+SPELLINGS = "%d/%m/%Y", "%d/%m/%Y %H:%M:%S", "%d/%m/%Y %H:%M:%S.%f"
 
 
 def _ours(path):
@@ -27,9 +28,9 @@ def _pandas(path, spelling):
 
 def spelt_cells():
     random = np.random.default_rng(0)
-    moments = pd.to_datetime(random.integers(10**9, 17 * 10**8, ROWS), unit="s")
+    moments = pd.to_datetime(random.integers(10**15, 17 * 10**14, ROWS), unit="us")
     columns = {"money": [f"${amount:,.2f}" for amount in random.lognormal(8, 2, ROWS)]}
-    columns |= {spelling: moments.strftime(spelling) for spelling in ("%d/%m/%Y", "%d/%m/%Y %H:%M:%S")}
+    columns |= {spelling: moments.strftime(spelling) for spelling in SPELLINGS}
     for spelling, cells in columns.items():
         with tempfile.TemporaryDirectory() as folder:
             pd.DataFrame({"cell": cells, "one": 1}).to_csv(path := Path(folder, "cells.csv"), index=False)

@@ -263,6 +263,7 @@ def test_a_path_means_that_file_only(read, tmp_path, monkeypatch, name):
         ("x,g\n-200,-200\n-200.0,a\n1.5,b\n2,c\n", {"na": [-200]}, {"x": [None, None, 1.5, 2], "g": [None, *"abc"]}),
         ("x;y\n-200,0;-200\n1,5;2\n", {"na": ["-200"]}, {"x": [None, 1.5], "y": [None, 2]}),
         ("x,y\n-,1\n-,2\nLost,3\n4,4\n", {"na": ["-", "lost"]}, {"x": [None, None, None, 4], "y": [1, 2, 3, 4]}),
+        ("x;y\n999.000;1\n999;2\n", {"na": [999], "thousands": "."}, {"x": [999000, None], "y": [1, 2]}),
         ("x;y\n1,234;1\n", {"decimal": ","}, {"x": [1.234], "y": [1]}),
         ("é,y\nü,1\n".encode("cp1252"), {"encoding": "cp1252"}, {"é": ["ü"], "y": [1]}),
         ("é\ty\r\nü\t1\r\n".encode("utf-16"), {"encoding": "utf-16"}, {"é": ["ü"], "y": [1]}),

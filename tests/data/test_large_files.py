@@ -1,6 +1,7 @@
 """Files that do not fit in memory: one pass, columns kept on disk, and the same answers."""
 
 import errno
+import itertools
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from unittest.mock import patch
@@ -12,6 +13,10 @@ from helpers import python
 
 import symfeat as sf
 from symfeat._data import files
+from symfeat._data.adapters import as_table
+from symfeat._data.arrow import to_strings
+from symfeat._data.date_text import DAY, DateParser
+from symfeat._data.dates import as_dates, from_strings
 from symfeat._data.files import parquet, store, text
 from symfeat._data.files import rows as file_rows
 from symfeat._data.files.converter import Converter
@@ -150,8 +155,15 @@ def test_an_amount_with_a_leading_zero_is_not_read_as_others_of_its_length(tmp_p
         sf.read(path).column("amount")
 
 
-@pytest.mark.parametrize("is_given", [False, True])
-@pytest.mark.parametrize("spelling", ["%d/%m/%Y", "%m/%d/%y %I:%M %p", "%b %d, %Y %H:%M:%S", "%d.%m.%Y %H:%M:%S.%f%z"])
+@pytest.mark.parametrize(
+    ("spelling", "is_given"),
+    [
+        *itertools.product(
+            ["%d/%m/%Y", "%m/%d/%y %I:%M %p", "%b %d, %Y %H:%M:%S", "%d.%m.%Y %H:%M:%S.%f%z"], [False, True]
+        ),
+        *((each, True) for each in ["%Y%m%d%H%M%S", "%d/%b/%Y:%H:%M:%S %z", "%a %b %d %H:%M:%S %Y", "%Hh%M à %j/%Y"]),
+    ],
+)
 def test_spelt_dates_are_those_of_pandas(tmp_path, spelling, is_given):
     moments = pd.to_datetime(np.random.default_rng(0).integers(10**15, 17 * 10**14, 1500), unit="us", utc=True)
     cells = pd.Series(moments.tz_convert("Asia/Kolkata").strftime(spelling)).mask(np.arange(1500) % 50 == 7)
@@ -165,3 +177,52 @@ def test_spelt_dates_are_those_of_pandas(tmp_path, spelling, is_given):
     cells[100] = "31/02/2020 25:00"
     with pytest.raises(sf.DataError, match="25:00' on line 102"):
         sf.read(save(pd.DataFrame({"when": cells, "one": 1}), path), **options).column("when")
+
+
+@pytest.mark.parametrize(
+    ("spelling", "date_format"),
+    [
+        ("31/3/2020 {}:{:02}:{:02}.{}", None),
+        ("31.03.20 {:02}.{:02}.{:02}", None),
+        ("Mar 31, 2020 {}:{:02}\u202fPM", None),
+        ("Mar 31, 2020 at {}am", None),
+        ("{0}.03.{1:02}", None),
+        ("{0}{1}:{1:02}:{2:02},{3:09}", None),
+        ("-{}:{:02}:{:02}", None),
+        ("-1 days +{:02}:{:02}:{:02}", None),
+        ("{1}:{2}.{3}", "%M:%S.%f"),
+        ("31/3/2020 {}{}{}", "%d/%m/%Y %H%M%S"),
+        ("20200331{:02}{:02}{:02}", "%Y%m%d%H%M%S"),
+        ("2020年3月31日 {}時{}分", "%Y年%m月%d日 %I時%M分"),
+    ],
+)
+def test_a_cell_means_the_same_among_many_as_alone(spelling, date_format):
+    """Some of the times are out of range, and are then refused both ways."""
+    fields = itertools.product([0, 1, 9, 11, 12, 13, 23, 24, 25], [0, 7, 59, 60], [0, 59, 60], [0, 5, 123456])
+    cells = sorted({spelling.format(*each) for each in fields})
+    parser = DateParser.of("d", cells, date_format, lambda: cells)
+    moments = {cell: parser.moment(cell) for cell in cells}
+    good = [cell for cell in cells if moments[cell]]
+    assert list(from_strings(to_strings(good), parser).days) == [moments[cell].clock / DAY for cell in good]
+    assert not any(from_strings(to_strings([good[0], cell]), parser) for cell in cells if not moments[cell])
+
+
+@pytest.mark.parametrize("source", ["file", "file with a format", "Parquet", "memory"])
+def test_times_of_day_are_not_parsed_one_by_one(tmp_path, monkeypatch, source):
+    monkeypatch.setattr(parquet, "VALUES_PER_BLOCK", 10**6)
+    moments = pd.date_range("2020-03-13", periods=12_000, freq="61234ms")
+    frame = pd.DataFrame({"when": moments.strftime(spelling := "%d/%m/%Y %H:%M:%S.%f"), "one": 1})
+    path = save(frame, tmp_path / ("dates.parquet" if source == "Parquet" else "dates.csv"))
+    table = as_table(frame) if source == "memory" else sf.read(path, date_format=None if source == "file" else spelling)
+    with patch.object(DateParser, "moment", autospec=True, side_effect=DateParser.moment) as parsed:
+        found = as_dates(table.column("when"), "when")
+    np.testing.assert_allclose(found.days, (moments - pd.Timestamp(0)) / pd.Timedelta(days=1), rtol=1e-15)
+    assert parsed.call_count < 600
+
+
+def test_a_marker_with_a_time_of_day_is_only_that_moment(tmp_path):
+    cells = ["13/03/2020 01:00", "13/03/2020 02:00"] * 700
+    path = save(pd.DataFrame({"when": cells, "one": 1}), tmp_path / "dates.csv")
+    for marker in 0, 1:
+        gaps = np.isnan(sf.read(path, na=[cells[marker]]).column("when").days)
+        np.testing.assert_array_equal(gaps, np.arange(1400) % 2 == marker)

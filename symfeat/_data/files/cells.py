@@ -4,13 +4,13 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Literal, TypeAlias
 
 import numpy as np
 
-from symfeat._data.files.numerals import NUMERAL
+from symfeat._data.files.numerals import NUMERAL, Notation
 from symfeat._data.table import Floats, Labels
 
 Content: TypeAlias = Literal["missing", "number", "boolean", "date", "word"]
@@ -90,6 +90,11 @@ class Markers:
         if (text := tidy(cell)).lower() in self.words:
             return text if text in self.levels else None
         return None if self.numbers and _as_marker(cell) in self.numbers else text
+
+    def read_in(self, notation: Notation) -> "Markers":
+        """The markers for one column, where a word such as $0.00 stands for a number too."""
+        values = map(notation.value, self.words - _MISSING)
+        return replace(self, numbers=(*self.numbers, *(value for value in values if value is not None)))
 
     def without_numbers(self, values: Floats) -> Floats:
         return np.where(np.isin(values, self.numbers), np.nan, values) if self.numbers else values

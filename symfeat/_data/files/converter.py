@@ -7,18 +7,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from symfeat._data import dates
-from symfeat._data.arrow import cast, filtered, to_labels, to_numpy
+from symfeat._data.arrow import cast, filtered, to_labels, to_strings
 from symfeat._data.date_text import DateParser
 from symfeat._data.files.cells import BOOLEANS, Content, Markers, content_of_cell
 from symfeat._data.files.contents import Batch, Cells
-from symfeat._data.files.numerals import NUMERAL, Notation, currency_of, readings
-from symfeat._data.files.shapes import dates_by_shape, numbers_by_shape
-from symfeat._data.table import Column, Floats, Kind, Labels, tagged
+from symfeat._data.files.numerals import Notation, currency_of, readings
+from symfeat._data.shapes import numbers_by_shape, plain_numbers
+from symfeat._data.table import Column, Dates, Floats, Kind, Labels, tagged
 from symfeat._errors import DataError, read_option
 
 # A column without values is "other" so that generators leave it alone.
 _KINDS: dict[Content, Kind] = {"number": "number", "boolean": "number", "word": "text", "missing": "other"}
-_PLAIN_NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 
 
 @dataclass(frozen=True)
@@ -33,37 +32,37 @@ class Converter:
         return _KINDS[self.content] if self.parser is None else self.parser.kind
 
     def convert(self, name: str, batch: Batch) -> Column:
-        cells = batch.columns[name]
         if self.content == "word":
-            return self.markers.labels(labels_of(cells))
-        if (parser := self.parser) is None:
-            mark = self.notation.mark if self.content == "number" else ""
-            # A marker such as -999 has a meaning that its shape does not tell.
-            by_shape = not (self.markers.numbers or any(map(NUMERAL.fullmatch, self.markers.words)))
-            values, fault = numbers_of(cells, mark, self._value, by_shape)
-            if fault is not None:
-                raise self._error(name, str(cells[fault]), batch.place(fault))
-            values = self.markers.without_numbers(values)
-            return tagged(values, is_boolean=True) if self.content == "boolean" else values
-        has_date_marker = any(content_of_cell(word) == "date" for word in self.markers.words)
-        if not (isinstance(cells, list) or parser.is_duration or has_date_marker):
+            return self.markers.labels(labels_of(batch.columns[name]))
+        return self._numbers(name, batch) if self.parser is None else self._dates(name, batch, self.parser)
+
+    def _numbers(self, name: str, batch: Batch) -> Floats:
+        cells = batch.columns[name]
+        values, fault = numbers_of(cells, self.notation.mark if self.content == "number" else "", self._value)
+        if fault is not None:
+            raise self._error(name, str(cells[fault]), batch.place(fault))
+        values = self.markers.without_numbers(values)
+        return tagged(values, is_boolean=True) if self.content == "boolean" else values
+
+    def _dates(self, name: str, batch: Batch, parser: DateParser) -> Dates:
+        cells = batch.columns[name]
+        # Such a format may read a marker that is spelt another way, as 0000 is for 0.
+        if not (isinstance(cells, list) or (self.markers.numbers and parser.date_format)):
             import pyarrow as pa
             import pyarrow.compute as pc
 
-            is_gap = pc.is_in(pc.ascii_lower(cells), pa.array(self.markers.words))
-            if not parser.date_format:
+            is_gap = pc.is_in(pc.utf8_lower(cells), to_strings(self.markers.words))
+            if not (parser.date_format or parser.is_duration):
                 with suppress(pa.ArrowInvalid):  # ISO 8601, the usual kind in a large file, is many times quicker so
                     return dates.from_arrow(cast(pc.if_else(is_gap, None, cells), pa.timestamp("us")), name)
-            if not self.markers.numbers and (
-                found := dates_by_shape(cells, to_numpy(is_gap.cast("uint8")) > 0, parser)
-            ):
+            if found := dates.from_strings(pc.if_else(is_gap, "", cells), parser):
                 return found
         return dates.from_text(self.markers.labels(labels_of(cells)), parser, batch.place)
 
     def _value(self, cell: str) -> float | None:
-        if cell in self.markers:
-            return np.nan
-        return BOOLEANS.get(cell.lower()) if self.content == "boolean" else self.notation.value(cell)
+        """The value comes before a marker, so that 999,000 is not taken for the marker 999."""
+        value = BOOLEANS.get(cell.lower()) if self.content == "boolean" else self.notation.value(cell)
+        return np.nan if value is None and cell in self.markers else value
 
     def _error(self, name: str, cell: str, place: str) -> DataError:
         start = f"Column {name!r} has {cell if len(cell) <= 40 else cell[:40] + '...'!r} {place}"
@@ -92,27 +91,17 @@ def labels_of(cells: Cells) -> Labels:
     return Labels.of(cells) if isinstance(cells, list) else to_labels(cells)
 
 
-def numbers_of(
-    cells: Cells, mark: str, value: Callable[[str], float | None], by_shape: bool = True
-) -> tuple[Floats, int | None]:
+def numbers_of(cells: Cells, mark: str, value: Callable[[str], float | None]) -> tuple[Floats, int | None]:
     """The cells as numbers, and the index of the first that has no `value`. Those with none are NaN."""
     values, is_odd = np.full(len(cells), np.nan), np.ones(len(cells), bool)
     if mark == "." and isinstance(cells, list) and "_" not in "".join(cells):  # Python would read 1_2 as 12
         with suppress(ValueError):
             return np.array(cells, float), None
     elif mark and not isinstance(cells, list):
-        import pyarrow.compute as pc
-
-        plain = cells if mark == "." else pc.replace_substring(pc.replace_substring(cells, ".", "?"), ",", ".")
-        with suppress(ValueError):  # the cast is all or nothing, and several times quicker than the search below
-            return to_numpy(cast(plain, "float64")), None
-        is_plain = pc.match_substring_regex(plain, _PLAIN_NUMBER)
-        is_odd = to_numpy(is_plain.cast("uint8")) == 0
-        values[~is_odd] = to_numpy(plain.filter(is_plain).cast("float64"))
-        cells = cells.filter(pc.invert(is_plain))
-        if by_shape:
-            values[is_odd] = found = numbers_by_shape(cells, value)
-            is_odd, cells = np.isnan(values), filtered(cells, np.isnan(found))
+        values = plain_numbers(cells, mark)
+        for_shapes = np.isnan(values)
+        values[for_shapes] = numbers_by_shape(filtered(cells, for_shapes), value)
+        cells = filtered(cells, is_odd := np.isnan(values))
     distinct = labels_of(cells)
     meanings = [value(cell) for cell in distinct.levels]
     values[is_odd] = np.array(meanings, float)[distinct.codes]

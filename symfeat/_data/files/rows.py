@@ -23,6 +23,7 @@ from symfeat._errors import DataError
 
 CHUNK_CHARACTERS = 1 << 20
 
+_FIRST_CHARACTERS = 1 << 14  # Chunks start small, as opening a file needs only its first rows.
 _LONGEST_RECORD = 1 << 21  # beyond this, a quote is taken never to close
 _MOST_THREADS = 4  # more would only hold memory, as reading and converting are serial
 
@@ -65,8 +66,9 @@ def _bulk(handle: IO[str], layout: Layout, names: Sequence[str], kept: int) -> G
 
     def chunks() -> Iterator[tuple[str, int, str]]:
         nonlocal rest, line
+        size = _FIRST_CHARACTERS
         # A chunk has at least as many lines as are kept, since Arrow has a cost for each column of a chunk.
-        while more := handle.read(max(CHUNK_CHARACTERS, len(rest))):
+        while more := handle.read(max(size := min(2 * size, CHUNK_CHARACTERS), len(rest))):
             text = rest + more
             cut = len(text.rstrip(SEPARATORS + '"\n'))
             for _ in range(kept + 2):
@@ -161,7 +163,8 @@ def _by_arrow(text: str, layout: Layout, names: Sequence[str], place: Callable[[
         )
     except pa.ArrowInvalid:
         return None
-    columns = [pc.utf8_trim_whitespace(column).combine_chunks() for column in table.columns]
+    trimmed = pc.ascii_trim_whitespace if text.isascii() else pc.utf8_trim_whitespace  # which takes twice as long
+    columns = [trimmed(column).combine_chunks() for column in table.columns]
     if margin and any(pc.max(pc.binary_length(cells)).as_py() for cells in columns[len(wanted) :]):
         return None
     return Batch(len(table), dict(zip(names, columns, strict=False)), place)

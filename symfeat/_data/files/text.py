@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 
 from symfeat._data.date_text import DateParser, mostly_fit
-from symfeat._data.files.cells import Markers, content_of_column
+from symfeat._data.files.cells import Markers, content_of_column, tidy
 from symfeat._data.files.contents import Contents, faults_of_names
 from symfeat._data.files.converter import Converter, labels_of
 from symfeat._data.files.delimited import open_text
@@ -46,7 +46,7 @@ def text_contents(files: Sequence[InputFile], options: ReadOptions) -> Contents:
 
     def all_cells(name: str) -> Iterator[str]:
         for batch in (batch for part in parts for batch in part([name])):
-            yield from markers.labels(labels_of(batch.columns[name])).levels
+            yield from (tidy(cell) for cell in labels_of(batch.columns[name]).levels if cell not in markers)
 
     def converter(name: str, cells: Sequence[str]) -> Converter:
         if name in labelled:
@@ -65,7 +65,8 @@ def text_contents(files: Sequence[InputFile], options: ReadOptions) -> Contents:
         # A workbook has true numbers too, which come with a point whatever its text has.
         mark = options.decimal or ("," if (votes[name] or is_text * sum(votes.values())) > 0 else ".")
         is_certain = bool(options.decimal or (votes[name] and (is_text or mark == ".")))
-        return Converter(content, markers, Notation(mark, is_certain, currency_of("".join(cells))))
+        notation = Notation(mark, is_certain, currency_of("".join(cells)))
+        return Converter(content, markers if content == "word" else markers.read_in(notation), notation)
 
     converters = {name: converter(name, cells) for name, cells in values.items()}
     kinds = {name: each.kind for name, each in converters.items()}

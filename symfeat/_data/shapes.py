@@ -15,17 +15,18 @@ from symfeat._data.date_text import Clock
 from symfeat._data.table import Floats, Labels
 
 _EXACT_DIGITS = 15  # of a whole number in a double
-_OTHERS = bytes(set(range(256)).difference(b"0123456789"))
 
 
 def plain_numbers(cells: ArrowArray, mark: str) -> Floats:
     """The cells that end in a digit, as gaps do not, if Arrow can read them all. Any other is NaN."""
     (ends, text), values = bytes_of(cells), np.full(len(cells), np.nan)
     is_plain = (np.diff(ends) > 0) & _is_digit(np.append(text, np.uint8(0))[ends[1:] - 1])
+    plain = filtered(cells, is_plain)
     if mark == ",":  # The two marks differ in one bit, so this swaps them.
-        cells = strings_of(ends, text ^ ((text | 2) == ord(".")) * np.uint8(2))
+        ends, text = bytes_of(plain)
+        plain = strings_of(ends, text ^ ((text | 2) == ord(".")) * np.uint8(2))
     with suppress(ValueError):
-        values[is_plain] = to_numpy(cast(filtered(cells, is_plain), "float64"))
+        values[is_plain] = to_numpy(cast(plain, "float64"))
     return values
 
 
@@ -33,13 +34,11 @@ def numbers_by_shape(cells: ArrowArray, value: Callable[[str], float | None]) ->
     """Each cell's digits, with the sign and scale that `value` gives to its shape. It is NaN where that cannot tell."""
     shapes, (_, text) = _shapes(cells), bytes_of(cells)
     digits = [re.sub("[^01]", "", shape) for shape in shapes.levels]
-    divisors = np.array([_divisor(*pair, value) for pair in zip(shapes.levels, digits, strict=True)])[shapes.codes]
-    ends = np.append(0, np.array(list(map(len, digits)), int)[shapes.codes]).cumsum()
+    divisors = np.array([_divisor(*pair, value) for pair in zip(shapes.levels, digits, strict=True)]).take(shapes.codes)
+    ends = np.append(0, np.array(list(map(len, digits)), int).take(shapes.codes).cumsum())
     values, is_known = np.full(len(cells), np.nan), ~np.isnan(divisors)
-    bare = strings_of(ends, np.frombuffer(text.tobytes().translate(None, _OTHERS), np.uint8))
-    wholes = filtered(bare, is_known).cast("int64")
-    # Both numbers are exact, so the quotient is rounded just as the text would be.
-    values[is_known] = to_numpy(wholes) / divisors[is_known]
+    values[is_known] = to_numpy(filtered(strings_of(ends, text.compress(_is_digit(text))), is_known).cast("uint64"))
+    values /= divisors  # Both numbers are exact, so the quotient is rounded just as the text would be.
     return values
 
 
@@ -83,7 +82,7 @@ def _shapes(cells: ArrowArray) -> Labels:
 
 
 def _is_digit(text: NDArray[np.uint8]) -> NDArray[np.bool_]:
-    return (text >= ord("0")) & (text <= ord("9"))
+    return text - ord("0") < 10  # Smaller bytes wrap round.
 
 
 def _divisor(shape: str, digits: str, value: Callable[[str], float | None]) -> float:

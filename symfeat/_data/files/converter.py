@@ -99,8 +99,8 @@ def numbers_of(cells: Cells, mark: str, value: Callable[[str], float | None]) ->
             return np.array(cells, float), None
     elif mark and not isinstance(cells, list):
         values = plain_numbers(cells, mark)
-        for_shapes = np.isnan(values)
-        values[for_shapes] = numbers_by_shape(filtered(cells, for_shapes), value)
+        if (is_odd := np.isnan(values)).any():
+            values[is_odd] = numbers_by_shape(filtered(cells, is_odd), value)
         cells = filtered(cells, is_odd := np.isnan(values))
     distinct = labels_of(cells)
     meanings = [value(cell) for cell in distinct.levels]

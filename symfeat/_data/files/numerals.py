@@ -4,7 +4,6 @@ import re
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
 
 _CURRENCY = "[$€£¥₹]"
 _SPACES = r"\s'’"
@@ -81,7 +80,6 @@ class Notation:
         return _value(cell, self.mark)
 
 
-@lru_cache(maxsize=1 << 12)  # Each batch of a file meets the same shapes again.
 def _value(cell: str, mark: str) -> float | None:
     if not ((numeral := NUMERAL.fullmatch(cell)) and (digits := _DIGITS[mark].fullmatch(numeral["digits"]))):
         return None

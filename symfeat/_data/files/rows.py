@@ -77,7 +77,7 @@ def _bulk(handle: IO[str], layout: Layout, names: Sequence[str], kept: int) -> G
             text, rest = text[:end], text[end:]
             if text:
                 yield text, line, plain
-                line += text.count("\n")
+                line += int(np.count_nonzero(np.frombuffer(text.encode(), np.uint8) == ord("\n")))  # str.count is slow
 
     def batch_of(chunk: tuple[str, int, str]) -> Batch:
         text, first, plain = chunk

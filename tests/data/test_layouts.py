@@ -385,6 +385,16 @@ def test_points_that_may_separate_thousands_are_refused_where_they_are_used(read
     assert list(read("x / 1.125 / 2 / 3.375").column("x")) == [1.125, 2, 3.375]
 
 
+@pytest.mark.parametrize(("cells", "other"), [(["3.463", 812, "1.114"], "0,5"), (["1.500", "980", "12.000"], "a")])
+def test_text_in_a_workbook_may_separate_thousands_but_a_true_number_cannot(tmp_path, cells, other):
+    rows = [["x", "other", "exact"], *zip(cells, [other] * 3, [3.463, 812, 1.114], strict=True)]
+    with pytest.raises(sf.DataError, match=r"thousands='\.'"):
+        sf.read(path := workbook(tmp_path / "a.xlsx", rows)).column("x")
+    assert list(sf.read(path, thousands=".").column("x")) == [int(str(cell).replace(".", "")) for cell in cells]
+    for options in {}, {"thousands": "."}:
+        assert list(sf.read(path, **options).column("exact")) == [3.463, 812, 1.114]
+
+
 def test_a_sheet_of_notes_is_passed_over(tmp_path):
     with pd.ExcelWriter(path := tmp_path / "book.xlsx") as book:
         pd.DataFrame({"About": ["Bench 2"]}).to_excel(book, sheet_name="notes", index=False)

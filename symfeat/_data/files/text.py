@@ -17,7 +17,7 @@ from symfeat._data.files.options import ReadOptions
 from symfeat._data.files.records import SAMPLE_ROWS
 from symfeat._data.files.rows import CHUNK_CHARACTERS, batches
 from symfeat._data.files.sources import InputFile
-from symfeat._data.files.workbook import open_worksheet
+from symfeat._data.files.workbook import Worksheet, open_worksheet
 from symfeat._errors import DataError, read_option
 from symfeat._units import are_same
 
@@ -43,6 +43,10 @@ def text_contents(files: Sequence[InputFile], options: ReadOptions) -> Contents:
             faults[name] = [f"Column {name!r} is in {both}; give files with the same units."]
     parts = [partial(batches, layout) for layout in layouts]
     votes = {name: comma_votes(cells) for name, cells in values.items() if name not in labelled}
+    # A workbook's true numbers come with a point, which says nothing of how its text is written.
+    places = first.grid.spelt_columns() if isinstance(first.grid, Worksheet) else ()
+    spelt = {name for name in votes if is_text or first.positions.get(name) in places}
+    file_votes = sum(votes[name] for name in spelt)
 
     def all_cells(name: str) -> Iterator[str]:
         for batch in (batch for part in parts for batch in part([name])):
@@ -55,15 +59,14 @@ def text_contents(files: Sequence[InputFile], options: ReadOptions) -> Contents:
         if content == "date" or mostly_fit(cells, options.date_format):
             parser = DateParser.of(name, cells, options.date_format, partial(all_cells, name))
             return Converter("date", markers, parser=parser)
-        if is_text and not (options.decimal or any(votes.values())) and hint_at_thousands(cells):
+        if name in spelt and not (options.decimal or any(votes.values())) and hint_at_thousands(cells):
             faults[name] = (
                 f"Column {name!r} of {first.grid.file} has numbers such as {next(c for c in cells if '.' in c)}. "
                 "If the point separates thousands, give ",
                 *(read_option("thousands", "."), " and if not, give ", read_option("decimal", "."), "."),
             )
         # A column's own cells decide. Where they leave it open, as 1,234 does, the file's other numbers do.
-        # A workbook has true numbers too, which come with a point whatever its text has.
-        mark = options.decimal or ("," if (votes[name] or is_text * sum(votes.values())) > 0 else ".")
+        mark = options.decimal or ("," if (votes[name] or (name in spelt) * file_votes) > 0 else ".")
         is_certain = bool(options.decimal or (votes[name] and (is_text or mark == ".")))
         notation = Notation(mark, is_certain, currency_of("".join(cells)))
         return Converter(content, markers if content == "word" else markers.read_in(notation), notation)

@@ -10,6 +10,7 @@ from itertools import islice
 from typing import Any
 from zipfile import BadZipFile, ZipFile
 
+from symfeat._data.files.cells import content_of_cell
 from symfeat._data.files.delimited import starts_labels
 from symfeat._data.files.options import ReadOptions
 from symfeat._data.files.records import SAMPLE_ROWS, Dialect, Record
@@ -42,6 +43,13 @@ class Worksheet:
             if row + 1 >= first_line and any(cells):
                 comment = self.dialect.comment(cells[0])
                 yield Record(row + 1, cells if comment is None else [comment.strip(), *cells[1:]], comment is not None)
+
+    def spelt_columns(self) -> set[int]:
+        """The columns that start with numbers in text, and with no true fraction, which would bring its own point."""
+        rows = islice(_rows(self.file, self.sheet), self.options.skipped, self.options.skipped + SAMPLE_ROWS)
+        cells = [cell for row in rows for cell in enumerate(row)]
+        spelt = {i for i, value in cells if isinstance(value, str) and content_of_cell(value) == "number"}
+        return spelt - {i for i, value in cells if type(value) is float and not value.is_integer()}
 
     def _spelt(self, value: object) -> str:
         if type(value) is float:  # it takes the decimal mark of those numbers that the sheet holds as text

@@ -4,7 +4,7 @@ import functools
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -24,12 +24,16 @@ KNOWN_UNIT = re.compile(
 # These could be names by themselves, but they are units in brackets.
 _IN_BRACKETS = re.compile(
     r"[dTSHUÅ]|[kM]?(?:Da|pc|yr|t(?<=\wt))|Gyr|[mk]?I?U|OD\d*|R[FL]U|[cd]p[ms]|ha|lx|sr|mpg|bpm|psu|ppt|NTU|.*[%‰°$€£].*"
-    r"|(?i:(?:day|hour|week|month|year|count|cell|individual|acre|ton|knot|byte|bit|pixel|thousand|[mb]illion)s?"
+    r"|(?i:(?:day|hour|week|month|year|count|cell|individual|foot|yd|yard|acre|ton|knot|byte|bit|pixel|thousand|[mb]illion)s?"
     r"|mins|yrs|cfu|people|arcsec|a\.u\.|arb\.?)"
 )
 _HEADING = re.compile(r"([^][()]*[^][()\s])(\s*)(?:\((.+)\)|\[(.+)\])\s*")
 _FUNCTION = re.compile(r"(?i:log\w*|ln|exp|sqrt|abs|sin|cos|tan|min|max|mean|avg|sum|sd|std|var|scale|f)|.*[-+*/^].*")
 _FROM_SUPERSCRIPT = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻−", "0123456789--")
+_SQUARE_OR_CUBE = re.compile(
+    r"(?i)\b(?:(sq\.? ?|square )|cu\. ?|cu |cubic )([kcm]?m|ft|feet|foot|in|inch(?:es)?|mi|miles?|yd|yards?"
+    r"|(?:kilo)?met(?:er|re)s?)\b\.?"
+)
 _EXPONENT = r"(?:\^|\*\*)(?:[({]([-−]?\d+(?:\.\d+|/[1-9]\d*)?)[)}]|([-−]?\d+(?:\.\d+)?))|(⁻?[⁰¹²³⁴-⁹]+|[-−]\d+)"
 _TOKEN = re.compile(rf"\s*(?:{_EXPONENT}|([()/*·⋅×]|(?:[^][\s(){{}}/*·⋅×^,;:=⁰¹²³⁴-⁹⁻−-])+))")
 
@@ -62,6 +66,8 @@ _MEANINGS = {
     "gram": "g",
     "meter": "m",
     "metre": "m",
+    "feet": "ft",
+    "foot": "ft",
     "degree": "°",
     "degC": "°C",
     "percent": "%",
@@ -83,6 +89,7 @@ def powers(unit: str) -> Powers:
 
 
 def _parsed(unit: str) -> Powers | None:
+    unit = _SQUARE_OR_CUBE.sub(lambda found: f"{found[2].lower()}^{2 if found[1] else 3}", unit)
     tokens = list(_TOKEN.finditer(unit))
     if "".join(token[0] for token in tokens) != unit.rstrip():
         return None
@@ -159,6 +166,12 @@ def headings(columns: tuple[str, ...]) -> dict[str, Heading]:
         for match in matches
         if match[1] not in others
     }
+
+
+def bare_names(columns: Iterable[str]) -> set[str]:
+    """The names, each without any unit."""
+    found = headings(names := tuple(columns))
+    return {found[name].bare if name in found else name for name in names}
 
 
 def _has_unit(heading: re.Match[str]) -> bool:

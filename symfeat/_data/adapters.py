@@ -16,6 +16,7 @@ from symfeat._data import dates
 from symfeat._data.columns import check_distinct
 from symfeat._data.table import Column, Kind, Labels, Table, kind_of, position_names, tagged, with_order
 from symfeat._errors import DataError, listing
+from symfeat._units import bare_names
 
 _HAVE_NAN = (float, np.floating, np.datetime64, np.timedelta64)
 _CODED = ("category", "str", "string")
@@ -54,7 +55,9 @@ def as_table(data: Any) -> Table:
         return _from_columns(list(data.index), [[value] for value in data])
 
     def row_if_named(names: Sequence[str]) -> Table | None:
-        return row() if data.name not in names and data.index.isin(names).any() else None
+        wanted = bare_names(names)
+        labels = bare_names(data.index[data.index.str.startswith(tuple(wanted), na=False)])
+        return row() if labels & wanted and not bare_names([str(data.name)]) & wanted else None
 
     # This is one row of a frame, or a column of a frame whose rows have names. The terms show which.
     return row() if data.dtype == object else replace(_from_series(series, data.index), as_row=row_if_named)

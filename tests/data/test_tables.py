@@ -1,7 +1,7 @@
 """Tables in memory, and one table in every form."""
 
-import contextlib
 import os
+import re
 import sys
 import tempfile
 from pathlib import Path
@@ -106,8 +106,11 @@ def test_a_huge_duration_in_a_cell_that_is_not_used(tmp_path, huge, style):
         book.active.append(row)
     book.active["C2"].number_format = style
     book.save(path := tmp_path / "t.xlsx")
-    with contextlib.suppress(sf.DataError):  # if calamine cannot give the row
-        np.testing.assert_allclose(sf.fit("x", path, "y").weights, [1, 2])
+    try:
+        outcome = str(sf.fit("x", path, "y").formula)
+    except sf.DataError as error:  # Calamine cannot give every such row.
+        outcome = str(error)
+    assert re.match(r"y = 1 \+ 2\*x$|Line 2 .* out of range", outcome)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse the name")

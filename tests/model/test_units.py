@@ -59,16 +59,24 @@ def test_a_unit_is_a_product_of_powers(text, expected):
 def test_one_unit_may_be_written_in_several_ways():
     for pair in [("µM", "uM"), ("μM", "µmol/L"), ("s", "seconds"), ("kN", "Mg m/s^2"), ("mL", "cm3"), ("day", "d")]:
         assert are_same(*pair), pair
+    assert [are_same("sq ft", other) for other in ("ft²", "square feet", "sq m", "cu ft")] == [True, True, False, False]
     for pair in [("s", "ms"), ("mM", "mm"), ("°C", "K"), ("rad/s", "Hz"), ("%", ""), ("m", "min")]:
         assert not are_same(*pair), pair
 
 
+@pytest.mark.parametrize(("written", "column"), [("t", "t [s]"), ("`t [s]`", "t")])
+def test_one_row_of_a_frame_is_known_with_or_without_its_units(written, column):
+    model = sf.fit(written, {"t [s]": [1, 2, 4], "x": [3, 5, 9]}, "x")
+    assert model.predict(pd.DataFrame({column: [3.0], "other": [0.0]}).iloc[0]) == pytest.approx([7])
+
+
 def test_only_some_brackets_hold_units():
     units = ["t [s]", "time(s)", "T (°C)", "Age (day)", "y [widgets]", "n (cells/mL)", "c (J/(kg K))", "A (a.u.)"]
+    units += ["lot (sq ft)", "GLA (Sq. Ft.)", "floor (sqm)", "rent ($/square foot)", "V (cu ft)", "fill (cubic yards)"]
     assert list(headings(tuple(units))) == units
     others = ["weight (before)", "log(x)", "log(m)", "Q1 (optional)", "CO(GT)", "x[0]", "x [1]", "N(t)", "Roe(D)"]
     others += ["paid (yes/no)", "C(g)[T.b]", "(s)", "score (A)", "score (B)", "x*sin(h)", "sex (0/1)", "GDP (2010)"]
-    assert not headings(tuple(others))
+    assert not headings((*others, "rain (cum)", "y (sqrt)", "z (sq)"))
 
 
 @pytest.mark.parametrize("name", LAWS)

@@ -11,13 +11,14 @@ import typer
 from symfeat._cli import options
 from symfeat._cli.at import row_at, values_at
 from symfeat._cli.fitting import check_has_target, check_suits_by, fit_all, given_features, model_file, read_model
+from symfeat._cli.inverting import inverses, inverses_of_file
 from symfeat._cli.options import DataFile, Errors, Fitting, OptionalFile, Result, Runs, Searching, with_groups
 from symfeat._cli.output import as_text, deliver, deliver_each, score
-from symfeat._cli.overwriting import check_spares_inputs
+from symfeat._cli.overwriting import check_output, check_table_output
 from symfeat._cli.process import tell
-from symfeat._cli.rows import write_inverses, write_predictions, write_results, write_terms
-from symfeat._cli.values import number_range, numbers_to_invert, sigma_of
-from symfeat._data.output import atomic_write, is_parquet_name, written_to
+from symfeat._cli.rows import kept_columns, write_beside, write_predictions, write_results, write_terms
+from symfeat._cli.values import number_range, numbers_to_invert, refuse_options_of_files, sigma_of
+from symfeat._data.output import atomic_write, write_table, written_to
 from symfeat._data.table import Table
 from symfeat._discovery.discover import discover
 from symfeat._errors import Option, SymfeatError
@@ -30,6 +31,7 @@ from symfeat._language.resolve import read_back
 from symfeat._model.model import Model, load
 from symfeat._model.system.model import plan_behind
 from symfeat._model.tables import Results
+from symfeat._rows.names import as_written
 from symfeat._selection.metrics import METRICS
 from symfeat._selection.select import select
 
@@ -127,7 +129,7 @@ def _fit(
     ```
     """
     path = model_file(equation, model)
-    check_spares_inputs(result.save, file.file, path or "")
+    check_output(result.save, file.file, path or "")
     method, *others = fitting.methods()
     if others:
         raise SymfeatError(
@@ -190,7 +192,7 @@ def _select(
     symfeat select loans.csv "late ~ debt" "late ~ debt*age" --method logistic --metric auc --stratify
     ```
     """
-    check_spares_inputs(result.save, file.file)
+    check_output(result.save, file.file)
     features = given_features(equations, features, many=True)
     with file.opened() as table:
         check_has_target(features, table, target, many=True)
@@ -232,7 +234,7 @@ def _discover(
 
     Ctrl-C ends the search, and gives the best so far.
     """
-    check_spares_inputs(result.save, file.file)
+    check_output(result.save, file.file)
     with file.opened() as table:
         found = discover(table, target, **vars(searching))
     deliver(result, found.best, found.test, found)
@@ -250,10 +252,10 @@ def _transform(file: DataFile, features: options.Features, output: options.Outpu
 
     A term is left empty in a row where it has no value.
     """
-    check_spares_inputs(output, file.file)
-    is_parquet_name(output)  # refuses a third format before any work
+    check_table_output(output, file.file)
     with file.opened() as table:
-        write_terms(output, without_offset(FeatureMap(features).bind(table)), table)
+        named = as_written(table, features)
+        write_terms(output, without_offset(FeatureMap(features).bind(named)), named)
 
 
 @app.command("predict")
@@ -264,9 +266,7 @@ def _predict(
     at: Annotated[
         list[str] | None, typer.Option(metavar="INPUT=VALUE", help="One row in place of a file. Give each input.")
     ] = None,
-    keep: Annotated[
-        list[str] | None, typer.Option(metavar="COLUMN", help="Copy this column, such as an id, to the output.")
-    ] = None,
+    keep: options.Keep = None,
     unknown: Annotated[
         Literal["error", "nan"], typer.Option(help="With `nan`, a row with a level never seen is left empty.")
     ] = "error",
@@ -287,32 +287,27 @@ def _predict(
     """
     if bool(file.file) == bool(at):
         raise SymfeatError("predict takes either a file, or --at for each input, as in --at weight=3000.")
-    if at and (flag := next(iter(file.given()), None)):
-        raise SymfeatError(Option(flag), " applies only to a file. Leave it out with --at.")
+    if at:
+        refuse_options_of_files(file.given(), "--at")
     if sigma is not None and interval is None:
         raise SymfeatError("--sigma sets the width of an interval. Add --interval 0.95, or leave it out.")
-    check_spares_inputs(output, model, file.file)
-    is_parquet_name(output)  # refuses a third format before any work
+    check_table_output(output, model, file.file)
     loaded = load(model)
     plan = plan_behind(loaded)
     rows = contextlib.nullcontext(row_at(at, plan)) if at else file.opened(plan.text_levels)
     with rows as table:
-        write_predictions(
-            output,
-            loaded,
-            table,
-            keep=list(dict.fromkeys(keep or ())),
-            has_decimal_points=file.decimal != "," and file.thousands != ".",
-            level=interval,
-            sigma=sigma_of(sigma, table.names),
-            unknown=unknown,
-        )
+        kept = kept_columns(file, table, keep, output)
+        write_predictions(output, loaded, table, kept, interval, sigma_of(sigma, table.names), unknown)
 
 
 @app.command("invert", context_settings={"ignore_unknown_options": True})  # so that -1.5 is a value
+@with_groups
 def _invert(
     model: options.ModelFile,
-    values: Annotated[list[str], typer.Argument(metavar="VALUE", help="Of the target.", show_default=False)],
+    file: options.FileOrValue,
+    more: Annotated[list[str] | None, typer.Argument(metavar="VALUE", help="More values.", show_default=False)] = None,
+    target: options.OtherTarget = None,
+    keep: options.Keep = None,
     along: Annotated[str | None, typer.Option(metavar="INPUT", help="The input to find, if there are several.")] = None,
     at: Annotated[list[str] | None, typer.Option(metavar="INPUT=VALUE", help="Give each other input.")] = None,
     within: Annotated[
@@ -327,20 +322,28 @@ def _invert(
     ```
     symfeat invert m.json 100 150
     symfeat invert m.json 100 --at state=treated --within 0:5
+    symfeat invert m.json readings.csv --keep sample --output found.csv
     ```
 
-    A value that the model never predicts is left empty.
+    A file has the target's column, and any other inputs. A value that the model never predicts is left empty.
     """
-    check_spares_inputs(output, model)
-    wanted = numbers_to_invert(values)
+    typed = numbers_to_invert([file.file, *(more or ())])
+    if typed:
+        refuse_options_of_files(file.given() | {"target": target, "keep": keep}, "typed values")
+    check_table_output(output, model, "" if typed else file.file)
     ends = None if within is None else number_range(within)
     if within is not None and (ends is None or ends[0] == ends[1]):
         raise SymfeatError(f"--within takes the two ends, the lower first, as in 0:10, 0: or :10, not {within!r}.")
     loaded = load(model)
-    others = values_at(at or (), plan_of(loaded.features))
-    found = loaded.invert(wanted, along=along, at=others, within=ends, level=level, sigma=sigma_of(sigma, ()))
-    (along,) = set(plan_of(loaded.features).used) - set(others)
-    write_inverses(output, loaded, along, wanted, found)
+    plan = plan_of(loaded.features)
+    held, search = values_at(at or (), plan), {"along": along, "within": ends, "level": level}
+    if typed:
+        write_table(output, *inverses(loaded, np.array(typed), sigma_of(sigma, ()), held, **search))
+        return
+    with file.opened(plan.text_levels) as table:
+        kept = kept_columns(file, table, keep, output)
+        known = sigma_of(sigma, table.names)
+        write_beside(output, kept, *inverses_of_file(loaded, table, target, known, held, **search))
 
 
 @app.command("evaluate")
@@ -362,7 +365,7 @@ def _evaluate(
     symfeat evaluate m.json new-cars.csv --json
     ```
     """
-    check_spares_inputs(None, model, file.file)
+    check_output(None, model, file.file)
     loaded = load(model)
     with file.opened(_text_columns(loaded, target)) as table:
         known = sigma_of(sigma, table.names)
@@ -403,8 +406,7 @@ def _margins(
 
 
 def _write_about(model: str, file: DataFile, output: str | None, ask: Callable[[Model, Table], Results]) -> None:
-    check_spares_inputs(output, model, file.file)
-    is_parquet_name(output)  # refuses a third format before any work
+    check_table_output(output, model, file.file)
     loaded = load(model)
     with file.opened(plan_of(loaded.features).text_levels) as table:
         write_results(output, ask(loaded, table))
@@ -422,7 +424,7 @@ def _show(
     symfeat show m.json --latex --digits 6
     ```
     """
-    check_spares_inputs(None, model)
+    check_output(None, model)
     print(as_text(load(model), latex=latex, digits=digits))
 
 
@@ -448,7 +450,7 @@ def _export(
     symfeat export m.json --to excel --cell weight=A2
     ```
     """
-    check_spares_inputs(output, model)
+    check_output(output, model)
     loaded = load(model)
     if any("=" not in pair for pair in cell or ()):
         raise SymfeatError("--cell takes an input and its cell, as in --cell weight=A2.")
@@ -490,7 +492,7 @@ def _plot(
     symfeat plot m.json cars.csv --along weight --by origin --at year=80 --output fit.png
     ```
     """
-    check_spares_inputs(output, model, file.file)
+    check_output(output, model, file.file)
     from symfeat import plots
 
     loaded = load(model)

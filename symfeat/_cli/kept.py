@@ -35,6 +35,8 @@ def kept_rows(table: Table, names: Sequence[str], *, typed: bool, has_decimal_po
             name: [each for each in types if _holds(each, batch[name].chunk(0))] for name, types in numbers.items()
         }
         schemas += [] if batch.schema in schemas else [batch.schema]
+    # The reader refuses 1.234 where the file's other numbers suggest that the point separates thousands.
+    numbers = {name: types for name, types in numbers.items() if types != [pa.float64()] or _is_readable(table, name)}
 
     def with_types() -> Iterator[pa.Table]:
         try:
@@ -84,6 +86,14 @@ def _holds(number: pa.DataType, cells: ArrowArray) -> bool:
         with contextlib.suppress(pa.ArrowInvalid):
             return bool(cells.cast(number).cast(pa.string()).equals(cells))
     return False
+
+
+def _is_readable(table: Table, name: str) -> bool:
+    try:
+        table.ready([name])
+    except DataError:
+        return False
+    return True
 
 
 def _without(markers: Sequence[str], cells: ArrowArray) -> ArrowArray:

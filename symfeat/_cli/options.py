@@ -102,6 +102,7 @@ Level = Annotated[float, Option("--level", metavar="LEVEL", help="Of the interva
 Latex = Annotated[bool, _output("--latex", help="Print the formula as LaTeX too.")]
 Anova = Annotated[bool, _output("--anova", help="Test each term as it was written, such as a whole category.")]
 Output = Annotated[str | None, Option("--output", "-o", metavar="FILE", help="Write here, not to standard output.")]
+Keep = Annotated[list[str] | None, Option(metavar="COLUMN", help="Copy this column, such as an id, to the output.")]
 OtherTarget = Annotated[str | None, Option("--target", "-t", metavar="COLUMN", help="By default, the model's own.")]
 
 _file = functools.partial(
@@ -156,6 +157,11 @@ class DataFile:
 @dataclass(frozen=True)
 class OptionalFile(DataFile):
     file: Annotated[str, _file(show_default=False)] = ""
+
+
+@dataclass(frozen=True)
+class FileOrValue(DataFile):
+    file: Annotated[str, Argument(metavar="VALUE|FILE", help="A value of the target, or a file of them.")]
 
 
 @dataclass(frozen=True)

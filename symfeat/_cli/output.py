@@ -22,16 +22,16 @@ Tried = Candidates | Discovery
 def deliver(
     result: Result, model: Model, test: Report | None, table: Tried | None = None, *, with_anova: bool = False
 ) -> None:
-    anova = model.anova() if with_anova else None  # first, so that a refusal leaves no file
+    anova = model.anova() if with_anova else None
     if result.back_transform:
         model = model.back_transform()
-    if result.save is not None:
+    if result.json:
+        printed = _as_json(model, test=test, table=table, anova=anova)
+    else:
+        printed = as_text(model, latex=result.latex, test=test, table=table, anova=anova)
+    if result.save is not None:  # This comes late, so that a refusal leaves no file.
         model.save(result.save)
-    print(
-        _as_json(model, test=test, table=table, anova=anova)
-        if result.json
-        else as_text(model, latex=result.latex, test=test, table=table, anova=anova)
-    )
+    print(printed)
 
 
 def deliver_each(result: Result, by: str, table: tables.Results) -> None:

@@ -1,4 +1,4 @@
-"""A command never writes over what it reads."""
+"""The checks of a command's output that come before any work. Above all, it never writes over what it reads."""
 
 import contextlib
 import os
@@ -6,11 +6,19 @@ import stat
 import sys
 
 from symfeat._data.files.sources import find_files
+from symfeat._data.output import is_parquet_name
 from symfeat._errors import DataError, SymfeatError
 
 
-def check_spares_inputs(output: str | None, *sources: str) -> None:
-    """Refuses an output, or a redirected standard output, that is one of the sources under any name."""
+def check_table_output(output: str | None, *sources: str) -> None:
+    check_output(output, *sources)
+    is_parquet_name(output)  # This refuses a third format.
+
+
+def check_output(output: str | None, *sources: str) -> None:
+    """Refuses an output with no folder, and one that is a source under any name. Standard output counts too."""
+    if output is not None and not os.path.isdir(folder := os.path.dirname(output) or "."):
+        raise SymfeatError(f"Cannot write {output}, as there is no folder {folder}; create it, or choose another path.")
     for target, name in (output, output), (1, "Standard output"):
         if written := _filled_file(target):
             for path, label in (each for source in sources if source for each in _files(source)):

@@ -1,12 +1,14 @@
 """Writing a result for each row of a table, a block at a time."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
+from symfeat._cli.options import DataFile
 from symfeat._data.output import is_parquet_name, write_table
-from symfeat._data.table import Block, Floats, Table
+from symfeat._data.table import Block, Table
 from symfeat._engine.choice import choose_engine
 from symfeat._errors import SymfeatWarning, collected_warnings, warn
 from symfeat._featuremap import FeatureMap, plan_of
@@ -33,31 +35,39 @@ def write_terms(output: str | None, features: FeatureMap, table: Table) -> None:
     write_table(output, features.names, blocks)
 
 
-def write_predictions(
-    output: str | None,
-    model: Model,
-    table: Table,
-    *,
-    keep: Sequence[str],
-    has_decimal_points: bool,
-    level: float | None,
-    sigma: Any,
-    unknown: str,
-) -> None:
-    from symfeat._cli.kept import beside, kept_rows  # It imports Arrow, which only some commands need.
+def kept_columns(file: DataFile, table: Table, keep: Sequence[str] | None, output: str | None) -> _Columns | None:
+    if not keep:
+        return None
+    from symfeat._cli.kept import kept_rows  # It imports Arrow, which only some commands need.
 
-    keep = [full_name(table.kinds, name) for name in keep]
-    kept = (
-        kept_rows(table, keep, typed=is_parquet_name(output), has_decimal_points=has_decimal_points) if keep else None
-    )
-    predicted = _of_system if isinstance(model, SystemModel) else _of_formula
-    names, blocks = predicted(model, table, level, sigma, unknown, len(keep))
+    names = list(dict.fromkeys(full_name(table.kinds, name) for name in keep))
+    has_points = file.decimal != "," and file.thousands != "."
+    return names, kept_rows(table, names, typed=is_parquet_name(output), has_decimal_points=has_points)
+
+
+def write_beside(
+    output: str | None, kept: _Columns | None, names: Sequence[str], blocks: Iterable[Any], labels: DTypeLike = str
+) -> None:
+    """Writes the results after any kept columns, whose names they must not take."""
+    from symfeat._cli.kept import beside
+
+    keep = kept[0] if kept else []
     header = list(keep)
     for name in names:
         while name in header or name.lower() in map(str.lower, keep):  # SQL would not tell y from Y
             name = f"predicted_{name}"
         header.append(name)
-    write_table(output, header, beside(kept, blocks) if kept else blocks, np.array([*_labels(model).values()]).dtype)
+    write_table(output, header, beside(kept[1], blocks) if kept else blocks, labels)
+
+
+def write_predictions(
+    output: str | None, model: Model, table: Table, kept: _Columns | None, level: float | None, sigma: Any, unknown: str
+) -> None:
+    if isinstance(model, SystemModel):
+        names, blocks = _of_system(model, table, level, sigma, unknown)
+    else:
+        names, blocks = _of_formula(model, table, level, sigma, unknown, len(kept[0]) if kept else 0)
+    write_beside(output, kept, names, blocks, np.array([*_labels(model).values()]).dtype)
 
 
 def _labels(model: Model) -> dict[Any, Any]:
@@ -66,7 +76,7 @@ def _labels(model: Model) -> dict[Any, Any]:
     return {each: int(each) if isinstance(each, float) and each.is_integer() else each for each in classes}
 
 
-def _of_system(model: Model, table: Table, level: float | None, sigma: Any, unknown: str, _: int) -> _Columns:
+def _of_system(model: Model, table: Table, level: float | None, sigma: Any, unknown: str) -> _Columns:
     """All the rows are one block, as a run is integrated whole."""
     targets = [name_of(read_back(target)) for target in model.targets]
     values = model.predict(table, unknown=unknown).reshape(table.rows, len(targets), 1)
@@ -119,14 +129,6 @@ def _with_sigma(model: Model, table: Table, sigma: str | None) -> tuple[Table, t
     if rows is None:
         return table, fitted.plan.used, None
     return rows.table, columns_of(fitted, rows.weighting), rows.sigma
-
-
-def write_inverses(output: str | None, model: Model, along: str, values: Sequence[float], found: Floats) -> None:
-    header = [name_of(read_back(model.target)), along]
-    if model.classes is not None:
-        header[0] = f"P({model.classes[-1]})"
-    header += [f"{along}_{end}" if end in map(str.lower, header) else end for end in ("low", "high")]
-    write_table(output, header, [np.column_stack([values, found])])
 
 
 def write_results(output: str | None, results: Results) -> None:

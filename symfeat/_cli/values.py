@@ -1,11 +1,13 @@
 """Numbers, ranges and NAME=VALUE pairs as they are typed."""
 
+import glob
 import math
+import os
 import unicodedata
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TypeVar
 
-from symfeat._errors import SymfeatError
+from symfeat._errors import Option, SymfeatError
 from symfeat._language.equations import sides
 
 T = TypeVar("T")
@@ -57,10 +59,21 @@ def sigma_of(given: Sequence[str] | None, columns: Collection[str]) -> str | dic
 
 
 def numbers_to_invert(texts: Sequence[str]) -> list[float]:
-    """The values as numbers. An unknown option comes here too, so that -1.5 can be a value."""
+    """The values as numbers, or none if a file is named. An unknown option comes here too, as -1.5 must."""
+    (first, *others), values = texts, [value for value in map(number, texts) if value is not None]
+    if not (values or others) and (first == "-" or os.path.exists(first) or glob.glob(first, recursive=True)):
+        return []
     for text in texts:
-        if number(text) is None:
-            if text.startswith("-") and text.lstrip("-")[:1].isalpha() and text.lower() != "-inf":
-                raise SymfeatError(f"invert has no option {text}. See symfeat invert --help.")
-            raise SymfeatError(f"The values to invert are numbers with spaces between, as in 1.5 -2, not {text!r}.")
-    return [value for value in map(number, texts) if value is not None]
+        if text.startswith("-") and text.lstrip("-")[:1].isalpha() and text.lower() != "-inf":
+            raise SymfeatError(f"invert has no option {text}. See symfeat invert --help.")
+    if odd := [text for text in texts if number(text) is None]:
+        raise SymfeatError(
+            f"invert takes numbers with spaces between, as in 1.5 -2, or one file that exists, not {odd[0]!r}."
+        )
+    return values
+
+
+def refuse_options_of_files(given: Mapping[str, object], instead: str) -> None:
+    for name, value in given.items():
+        if value is not None:
+            raise SymfeatError(Option(name), f" applies only to a file. Leave it out with {instead}.")

@@ -70,6 +70,8 @@ def test_kept_text_becomes_numbers_in_parquet_only_if_nothing_is_lost():
     flags = ("--keep", "id", "--keep", "n", "--text", "id", "--decimal", ",", "-o", "out.parquet")
     run("predict", "line.json", "-", *flags, input="id;n;x\n1;1.234;0,5\n2;2.500;1,5\n")
     assert pq.read_table("out.parquet", columns=["id", "n"]).to_pydict() == {"id": ["1", "2"], "n": ["1.234", "2.500"]}
+    run("predict", "line.json", "-", "--keep", "n", "-o", "out.parquet", input="n;x\n1.234;0,5\n2.500;1,5\n")
+    assert pq.read_table("out.parquet")["n"].to_pylist() == ["1.234", "2.500"]
 
 
 def test_kept_columns_of_parquet_keep_their_types():
@@ -212,3 +214,5 @@ def test_dates_come_from_a_file_or_an_option():
     assert frame("predict", "m.json", "--at", "d=2020-02-03").y.tolist() == pytest.approx([5])
     table = frame("predict", "m.json", "-", "--keep", "d", *flags, input=rows)
     assert table.to_dict("list") == {"d": ["01/02/2020", "02/02/2020", "04/02/2020"], "y": pytest.approx([1, 3, 7])}
+    # A model does not lend its format to another file, which may have the month first.
+    assert "--date-format %d/%m/%Y if the day" in cli("predict", "m.json", "-", input=rows).stderr

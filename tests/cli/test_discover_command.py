@@ -31,5 +31,19 @@ def test_json_has_each_formula_of_the_front(run):
     assert content["constants"] == {"c1": pytest.approx(2.006)}
 
 
+def test_columns_with_units_go_by_their_bare_names(run):
+    table = pd.read_csv("swings.csv", sep=";", decimal=",").set_axis(["length (m)", "mass [kg]", "T (s)"], axis=1)
+    table.to_csv("units.csv", index=False)
+    assert "best  T = 2.006*sqrt(length)\n" in run("discover units.csv -t T --save m.json").out
+    np.testing.assert_allclose(sf.load("m.json").predict(table), table["T (s)"])
+    assert sf.discover(table, table["T (s)"]).best.evaluate(table).rmse < 1e-9
+    assert run("transform units.csv -f 'sqrt(length)'").out.startswith("sqrt(length)\n")
+
+
+def test_an_output_with_no_folder_is_refused_before_the_search(run, monkeypatch):
+    monkeypatch.setattr("symfeat._cli.commands.discover", lambda *_, **__: pytest.fail("The search began."))
+    assert "no folder absent" in run("discover swings.csv -t period --save absent/m.json", 2).err
+
+
 def test_a_mistake_is_explained_with_the_flag(run):
     assert "--functions has 'erf'" in run("discover swings.csv -t period --functions erf", 2).err

@@ -134,6 +134,34 @@ def test_invert_takes_negative_values_and_other_inputs(run):
         assert message in run(f"invert m.json {flags}", 2).err
 
 
+def test_invert_takes_a_file_with_the_other_inputs_and_a_sigma(run, tmp_path):
+    run("fit both.csv 'rate = Vm[state]*conc/(K + conc)' --save m.json")
+    model = sf.load("m.json")
+    *Vm, K = model.constants.values()
+    rows = "id;rate;state;sd\n01;100,5;treated;1\n02;;treated;1\n03;120;untreated;5\n04;130;treated;9\n05;99;;1\n"
+    (tmp_path / "readings.csv").write_text(rows)
+    printed = run("invert m.json readings.csv --keep id --sigma sd")
+    found, rate = as_frame(printed), np.array([100.5, np.nan, 120, 130, np.nan])
+    assert printed.out.startswith("id,rate,conc,low,high\n01,100.5,")
+    np.testing.assert_allclose(found.conc, K * rate / (np.take(Vm, [0, 0, 1, 0, 0]) - rate))
+    np.testing.assert_allclose(found.iloc[3, 2:], model.invert(130, at={"state": "treated"}, sigma=9))
+    assert "also an input" in run("invert m.json readings.csv -o readings.csv", 2).err
+    assert "--keep applies only to a file" in run("invert m.json 100 --keep id", 2).err
+
+
+@pytest.mark.parametrize(
+    ("rows", "flags"), [("rate,conc\n90,\n150,1\n", ""), ("90\n150\n", ""), ("raw value\n90\n150\n", "-t 'raw value'")]
+)
+def test_readings_in_a_file_go_through_the_transform_of_the_target(run, tmp_path, rows, flags):
+    run("fit treated.csv 'log(rate) ~ log(conc)' --save m.json")
+    (tmp_path / "readings.csv").write_text(rows)
+    slope, level = np.polyfit(np.log(conc), np.log(treated.rate), 1)
+    found = as_frame(run(f"invert m.json readings.csv {flags}"))
+    np.testing.assert_allclose(found.conc, np.exp((np.log([90, 150]) - level) / slope))
+    if flags:
+        assert "Name it with --target" in run("invert m.json readings.csv", 2).err
+
+
 def test_select_takes_equations_and_no_target(run):
     result = as_json(run(f"select treated.csv '{LAW}' 'rate = min(a, b*conc)' -f conc --bound K=0: --sigma sd --json"))
     expected = sf.select([LAW, "rate = min(a, b*conc)", "conc"], treated, sigma="sd")

@@ -13,10 +13,9 @@ from symfeat._families.method import MaximumLikelihood
 from symfeat._fit.inference import check_not_swamped, warn_if_body_cancels, warn_redundant
 from symfeat._fit.irls import IrlsResult, irls
 from symfeat._fit.separation import separating_terms
-from symfeat._fit.solution import Solution
+from symfeat._fit.solution import Solution, scorer_of
 from symfeat._formula.lines import evaluated
 from symfeat._language.nodes import ONE, Node, apply, number
-from symfeat._model.predictor import Predictor
 from symfeat._plan.plan import Plan
 from symfeat._rows.sample import Batch, Sample
 from symfeat._solvers.elastic_net import penalty_at
@@ -73,7 +72,7 @@ def solution_of(plan: Plan, sample: Sample, method: MaximumLikelihood, fit: Irls
 def totals_of(plan: Plan, sample: Sample, fit: IrlsResult) -> Totals:
     """The fit's own score serves if it can, as its program is ready."""
     is_ready = fit.score is not None and fit.is_accurate and fit.score.sample.where is sample.where
-    scorer = fit.score.values if fit.score and is_ready else Predictor(plan, fit.body).on_batch
+    scorer = fit.score.values if fit.score and is_ready else scorer_of(plan, fit.body)
     return fit.family.totals(sample, scorer)
 
 

@@ -9,7 +9,7 @@ import math
 from symfeat._errors import collected_warnings, warn
 from symfeat._families.family import Family, Scorer
 from symfeat._families.method import Method
-from symfeat._fit.solution import Solution, Solver, scorer_of
+from symfeat._fit.solution import Solution, Solver
 from symfeat._model.fitted import Linear
 from symfeat._model.predictor import Predictor
 from symfeat._plan.plan import Plan
@@ -30,7 +30,7 @@ def solve(solver: Solver, plan: Plan, sample: Sample, family: Family, method: Me
         with collected_warnings() as warnings:
             solution = solver(plan, sample, family, method)
         solution, used = dataclasses.replace(solution, family=solution.family or family), family.overdispersion or 0.0
-        found = family.likeliest_overdispersion(sample, scorer_of(solution, plan), _errors_of_scores(solution, sample))
+        found = family.likeliest_overdispersion(sample, solution.scorer(plan), _errors_of_scores(solution, sample))
         if math.isclose(found, used, rel_tol=_SETTLED):
             break
         family = dataclasses.replace(family, overdispersion=found)

@@ -12,6 +12,8 @@ from symfeat._fit.scores import LinearScore
 from symfeat._rows.sample import Batch
 from symfeat._solvers.newton import Loss
 
+_PAIRS = 400  # in one product of matrices; with fewer, BLAS spends its time on copying the other matrix
+
 
 @dataclass(frozen=True)
 class SoftmaxLikelihood(Likelihood):
@@ -60,7 +62,16 @@ def own_blocks(probabilities: Floats, columns: Floats, weights: Floats) -> Float
 
 def _pair_sums(vectors: Floats, weights: Floats) -> Floats:
     """The inner product of each pair of vectors, with a column for each row of weights."""
-    return np.vstack([(vectors[i:] * vectors[i]) @ weights.T for i in range(len(vectors))])
+    count = len(vectors)
+    sums, pairs = np.empty((count * (count + 1) // 2, len(weights))), np.empty((_PAIRS + count, vectors.shape[1]))
+    done = held = 0
+    for i in range(count):
+        np.multiply(vectors[i:], vectors[i], out=pairs[held : held + count - i])
+        held += count - i
+        if held >= _PAIRS or i == count - 1:
+            np.matmul(pairs[:held], weights.T, out=sums[done : done + held])
+            done, held = done + held, 0
+    return sums
 
 
 def _along_contrasts(products: Floats, contrasts: Floats, columns: int) -> Floats:

@@ -17,7 +17,7 @@ from symfeat._families.gaussian import KernelRidge, LeastSquares
 from symfeat._families.method import Method
 from symfeat._fit import least_squares, overdispersion
 from symfeat._fit.shared_pass import MOST_VALUES, FoldLosses, SharedPass
-from symfeat._fit.solution import Solution, Solver, scorer_of
+from symfeat._fit.solution import Solution, Solver
 from symfeat._fit.solvers import solver_of
 from symfeat._language.nodes import ONE
 from symfeat._model.fitted import Trial
@@ -84,7 +84,7 @@ def _refitting(
         found = []
         for training, held in splits:
             solution = solver(plan, training, own, method)
-            report = build_report(held.census, (solution.family or own).totals(held, scorer_of(solution, plan)), None)
+            report = build_report(held.census, (solution.family or own).totals(held, solution.scorer(plan)), None)
             found.append(getattr(report, family.metric.figure) ** family.metric.power)
         return FoldLosses(
             len(plan.terms), whole.parameters, math.nan, found, [held.census.weight for _, held in splits]
@@ -123,7 +123,7 @@ def _derivatives(plan: Plan, sample: Sample, family: Family, method: Any) -> Flo
     null = Plan.of((ONE,), plan.inputs).with_offsets(plan.offsets)
     method = dataclasses.replace(method, l1=0.0, l2=0.0)
     solution = solver_of(null, method)(null, sample, family, method)
-    scorer, fitted = scorer_of(solution, null), solution.family or family
+    scorer, fitted = solution.scorer(null), solution.family or family
 
     def figures(batch: Batch) -> dict[str, Floats]:
         loss = fitted.row_loss(scorer(batch), batch, sample.target.node)

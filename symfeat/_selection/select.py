@@ -27,6 +27,7 @@ from symfeat._fit import least_squares
 from symfeat._fit.driver import blas_threads, fit_sample
 from symfeat._fit.planning import as_text, plan_for
 from symfeat._fit.shared_pass import MOST_VALUES, FoldLosses, SharedPass
+from symfeat._fit.solution import scorer_of
 from symfeat._fit.solvers import solver_of
 from symfeat._model.assessment import assess, on_known_levels
 from symfeat._model.fitted import Fitted
@@ -43,7 +44,6 @@ from symfeat._rows.sample import Sample
 from symfeat._rows.strata import Strata, check_not_with, gathered, is_given, labels_in
 from symfeat._selection.choice import Candidate, Candidates, Choice
 from symfeat._selection.equations import hints_for_each, left_sides, shared_left
-from symfeat._selection.held_out import held_out_report
 from symfeat._selection.metrics import AUC, OF_SQUARES, UnsuitableMetric, figure, metric_for, unsuitable
 
 
@@ -293,7 +293,8 @@ class _Validation:
             if not sample.is_empty:
                 try:
                     training = self.folds.training(self._sample(plan, groups), groups)
-                    report = held_out_report(plan, training, sample, method)
+                    fitted = fit_sample(plan.learned(training, is_partial=True), training, method, is_shown=False)
+                    report = assess(fitted, sample, scorer=scorer_of(fitted.plan, fitted.body))
                 except DataError as error:
                     rare = ", as it will if a rare class is only in that fold. Group rare ones, or use more folds"
                     cause = f"It fits all the rows, but fails with fold {held} left out{rare * (not plan.equation)}. "

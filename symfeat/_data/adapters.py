@@ -1,6 +1,7 @@
 """Arrays, dicts, data frames and paths, as a `Table`."""
 
 import functools
+import itertools
 import numbers
 import os
 import sys
@@ -285,7 +286,8 @@ def _series_kind(series: Any) -> Kind:
         return "duration" if dtype in (nw.Duration, nw.Time) else "date"
     if dtype.is_nested():
         return "other"
-    if dtype == nw.String and series.null_count() < len(series):
+    # The first row mostly spares a count of the gaps.
+    if dtype == nw.String and any(rows.null_count() < len(rows) for rows in (series.head(1), series)):
         return "text"
     first = [] if dtype == nw.String else series.drop_nulls().head(1).to_list()
     if dtype in (nw.Categorical, nw.Enum):
@@ -320,9 +322,9 @@ def _series_values(series: Any, what: str) -> Column:
         from symfeat._data.arrow import to_labels
 
         return to_labels(series.cast(nw.String).to_arrow())
-    is_named = is_text and series.dtype != nw.String  # Its levels may be dates, say.
-    values = np.fromiter(map(str, series.to_list()) if is_named else series.to_list(), object, len(series))
-    values[series.is_null().to_numpy()] = None
+    values = np.fromiter(series.to_list(), object, len(series))
+    if is_text and series.dtype != nw.String:  # Its levels may be dates, say.
+        values = np.where(series.is_null().to_numpy(), np.array(None), np.fromiter(map(str, values), object))
     return _array_values(values, what)
 
 
@@ -331,7 +333,9 @@ def _array_values(array: np.ndarray, what: str) -> Column:
         return array
     if array.dtype.kind in "mM":
         return dates.from_numpy(array, what)
-    values = [None if _is_missing(value) else value for value in array.tolist()]
+    if (labels := _as_labels(values := array.tolist())) is not None:
+        return labels
+    values = [None if _is_missing(value) else value for value in values]
     examples = {type(value): value for value in values if value is not None}
     kinds = set(map(_kind_of_value, examples.values()))
     if kinds <= {"number"}:
@@ -340,8 +344,6 @@ def _array_values(array: np.ndarray, what: str) -> Column:
         except (OverflowError, ValueError):
             raise DataError(f"{what} has a number that float64 cannot hold, such as 10**400. Rescale it.") from None
         return tagged(floats, is_boolean=True) if examples and examples.keys() <= {bool, np.bool_} else floats
-    if kinds == {"text"}:
-        return Labels.of(values)
     if kinds in ({"date"}, {"duration"}):
         return dates.from_values(values, kinds == {"duration"}, what)
     usual = next(kind for kind in ("number", "date", "duration", "text", "other") if kind in kinds)
@@ -352,6 +354,18 @@ def _array_values(array: np.ndarray, what: str) -> Column:
         f"{what} must hold real numbers alone, text alone or dates alone, but row {row} (counting from 0) is {odd!r}. "
         "Convert it, or write None or NaN for a missing value."
     )
+
+
+def _as_labels(values: list[Any]) -> Labels | None:
+    """The values if they are all text or missing. Only the distinct ones take a step of Python."""
+    if not isinstance(next(itertools.filterfalse(_is_missing, values), None), str):
+        return None
+    try:
+        labels = Labels.of(values)
+    except TypeError:  # Some value, such as a list, has no hash.
+        return None
+    levels = [None if _is_missing(level) else level for level in labels.levels]
+    return labels.renamed(levels) if all(isinstance(level, str | None) for level in levels) else None
 
 
 def _kind_of_value(value: object) -> Kind:

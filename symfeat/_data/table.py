@@ -20,6 +20,8 @@ Floats: TypeAlias = NDArray[np.float64]
 Label: TypeAlias = str | float | int | bool  # of a class
 R = TypeVar("R")
 
+MOST_UNTHREADED = 10_000  # rows; BLAS shares out a longer dot product, which is slow and changes its last bits
+
 # A "category" holds numbers that the user marked as labels, so generators do not pick it up.
 Kind: TypeAlias = Literal["number", "category", "text", "date", "duration", "other"]
 
@@ -244,7 +246,7 @@ class Table:
     def scan(self, names: Sequence[str], work: Callable[[Block], R], merge: Callable[[R, R], R], size: int) -> R:
         """Summarise blocks of `size` rows on all cores, and merge the summaries in order."""
         whole = self.block(names)
-        if whole.rows <= size:
+        if whole.rows <= min(size, MOST_UNTHREADED):
             return work(whole.slice(0, size))
         starts = range(0, whole.rows, size)
         with serial_blas():

@@ -143,6 +143,7 @@ def fit_sample(
     check_suits(method, plan, sample)
     if plan.has_smooths:
         check_suits_smooths(method, sample, errors)
+    sample = sample.picked()
     notes, plan = plan.notes, plan.learned(sample)
     sample = sample.same_rows(size=plan.size)  # which chooses the engine for every later pass
     warn_of_many_gaps(sample)

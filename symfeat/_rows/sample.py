@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from symfeat._caching import cached_property
-from symfeat._data.table import Block, Floats, Table, missing_rows, order_of
+from symfeat._data.table import MOST_UNTHREADED, Block, Floats, Table, missing_rows, order_of
 from symfeat._engine.choice import choose_engine
 from symfeat._engine.evaluator import Parameters
 from symfeat._engine.interface import Engine, InnerProducts
@@ -34,6 +34,7 @@ TARGET, WEIGHT, SIGMA, CLUSTER = "\0target", "\0weight", "\0sigma", "\0cluster"
 _VALUES_PER_BATCH = 1 << 19
 _TYPICAL_ROWS = 256
 _FEW_ROWS = 1 << 14
+_MOST_HELD = 1 << 22  # values
 
 
 @dataclass(frozen=True)
@@ -69,8 +70,9 @@ class Batch:
 
     def take(self, rows: NDArray[np.intp] | slice) -> "Batch":
         weight = None if self.weight is None else self.weight[rows]
-        block = self.block.slice(rows.start, rows.stop) if isinstance(rows, slice) else self.block.take(rows)
-        return Batch(block, self.numbers[rows], weight, self.engine)
+        if isinstance(rows, slice):
+            return Batch(self.block.slice(rows.start, rows.stop), self.places[rows], weight, self.engine)
+        return Batch(self.block.take(rows), self.numbers[rows], weight, self.engine)
 
     def evaluate(self, terms: tuple[Node, ...], parameters: Parameters | None = None) -> Floats:
         """A column for each term."""
@@ -107,7 +109,9 @@ class Census:
     log_weight: float  # and of their logarithms
     ranges: Mapping[str, tuple[float, float]]
     typical: tuple[Block, ...]  # a few hundred rows in all, evenly spaced
-    held: Batch | None = None  # all the rows, if they are few, so that later passes need not pick them out again
+    held: Batch | None = (
+        None  # all the rows, if they are few or `picked`, so that later passes need not pick them out again
+    )
 
     def merge(self, other: "Census") -> "Census":
         ranges = dict(self.ranges)
@@ -232,6 +236,17 @@ class Sample:
             vars(sample)["target_range"] = self.target_range
         return sample
 
+    def picked(self) -> "Sample":
+        """A copy that picks out and weighs its rows once for all its passes, if they take little memory."""
+        census, table = self.census, self.table
+        is_plain = census.rows == table.rows and self.weighting is None
+        if census.held or is_plain or type(table) is not Table or table.rows * len(self.names) > _MOST_HELD:
+            return self
+        held, _ = self._batch(table.block(self.names).slice(0, table.rows), census.dropped == 0)
+        sample = self.same_rows()
+        vars(sample)["_census"] = dataclasses.replace(census, held=held)
+        return sample
+
     @property
     def target_is_text(self) -> bool:
         return self.target.node.op == "input" and self.table.kinds[self.target.node.value] == "text"
@@ -291,8 +306,15 @@ class Sample:
     def reduce(self, summarise: Callable[[Batch], R], merge: Callable[[R, R], R], width: int = 1) -> R:
         """One pass over the rows. No batch is empty, and in each `width` values for every row stay in cache."""
         complete, held = self.census.dropped == 0, self._census.held
-        if held is not None and self.table.rows <= self._batch_rows(width):
-            return summarise(held if held.engine is self.engine else dataclasses.replace(held, engine=self.engine))
+        if held is not None:
+            rows = held if held.engine is self.engine else dataclasses.replace(held, engine=self.engine)
+            size = self._batch_rows(rows.block.rows, width)
+            if rows.block.rows <= min(size, MOST_UNTHREADED):
+                return summarise(rows)
+            # A table with no columns gives each batch's bounds.
+            return Table({}, rows.block.rows, self.table.load).scan(
+                (), lambda own: summarise(rows.take(slice(own.start, own.start + own.rows))), merge, size
+            )
 
         def work(block: Block) -> Any:
             batch, _ = self._batch(block, complete)
@@ -303,13 +325,13 @@ class Sample:
 
     def _scan(self, work: Callable[[Block], R], merge: Callable[[R, R], R], width: int = 1) -> R:
         self.table.ready(self.names)
-        rows, size = self.table.rows, self._batch_rows(width)
-        return self.table.scan(self.names, work, merge, size if rows <= size else _evened(rows, size))
+        return self.table.scan(self.names, work, merge, self._batch_rows(self.table.rows, width))
 
-    def _batch_rows(self, width: int) -> int:
+    def _batch_rows(self, rows: int, width: int) -> int:
         # Eight batches or more share out evenly among the cores, but each must repay handing it to a thread.
         worthwhile = max(_VALUES_PER_BATCH // self.size, 1 << 13)
-        return min(max(_VALUES_PER_BATCH // max(width, 1), 2048), max(self.table.rows // 8 + 1, worthwhile), 1 << 16)
+        size = min(max(_VALUES_PER_BATCH // max(width, 1), 2048), max(rows // 8 + 1, worthwhile), 1 << 16)
+        return size if rows <= size else _evened(rows, size)
 
     def _batch(self, block: Block, complete: bool) -> tuple[Batch, int]:
         """The block's usable rows, and the number that lack a value. `complete` says that none does."""

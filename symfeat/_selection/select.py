@@ -292,7 +292,7 @@ class _Validation:
             sample = self._sample(plan, [held])
             if not sample.is_empty:
                 try:
-                    training = self.folds.training(self._sample(plan, groups), groups)
+                    training = self.folds.training(self._sample(plan, groups), groups).picked()
                     fitted = fit_sample(plan.learned(training, is_partial=True), training, method, is_shown=False)
                     report = assess(fitted, sample, scorer=scorer_of(fitted.plan, fitted.body))
                 except DataError as error:

@@ -140,6 +140,8 @@ def _joined(parts: Sequence[Any]) -> Column:
     if not isinstance(parts[0], Labels):
         whole: NDArray[Any] = np.concatenate(parts)
         return whole.view(parts[0].dtype) if parts[0].dtype.metadata else whole  # which holds its tags
+    if all(part.levels is parts[0].levels for part in parts) and sum(map(len, parts)) > len(parts[0].levels):
+        return replace(parts[0], codes=np.concatenate([part.codes for part in parts]))
     labels = Labels.of(part.levels[code] if code >= 0 else None for part in parts for code in part.codes.tolist())
     return replace(labels, order=max(map(order_of, parts), key=len))
 

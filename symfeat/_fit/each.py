@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from symfeat._caching import cached_property
 from symfeat._data.adapters import as_table
 from symfeat._data.table import Column, Dates, Floats, Label, Labels, Table, in_level_order, order_of
 from symfeat._errors import (
@@ -219,8 +220,13 @@ class _Groups:
             fits.table = with_units(fits.table, unless_refused(lambda: next(iter(fits.values())).units) or {})
         return fits
 
+    @cached_property
+    def _members(self) -> list[Places]:
+        """The rows of each group."""
+        return np.split(self.codes.argsort(kind="stable"), np.bincount(self.codes).cumsum())
+
     def _fit(self, group: int, solver: Solver | None = None) -> Model:
-        rows = self.rows.take(np.flatnonzero(self.codes == group))
+        rows = self.rows.take(self._members[group])
         return self._fit_rows(Table.of_block(rows.block), solver)
 
     def _model(self, group: int) -> Model:

@@ -44,6 +44,7 @@ class IrlsResult:
     score: FittedScore | None  # if there is one score, and its coordinates hold it
     is_accurate: bool  # whether that is as good as the model's own predictions
     drift: Floats | None  # of each score's weights, as in `Minimum`
+    whitening: Whitening | None = None  # if no category is an index
 
 
 class _Covariance(NamedTuple):
@@ -52,12 +53,18 @@ class _Covariance(NamedTuple):
     inverse_root: Floats  # of the Hessian with the penalty, in the coordinates
 
 
-def irls(plan: Plan, sample: Sample, family: Family, method: MaximumLikelihood, penalties: Floats | None) -> IrlsResult:
-    """`penalties` is the penalty on each term, if it has been worked out already."""
+def irls(
+    plan: Plan, sample: Sample, family: Family, method: MaximumLikelihood, penalties: Floats | None,
+    earlier: IrlsResult | None = None,
+) -> IrlsResult:  # fmt: skip
+    """`penalties` is the penalty on each term, if it has been worked out already.
+
+    An `earlier` fit of these terms and rows, under another penalty, gives a warm start.
+    """
     contrasts = family.contrasts(sparse=bool(method.l1))
     count, census = contrasts.shape[1], sample.census
     check_size(len(plan.terms), census.rows, count, method.penalised)
-    whitening = Whitening(plan, sample, family)
+    whitening = (earlier and earlier.whitening) or Whitening(plan, sample, family)
     if method.penalised and penalties is None:
         penalties = whitening.penalties(method)
 
@@ -67,9 +74,10 @@ def irls(plan: Plan, sample: Sample, family: Family, method: MaximumLikelihood, 
     if count > 1:
         loss = SoftmaxLikelihood(sample, whitening.score, family, contrasts=contrasts)
         many = None if method.descends else ManyClasses.of(loss, penalties)
-    penalty, start = None, Point(np.tile(whitening.start, count))
+    penalty, start = None, earlier.minimum.point if earlier else Point(np.tile(whitening.start, count))
     if penalties is not None and many is None:
-        penalty, start = whitening.penalised(penalties, count)
+        penalty = whitening.penalty(penalties, count)
+        start = penalty.started(start)
     movement: Callable[[Floats], float] = sum_of_squares  # Helmert's contrasts are orthonormal, and sum to zero.
     if count == len(contrasts) > 1:
         movement = functools.partial(_movement, contrasts - contrasts.mean(axis=0))
@@ -119,6 +127,7 @@ def irls(plan: Plan, sample: Sample, family: Family, method: MaximumLikelihood, 
         FittedScore(sample, whitening.score, point.coordinates, hessian) if count == 1 and not penalty else None,
         whitening.is_well_conditioned,
         drift,
+        whitening,
     )
 
 

@@ -1,6 +1,7 @@
 """The solver for any family with a smooth loss: IRLS, and refits where far rows hide a better fit."""
 
 import dataclasses
+import functools
 import math
 from dataclasses import dataclass
 
@@ -32,9 +33,11 @@ _NOT_CONVERGED = (
 _OUT_OF_STEPS = "Gradient descent has not converged. Use a stronger penalty that ignores units, or Newton's method."
 
 
-def solve(plan: Plan, sample: Sample, family: Family, method: MaximumLikelihood) -> Solution:
+def solve(
+    plan: Plan, sample: Sample, family: Family, method: MaximumLikelihood, earlier: IrlsResult | None = None
+) -> Solution:
     problem = _Problem(plan, sample, family, method)
-    best = problem.attempt(sample, None)
+    best = first = problem.attempt(sample, None, earlier)
     for _ in range(0 if method.descends else _MOST_REFITS):
         if not best.is_flat or (better := problem.without_idle_rows(best)) is None:
             break
@@ -44,7 +47,8 @@ def solve(plan: Plan, sample: Sample, family: Family, method: MaximumLikelihood)
     solution = solution_of(plan, sample, method, best.fit, best.totals)
     if not best.fit.is_accurate:
         warn_if_body_cancels(sample, best.fit.body, 1.0)
-    return solution
+    is_start = best is first and solution.converged and not method.descends
+    return dataclasses.replace(solution, refit=functools.partial(solve, earlier=best.fit if is_start else None))
 
 
 def solution_of(plan: Plan, sample: Sample, method: MaximumLikelihood, fit: IrlsResult, totals: Totals) -> Solution:
@@ -132,8 +136,8 @@ class _Problem:
     family: Family
     method: MaximumLikelihood
 
-    def attempt(self, rows: Sample, penalties: Floats | None) -> _Attempt:
-        fit = irls(self.plan, rows, self.family, self.method, penalties)
+    def attempt(self, rows: Sample, penalties: Floats | None, earlier: IrlsResult | None = None) -> _Attempt:
+        fit = irls(self.plan, rows, self.family, self.method, penalties, earlier)
         return _Attempt(fit, totals_of(self.plan, self.sample, fit))
 
     def without_idle_rows(self, start: _Attempt) -> _Attempt | None:

@@ -42,7 +42,8 @@ def solve(plan: Plan, sample: Sample, family: Family, method: RobustMethod) -> S
     elif not method.standardize:
         check_not_swamped(plan, sample, whitening.rank)
     penalties = whitening.penalties(method) if method.penalised else None
-    penalty, start = (None, Point(whitening.start)) if penalties is None else whitening.penalised(penalties)
+    penalty = None if penalties is None else whitening.penalty(penalties)
+    start = penalty.started(Point(whitening.start)) if penalty else Point(whitening.start)
     fit = family.minimised(rows, penalty or Penalty(), start)
     coordinates, parameters = fit.point.coordinates, float(whitening.rank)
     if penalty is not None and penalties is not None:

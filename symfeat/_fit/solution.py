@@ -33,6 +33,7 @@ class Solution:
     score: FittedScore | None = None  # if the influence of each row can be judged from it
     tests: tuple[Wald, ...] | None = None  # for `anova`, if only the solver can make them
     smoothing: Smoothing | None = None
+    refit: "Solver | None" = None  # for the same plan and rows, with a warm start from here
 
     def scorer(self, given: Plan) -> Scorer:
         """The scores on any rows, with the offsets of the plan that the solver was given."""

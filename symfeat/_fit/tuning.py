@@ -76,14 +76,17 @@ def _refitting(
 ) -> Callable[[Method], FoldLosses]:
     """A function that fits each fold under a method. They all take any overdispersion from the fit of all the rows."""
     splits = [(folds.of_sample(sample, groups), folds.of_sample(sample, [held])) for groups, held in folds.splits()]
-    splits = [(training, held) for training, held in splits if not (training.is_empty or held.is_empty)]
+    splits = [(rest.picked(), held.picked()) for rest, held in splits if not (rest.is_empty or held.is_empty)]
+    solvers = [solver] * (len(splits) + 1)  # Each fold's starts from its last fit. The final one is for all the rows.
 
     def losses(method: Method) -> FoldLosses:
-        whole = overdispersion.solve(solver, plan, sample, family, method)
+        whole = overdispersion.solve(solvers[-1], plan, sample, family, method)
+        solvers[-1] = whole.refit or solver
         own = dataclasses.replace(family, overdispersion=(whole.family or family).overdispersion)
         found = []
-        for training, held in splits:
-            solution = solver(plan, training, own, method)
+        for fold, (training, held) in enumerate(splits):
+            solution = solvers[fold](plan, training, own, method)
+            solvers[fold] = solution.refit or solver
             report = build_report(held.census, (solution.family or own).totals(held, solution.scorer(plan)), None)
             found.append(getattr(report, family.metric.figure) ** family.metric.power)
         return FoldLosses(

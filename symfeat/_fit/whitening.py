@@ -19,7 +19,6 @@ from symfeat._model.fitted import Linear, Uncertainty
 from symfeat._plan.plan import Plan
 from symfeat._rows.sample import Sample
 from symfeat._solvers.least_squares import solve_ols
-from symfeat._solvers.newton import Point
 from symfeat._solvers.problem import Exact, exact
 from symfeat._solvers.proximal import ElasticNetPenalty
 
@@ -71,19 +70,15 @@ class Whitening:
         weight = self.factored.sample.census.weight
         return term_penalties(method, terms, factor, basis.expansion, basis.span.constant, weight)
 
-    def penalised(self, penalties: Floats, count: int = 1) -> tuple[ElasticNetPenalty, Point]:
-        """The penalty and the start for `count` contrasts, each with its own weights under the same penalty."""
+    def penalty(self, penalties: Floats, count: int = 1) -> ElasticNetPenalty:
+        """The penalty for `count` contrasts, each with its own weights under the same penalty."""
         factor, width = self.factored.qr.factor, len(self.basis)
         expansion, written = (
             [{i + a * width: c for i, c in row.items()} for a in range(count) for row in each]
             for each in (exact_expansion(self.factored, penalties), self.basis.expansion)
         )
         to_coordinates = np.kron(np.eye(count), (factor @ self.matrix).T @ factor).astype(np.float64)
-        penalty = ElasticNetPenalty(expansion, np.tile(penalties, count), to_coordinates, written)
-        start = np.tile(self.start, count)
-        if not start.any():
-            return penalty, Point(start, [0] * len(expansion))
-        return penalty, penalty.nearest(np.eye(len(start)), start, Point(start))
+        return ElasticNetPenalty(expansion, np.tile(penalties, count), to_coordinates, written)
 
     def body(
         self,

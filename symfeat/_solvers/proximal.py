@@ -28,6 +28,14 @@ class ElasticNetPenalty(Penalty):
         shrunk = self.shrunk(root, goal, start)
         return self._point(shrunk.weights, shrunk.coefficients)
 
+    def started(self, point: Point) -> Point:
+        """A start at or near a point, with its weights and their penalty."""
+        if point.weights:
+            return self._point(point.weights, combined(self.expansion, point.weights))
+        if not point.coordinates.any():
+            return Point(point.coordinates, [0] * len(self.expansion))
+        return self.nearest(np.eye(len(point.coordinates)), point.coordinates, point)
+
     def between(self, start: Point, end: Point, share: float) -> Point:
         weights = [a + exact(share) * (b - a) for a, b in zip(start.weights, end.weights, strict=True)]
         return self._point(weights, combined(self.expansion, weights))

@@ -58,6 +58,13 @@ def lower(terms: Sequence[Node]) -> Program:
     instructions: list[Instruction] = []
     simpler = functools.cache(_simpler)
 
+    def added(instruction: Instruction) -> int:
+        instructions.append(instruction)
+        return len(instructions) - 1
+
+    # sin(x**2) and sin(x*x) are one instruction, as `results_of` knows a sine by its argument.
+    added_once = functools.cache(added)
+
     def parts(node: Node) -> Sequence[Node]:
         if node.constant is not None:
             return ()
@@ -66,12 +73,8 @@ def lower(terms: Sequence[Node]) -> Program:
 
     def visit(node: Node, places: list[int]) -> int:
         if node.constant is not None:
-            instructions.append(Instruction("number", (), node.constant))
-        elif simpler(node) is None:
-            instructions.append(Instruction(node.op, tuple(places), node.value))
-        else:
-            return places[0]
-        return len(instructions) - 1
+            return added(Instruction("number", (), node.constant))
+        return added_once(Instruction(node.op, tuple(places), node.value)) if simpler(node) is None else places[0]
 
     outputs = nodes.fold(terms, visit, parts)
     return Program(tuple(instructions), tuple(outputs))

@@ -57,6 +57,16 @@ def test_terms_are_computed_as_written(term, x, expected, backend):
     np.testing.assert_array_equal(sf.FeatureMap(term).transform({"x": np.array(x)}, backend=backend)[:, 0], expected)
 
 
+@pytest.mark.parametrize(
+    ("one", "other", "power"), [("x**2", "x*x", 2), ("x**0.5", "sqrt(x)", 0.5), ("relu(x)", "max(x, 0)", 1)]
+)
+def test_waves_of_one_angle_that_is_spelt_in_two_ways(one, other, power, backend):
+    x = np.linspace(0.5, 3, 50)
+    found = sf.FeatureMap(f"sin({one}), x*cos({one}), sin({other}), cos({other})").transform({"x": x}, backend=backend)
+    sine, cosine = np.sin(x**power), np.cos(x**power)
+    np.testing.assert_allclose(found, np.column_stack([sine, x * cosine, sine, cosine]), atol=1e-14)
+
+
 def test_a_difference_is_taken_before_its_exponential(backend):
     assert sf.FeatureMap("exp(x1 - x2)").transform([[800, 799]], backend=backend)[0, 0] == pytest.approx(math.e, 3e-16)
 

@@ -16,10 +16,7 @@ from symfeat._discovery.trees import INPUT, SIMPLE, Sum
 from symfeat._engine.cpu.cache import MachineCode
 from symfeat._engine.cpu.structures import LANES, aligned
 
-_SOURCES = (
-    *("_discovery/native/*.py", "_discovery/functions.py", "_families/binomial.py"),
-    *("_engine/cpu/*.py", "_engine/program.py", "_language/*.py", "_solvers/doubled.py"),
-)
+_SOURCES = ("_discovery/native/*.py", "_discovery/functions.py", "_families/binomial.py", "_language/*.py")
 _KINDS = {name: kind for kind, name in enumerate(PRIMITIVES)}
 _SIMPLE = np.array([[0.0, *SIMPLE], [trees.FITTED_POWER_COST, *SIMPLE.values()]])
 _GIVEN = ["kind", "parent", "end", "source", "state", "is_positive", "coefficient", "cost"]

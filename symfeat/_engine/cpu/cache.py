@@ -22,6 +22,7 @@ from symfeat._data.output import replacing
 from symfeat._progress import announced
 
 _ENTRY = "symfeat_kernel"
+_SHARED_SOURCES = ("_engine/cpu/*.py", "_engine/evaluator.py", "_engine/program.py", "_solvers/doubled.py")
 
 _lock = threading.RLock()
 if hasattr(os, "register_at_fork"):
@@ -35,7 +36,7 @@ class MachineCode:
 
     name: str
     build: Callable[[], Any]  # Its result has the function's `native_name`, and gives its code by `inspect_llvm()`.
-    sources: tuple[str, ...]  # patterns for the files of the package that it is compiled from
+    sources: tuple[str, ...]  # patterns for the files of the package that it is compiled from, beside the shared ones
     parameters: str  # "i" for each 64-bit integer, and "d" for each double
     compile_seconds: float = 3.0
     loaded: Callable[..., int] | None = None
@@ -57,7 +58,7 @@ class MachineCode:
             import llvmlite.binding as llvm
 
             key = hashlib.sha256(f"{_host()} {llvm.llvm_version_info}".encode())
-        for pattern in self.sources:
+        for pattern in (*_SHARED_SOURCES, *self.sources):
             for source in sorted(Path(__file__).parents[2].glob(pattern)):
                 key.update(source.read_bytes())
         return _folder() / f"{self.name}-{key.hexdigest()[:24]}.bin"

@@ -18,10 +18,7 @@ from symfeat._engine.signature import Signature
 from symfeat._language.nodes import CONSTANT
 from symfeat._solvers.levenberg_marquardt import Layout, Starts
 
-_SOURCES = (
-    *("_engine/cpu/*.py", "_engine/evaluator.py", "_engine/program.py"),
-    *("_language/functions.py", "_solvers/doubled.py", "_solvers/levenberg_marquardt.py"),
-)
+_SOURCES = ("_language/functions.py", "_language/polynomials.py", "_solvers/levenberg_marquardt.py")
 
 # Their modules import numba, so only a compile imports them. The minimiser's seconds include those of the kernel.
 KERNEL = MachineCode("kernel", lambda: _lowered("kernel"), _SOURCES, "i" * 11, compile_seconds=1.6)

@@ -14,7 +14,6 @@ from symfeat._engine.ode import tableaus
 from symfeat._engine.ode.layout import MOST_STAGES, Job
 from symfeat._language.nodes import Node
 
-_SOURCES = ("_engine/ode/*.py", "_engine/cpu/translator.py", "_engine/cpu/lanes.py", "_engine/cpu/structures.py")
 _TYPES = {field[0]: field[1] for field in Job._fields_}
 
 
@@ -25,7 +24,7 @@ def _translated() -> Any:
     return Translation(integrate)
 
 
-_INTEGRATE = MachineCode("integrator", _translated, _SOURCES, "i")
+_INTEGRATE = MachineCode("integrator", _translated, ("_engine/ode/*.py",), "i")
 
 
 class Problem(NamedTuple):

@@ -204,10 +204,9 @@ def _moments(rows: Sample, terms: Sequence[Node], units: Floats, centres: Floats
 
     def of_some(batch: Batch, some: slice) -> _Integers:
         values = np.array([batch.values(term) for term in terms[some]])
-        if centres is not None:
-            values -= centres[some, None]
         values *= 1 / units[some, None]
         if centres is not None:
+            values -= (centres[some] / units[some])[:, None]  # In the term's own unit, this might overflow.
             values *= values
         parts = (values,) if batch.weight is None else two_product(values, batch.weight)
         return np.asarray(sum(map(_exact_sums, parts)))

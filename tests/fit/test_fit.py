@@ -214,6 +214,8 @@ def test_scaling_a_column_is_not_stopped_by_its_neighbours():
     data = {"a": [1, 3], "b": [2, 6], "c": [1, np.inf], "d": [0, 4], "e": [np.nan, 1]}
     phi = sf.FeatureMap("scale(a), scale(b), tanh(c), scale(d), isna(e)").bind(data)
     assert phi.transform(data)[:, [0, 1, 3]].tolist() == [[-1, -1, -1], [1, 1, 1]]
+    data = {"a": [1, 1, 3, 3], "b": [2, 2, 6, 6], "c": np.array([1, 1, 1, -1]) * 1.7e308}
+    assert sf.FeatureMap("scale(a), scale(b), sign(c)").bind(data).transform(data)[3].tolist() == [1, 1, -1]
 
 
 def test_what_is_learned_does_not_depend_on_the_order_of_rows_or_their_blocks():

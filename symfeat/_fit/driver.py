@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from symfeat._data.adapters import as_table
+from symfeat._data.table import MOST_UNTHREADED
 from symfeat._data.threads import serial_blas
 from symfeat._errors import FeatureError, records_warnings, warnings_so_far
 from symfeat._families import as_method
@@ -202,8 +203,8 @@ def blas_threads(
     plan: Plan, sample: Sample, method: Method, scores: int = 1
 ) -> contextlib.AbstractContextManager[None]:
     """On small matrices BLAS's threads gain nothing, and they spin on the cores that our passes need."""
-    terms = len(plan.terms) * scores
-    is_quick = terms <= MOST_WITHOUT_SCIPY and sample.table.rows * terms < _FEW_VALUES
+    terms, rows = len(plan.terms) * scores, sample.table.rows
+    is_quick = terms <= MOST_WITHOUT_SCIPY and rows * terms < _FEW_VALUES and rows <= MOST_UNTHREADED
     if is_quick or terms > _MOST_SERIAL_TERMS or method.has_large_matrices:
         return contextlib.nullcontext()
     return serial_blas(with_scipy=terms > MOST_WITHOUT_SCIPY or method.penalised)

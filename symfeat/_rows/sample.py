@@ -109,9 +109,7 @@ class Census:
     log_weight: float  # and of their logarithms
     ranges: Mapping[str, tuple[float, float]]
     typical: tuple[Block, ...]  # a few hundred rows in all, evenly spaced
-    held: Batch | None = (
-        None  # all the rows, if they are few or `picked`, so that later passes need not pick them out again
-    )
+    held: Batch | None = None  # all the rows, if they are few or `picked`, to spare later passes the picking
 
     def merge(self, other: "Census") -> "Census":
         ranges = dict(self.ranges)

@@ -117,7 +117,7 @@ def from_arrow(array: Any, what: str) -> Dates:
             offsets[is_late] = _late_offsets(moments[is_late], ZoneInfo(zone))
     except (pa.ArrowInvalid, KeyError):
         raise DataError(f"{what} has the time zone {zone!r}, which is unknown. Convert it to UTC.") from None
-    return Dates(from_numpy(moments + offsets, what).days, np.nan_to_num(from_numpy(offsets, what).days))
+    return Dates(from_numpy(moments + offsets, what).days, from_numpy(offsets, what).days)
 
 
 def _late_offsets(moments: NDArray[Any], zone: ZoneInfo) -> NDArray[Any]:
@@ -133,7 +133,7 @@ def _from_moments(moments: Sequence[Moment | None], is_duration: bool) -> Dates:
     days = np.array([np.nan if moment is None else moment.clock / DAY for moment in moments], np.float64)
     offsets = [None if moment is None or is_duration else moment.offset for moment in moments]
     has_zone = offsets.count(None) < len(offsets)
-    return Dates(days, np.array([(offset or 0) / DAY for offset in offsets]) if has_zone else None, is_duration)
+    return Dates(days, np.array(offsets, np.float64) / DAY if has_zone else None, is_duration)
 
 
 def _microseconds(values: NDArray[Any], what: str) -> NDArray[np.int64]:

@@ -62,7 +62,7 @@ class Dates:
     """A column of dates and times, or of durations. A time of day is the duration since midnight."""
 
     days: Floats  # since 1970-01-01 on the value's own clock, or a duration's length; NaN where it is missing
-    offset: Floats | None = None  # the days by which that clock is ahead of UTC, if it has a time zone
+    offset: Floats | None = None  # the days by which that clock is ahead of UTC, if any has a zone; NaN if it has none
     is_duration: bool = False
 
     def __len__(self) -> int:
@@ -134,7 +134,7 @@ def of_kind(column: Column, kind: Kind) -> Column:
 
 def _joined(parts: Sequence[Any]) -> Column:
     if isinstance(parts[0], Dates):
-        offsets = [np.zeros(len(part)) if part.offset is None else part.offset for part in parts]
+        offsets = [np.full(len(part), np.nan) if part.offset is None else part.offset for part in parts]
         offset = None if all(part.offset is None for part in parts) else np.concatenate(offsets)
         return Dates(np.concatenate([part.days for part in parts]), offset, parts[0].is_duration)
     if not isinstance(parts[0], Labels):

@@ -11,7 +11,7 @@ from symfeat._data.dates import as_dates
 from symfeat._data.table import Block, Column, Dates, Floats, Labels
 from symfeat._errors import DataError, unless_refused
 from symfeat._language import nodes
-from symfeat._language.calendar import DAYS_IN_A_YEAR, MICROSECONDS, days_of
+from symfeat._language.calendar import DAYS_IN_A_YEAR, MICROSECONDS, date_text, days_of
 from symfeat._language.functions import CONDITIONS, DATES, OPERATIONS
 from symfeat._language.nodes import Node, apply
 from symfeat._language.printing import text
@@ -157,6 +157,11 @@ def _date_part(node: Node, block: Block) -> Floats:
         raise DataError(f"The column {name!r} holds durations or times of day, not dates. Use days() or hour() of it.")
     if dates.is_duration and node.op == "years":
         return dates.days / DAYS_IN_A_YEAR
+    if dates.offset is not None and len(bare := dates.days[np.isnan(dates.offset) & ~np.isnan(dates.days)]):
+        raise DataError(
+            f"The column {name!r} has times with a zone, but {date_text(bare[0])} has none, so it could be in UTC "
+            "or in local time. Give every value a zone, or none."
+        )
     if node.op == "days" and dates.offset is not None:
         return dates.days - dates.offset
     return np.asarray(dates.days if node.op == "clock" else DATES[node.op].compute(dates.days), np.float64)

@@ -43,7 +43,7 @@ def check(data, expected, name="d"):
     if getattr(first, "tzinfo", None) is None:
         assert column.offset is None
     else:
-        np.testing.assert_array_equal(column.offset, days([v.utcoffset() if v else timedelta() for v in expected]))
+        np.testing.assert_array_equal(column.offset, days([v and v.utcoffset() for v in expected]))
 
 
 @pytest.fixture

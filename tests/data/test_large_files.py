@@ -147,6 +147,33 @@ def test_amounts_have_the_very_bits_that_python_gives_their_digits(tmp_path, spe
     np.testing.assert_array_equal(marked.column("amount"), expected)
 
 
+@pytest.mark.parametrize("is_large", [False, True])
+def test_only_a_zero_or_a_gap_may_lack_the_percent_sign_of_other_cells(tmp_path, monkeypatch, is_large):
+    monkeypatch.setattr(files, "LARGE_BYTES", 0 if is_large else 10**9)
+
+    def column(cells):
+        path = save(pd.DataFrame({"rate": cells, "one": 1}), tmp_path / "rates.csv")
+        return sf.read(path, na=[-999], footer=0).column("rate")
+
+    found = column(["0"] * 2000 + ["5%", "-999", "0.0", "NA"] * 500)
+    np.testing.assert_array_equal(found, [0] * 2000 + [0.05, np.nan, 0, np.nan] * 500)
+    for usual, odd in ("5%", "7"), ("7", "5%"):
+        for cells, line in ([usual] * 9 + [odd] + [usual] * 4000, 11), ([usual, *"0" * 4000, odd], 4003):
+            with pytest.raises(sf.DataError, match=rf"'{odd}' on line {line}\b.*'{usual}'. So 7 could be"):
+                column(cells)
+
+
+@pytest.mark.parametrize("bare", [slice(100, 101), slice(3000), slice(3000, None)])
+def test_a_time_with_no_zone_among_others_is_refused(tmp_path, bare):
+    moments = pd.date_range("2020-03-01", periods=ROWS, freq="h", tz="+02:00")
+    cells, values = np.array([each.isoformat() for each in moments], object), moments.to_pydatetime()
+    cells[bare] = [cell[:-6] for cell in cells[bare]]
+    values[bare] = [value.replace(tzinfo=None) for value in values[bare]]
+    for data in save(pd.DataFrame({"d": cells, "one": 1}), tmp_path / "times.csv"), {"d": cells}, {"d": values}:
+        with pytest.raises(sf.DataError, match=f"zone, but {cells[bare][0][:10]}.* has none"):
+            sf.FeatureMap("days(d)").transform(data)
+
+
 def test_an_amount_with_a_leading_zero_is_not_read_as_others_of_its_length(tmp_path):
     cells = [f"${1000 + i:,}.50" for i in range(1500)]
     cells[100] = "$0,123.50"

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import NDArray
 
 from symfeat._data import dates
-from symfeat._data.arrow import cast, filtered, to_labels, to_strings
+from symfeat._data.arrow import bytes_of, cast, filtered, to_labels, to_strings
 from symfeat._data.date_text import DateParser
 from symfeat._data.files.cells import BOOLEANS, Content, Markers, content_of_cell
 from symfeat._data.files.contents import Batch, Cells
@@ -26,6 +27,7 @@ class Converter:
     markers: Markers
     notation: Notation = Notation()  # noqa: RUF009
     parser: DateParser | None = None  # if it holds dates
+    _first_cells: dict[bool, str] = field(default_factory=dict)  # read so far, by whether they are percentages
 
     @property
     def kind(self) -> Kind:
@@ -42,7 +44,22 @@ class Converter:
         if fault is not None:
             raise self._error(name, str(cells[fault]), batch.place(fault))
         values = self.markers.without_numbers(values)
+        self._check_percentages(name, batch, values)
         return tagged(values, is_boolean=True) if self.content == "boolean" else values
+
+    def _check_percentages(self, name: str, batch: Batch, values: Floats) -> None:
+        """Refuse a column in which only some numbers have a percent sign. It changes neither 0 nor infinity."""
+        cells, first = batch.columns[name], self._first_cells
+        has_sign, matters = _has_percent_sign(cells), np.isfinite(values) & (values != 0)
+        rows = [int(own.argmax()) for own in (matters & has_sign, matters & ~has_sign) if own.any()]
+        for row in sorted(rows):
+            is_percentage, cell = bool(has_sign[row]), str(cells[row])
+            first.setdefault(is_percentage, cell)
+            if len(first) == 2:
+                raise DataError(
+                    f"Column {name!r} has {cell!r} {batch.place(row)}, and also {first[not is_percentage]!r}. So "
+                    f"{first[False]} could be a plain number or a percentage. Write % in all of its cells, or in none."
+                )
 
     def _dates(self, name: str, batch: Batch, parser: DateParser) -> Dates:
         cells = batch.columns[name]
@@ -85,6 +102,14 @@ class Converter:
             *("correct it, or mark it as missing with ", read_option("na", [cell if len(cell) <= 40 else "..."])),
             *(". If the column holds labels, give ", read_option("text", [name]), "."),
         )
+
+
+def _has_percent_sign(cells: Cells) -> NDArray[np.bool_]:
+    if isinstance(cells, list):
+        return np.array(["%" in cell for cell in cells], bool)
+    (ends, text), found = bytes_of(cells), np.zeros(len(cells), bool)
+    found[ends.searchsorted(np.flatnonzero(text == ord("%")), "right") - 1] = True
+    return found
 
 
 def labels_of(cells: Cells) -> Labels:

@@ -31,7 +31,7 @@ def stored(kinds: Mapping[str, Kind], blocks: Iterable[Block]) -> Block:
                 column = np.array([*codes, -1])[column.codes]
             elif isinstance(column, Dates):
                 if name in offsets:
-                    matrix[offsets[name]] = 0 if column.offset is None else column.offset
+                    matrix[offsets[name]] = np.nan if column.offset is None else column.offset
                     zoned |= set() if column.offset is None else {name}
                 column = column.days
             else:

@@ -1,6 +1,10 @@
-"""Effects: the part of the score that follows one variable or two, on a grid of them."""
+"""Effects: the part of the score that follows one variable or two, on a grid of them.
+
+A variable's effect is its partial dependence (Friedman, 2001), and that of a pair is what those of its variables leave.
+"""
 
 import functools
+import itertools
 import math
 import operator
 from collections import Counter, defaultdict
@@ -15,11 +19,11 @@ from symfeat._errors import SymfeatError, listing, warn
 from symfeat._families.family import critical_value
 from symfeat._formula.lines import slot
 from symfeat._language import nodes
-from symfeat._language.nodes import Node
+from symfeat._language.nodes import ONE, Node
 from symfeat._language.printing import name_of
 from symfeat._model.fitted import Fitted
 from symfeat._model.folding import MOST_LEVELS
-from symfeat._model.grids import Grid, grid_of, made_up, sample_of, values_on
+from symfeat._model.grids import Grid, baseline_of, grid_of, is_shrunk, made_up, sample_of, values_on
 from symfeat._model.tables import Results
 from symfeat._model.variables import leaves, variables_of, varied
 from symfeat._plan.plan import Plan
@@ -55,6 +59,7 @@ class Group(NamedTuple):
     name: str
     places: list[int]
     terms: tuple[Node, ...]
+    is_shared: bool = False  # whether some terms are only the effect's share of those in their places
 
 
 def has_ratios(fitted: Fitted) -> bool:
@@ -62,8 +67,8 @@ def has_ratios(fitted: Fitted) -> bool:
 
 
 def effect_table(fitted: Fitted, table: Table, level: float, points: int) -> Results:
-    groups, sample = groups_of(fitted), sample_of(fitted, table)
-    effects = [effect_of(group, fitted, sample, points) for group in groups]
+    sample = sample_of(fitted, table)
+    effects = [effect_of(group, fitted, sample, points) for group in groups_of(fitted, sample)]
     values = np.concatenate([effect.values for effect in effects])
     low, high = np.hstack([effect.ends(level, fitted.residual_df) for effect in effects])
     columns: dict[str, Any] = {
@@ -78,19 +83,19 @@ def effect_table(fitted: Fitted, table: Table, level: float, points: int) -> Res
         return Results(columns | ({"ratio": np.exp(values)} if has_ratios(fitted) else {}))
 
 
-def groups_of(fitted: Fitted) -> list[Group]:
+def groups_of(fitted: Fitted, sample: Sample) -> list[Group]:
     """The terms, gathered by the variables that they follow. Those of more than two are left out, with a warning."""
     if fitted.constants is not None:
         raise SymfeatError("An equation has constants, not terms, and so no effects. See its margins, or its curve.")
     if len(fitted.linear.weights) > 1:
         raise SymfeatError("Effects are given for two classes only. Fit one class against the rest.")
-    groups = _gathered(fitted.plan)
+    groups = _shared_out(_gathered(fitted.plan), sample)
     shown = [group for group in groups if len(variables_of(group.terms)) <= 2]
     if left := [group.name for group in groups if group not in shown]:
         message = f"No grid can show the terms in {listing(left, 3)}, which join more than two inputs."
         if not shown:
             raise SymfeatError(f"{message} See the model's margins.")
-        warn(f"{message} The effects leave them out, and the model's margins take them in.")
+        warn(f"{message} The effects have only their averages, and so do not add up to the score.")
     if not shown:
         raise SymfeatError("The model has only a constant, and so no effects. Fit it with some terms.")
     return shown
@@ -118,6 +123,49 @@ def _gathered(plan: Plan) -> list[Group]:
     return groups
 
 
+def _shared_out(groups: list[Group], sample: Sample) -> list[Group]:
+    """Each product gives the effects of fewer variables its mean over the others, and keeps the rest.
+
+    Otherwise the effect of x beside x:z would be that at z = 0, which may be far from every row.
+    """
+    by_leaves = {frozenset(leaves(group.terms)): group for group in groups}
+    splits = defaultdict[tuple[frozenset[Node], int], dict[frozenset[Node], tuple[Node, Node]]](dict)
+    for key, group in by_leaves.items():
+        subsets = (frozenset(own) for size in (1, 2) for own in itertools.combinations(leaves(group.terms), size))
+        for part in (part for part in subsets if part < key and part in by_leaves):
+            for place, term in zip(group.places, group.terms, strict=True):
+                if (sides := _factored(term, part)) and leaves(sides[:1]):
+                    splits[key, place][part] = sides
+    others = tuple({other: None for own in splits.values() for _, other in own.values()})
+    means = dict(zip(others, _means(others, sample).tolist(), strict=True)) if others else {}
+    terms = {key: dict(zip(group.places, group.terms, strict=True)) for key, group in by_leaves.items()}
+    for (key, place), own in splits.items():
+        shares = {part: nodes.weighted(means[other], factor) for part, (factor, other) in own.items()}
+        for part, share in (shares | {key: terms[key][place]}).items():  # The smaller parts come first.
+            given = (nodes.negate(terms[each][place]) for each in shares if each < part)
+            terms[part][place] = nodes.total([share, *given])
+    pairs = ((group, list(terms[key]), tuple(terms[key].values())) for key, group in by_leaves.items())
+    return [Group(group.name, places, own, own != group.terms) for group, places, own in pairs]
+
+
+def _factored(term: Node, part: frozenset[Node]) -> tuple[Node, Node] | None:
+    """The term as a factor that reads only these leaves and one that reads none of them, if it is such a product."""
+
+    def visit(node: Node, args: list[Any]) -> Any:
+        if args:
+            return None if None in args else tuple(nodes.apply(node.op, *side) for side in zip(*args, strict=True))
+        reads = leaves([node])
+        return (node, ONE) if part.issuperset(reads) else (ONE, node) if part.isdisjoint(reads) else None
+
+    sides: tuple[Node, Node] | None = nodes.fold([term], visit, lambda n: n.args if n.op in ("*", "/") else ())[0]
+    return sides
+
+
+def _means(terms: tuple[Node, ...], sample: Sample) -> Floats:
+    sums = sample.reduce(lambda batch: batch.weights @ batch.evaluate(terms), operator.add, len(terms))
+    return np.asarray(sums / sample.census.weight)
+
+
 def effect_of(group: Group, fitted: Fitted, sample: Sample, points: int) -> Effect:
     written = {name: place for place, name in enumerate(fitted.plan.owners[group.places[0]].variables)}
     variables = sorted(variables_of(group.terms), key=lambda each: written.get(nodes.input_names([each.node])[0], 0))
@@ -129,7 +177,7 @@ def effect_of(group: Group, fitted: Fitted, sample: Sample, points: int) -> Effe
     places, rows = _cells(grids, sample)
     block, own = made_up(grids, places), varied(group.terms, variables)
     is_wide = len(own) >= WIDE and all(term.op in ("==", "not in") and term.args[0] is own[0].args[0] for term in own)
-    if is_wide and not grids[0].is_curve:
+    if is_wide and not (grids[0].is_curve or group.is_shared):
         values, errors = _looked_up(group, own, fitted, block)
     else:
         values, errors = _summed(group, fitted, sample, grids, block)
@@ -167,18 +215,10 @@ def _looked_up(group: Group, terms: Sequence[Node], fitted: Fitted, block: Block
 
 
 def _summed(group: Group, fitted: Fitted, sample: Sample, grids: list[Grid], block: Block) -> tuple[Floats, Floats]:
-    """The terms times their weights, and the errors of that. A curve is centred on its mean over the rows."""
+    """The terms times their weights, and the errors of that."""
     terms, weights, columns, factor = _form(group, fitted, all(grid.is_curve for grid in grids))
-    both, centre = terms + columns, np.zeros(len(terms + columns))
-    made = varied(both, [grid.variable for grid in grids])
-    # The weights of s(g) share the intercept's large error, which centring takes out. Those of (1 | g) are as in lme4.
-    if grids[0].is_curve or group.name.startswith("s("):
-        sums = sample.reduce(lambda batch: batch.weights @ batch.evaluate(both), operator.add, len(both))
-        centre = sums / sample.census.weight
-    elif len(grids) == 1 and grids[0].variable.kind == "number":
-        centre = values_on(made, Block({grids[0].variable.stand_in.value: np.zeros(1)}, 1))[
-            0
-        ]  # A flag's baseline is 0.
+    made = varied(terms + columns, [grid.variable for grid in grids])
+    centre = _centre(group, fitted, sample, grids, terms + columns)
     values, errors, sizes = [], [], []
     for piece in block.pieces(_ROWS_AT_ONCE):
         of_terms, of_columns = np.hsplit(values_on(made, piece) - centre, [len(terms)])
@@ -194,6 +234,22 @@ def _summed(group: Group, fitted: Fitted, sample: Sample, grids: list[Grid], blo
     return found, np.concatenate(errors)
 
 
+def _centre(group: Group, fitted: Fitted, sample: Sample, grids: list[Grid], terms: tuple[Node, ...]) -> Floats:
+    """What the terms are measured against: their means over the rows, or their values at a baseline."""
+    grid, variable = grids[0], grids[0].variable
+    lacks_baseline = group.is_shared and (len(grids) > 1 or is_shrunk(variable, fitted.plan))
+    # The weights of s(g) share the intercept's large error, which centring takes out. Those of (1 | g) are as in lme4.
+    if grid.is_curve or group.name.startswith("s(") or lacks_baseline:
+        return _means(terms, sample)
+    if len(grids) == 1 and variable.kind == "number":  # A flag's baseline is 0.
+        baseline = Block({variable.stand_in.value: np.zeros(1)}, 1)
+    elif group.is_shared:
+        baseline = made_up(grids, [np.array([baseline_of(grid, fitted)])])
+    else:
+        return np.zeros(len(terms))
+    return np.asarray(values_on(varied(terms, [variable]), baseline)[0])
+
+
 def _form(
     group: Group, fitted: Fitted, is_curve: bool
 ) -> tuple[tuple[Node, ...], Floats, tuple[Node, ...], Floats | None]:
@@ -204,7 +260,7 @@ def _form(
     plan, body, names = fitted.plan, fitted.linear, set(nodes.input_names(group.terms))
     own = set(group.places)
     others = [term for place, term in enumerate(plan.terms) if place not in own]
-    if not (is_curve and names.isdisjoint(nodes.input_names(others))):
+    if group.is_shared or not (is_curve and names.isdisjoint(nodes.input_names(others))):
         if not _has_intervals(fitted):
             return group.terms, body.weights[0, group.places], (), None
         # A redundant term has the weight 0, and no error.

@@ -303,7 +303,8 @@ class Model:
         """A table of what each term adds to the score: term, at, effect, low, high and rows.
 
         A curve is centred on its mean over the rows, and a level is against its baseline. Under a log or logit link
-        the table also has the ratio, which is exp(effect).
+        the table also has the ratio, which is exp(effect). An effect is averaged over the inputs that it interacts
+        with, and the interaction's own effect is what remains.
 
         Parameters
         ----------

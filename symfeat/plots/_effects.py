@@ -92,7 +92,8 @@ def effects(
     check_level(level)
     check_choice("same_scale", same_scale, True, False)
     fitted = fitted_of(model)
-    groups, sample = _chosen(groups_of(fitted), terms), sample_of(fitted, as_table(data))
+    sample = sample_of(fitted, as_table(data))
+    groups = _chosen(groups_of(fitted, sample), terms)
     found = [effect_of(group, fitted, sample, _POINTS) for group in groups]
     largest = np.argsort([-_size(effect) for effect in found])[: _MOST_PANELS if terms is None else None]
     drawn = [_bulk(found[place]) for place in sorted(largest)]
@@ -103,9 +104,10 @@ def effects(
         (draw := _way_to_draw(effect))(each, effect, scale)
         upright += [(each, effect)] * (draw is not _surface)
     _share_scale(upright, scale)
+    idle = _shrunk_away(groups, fitted)
     for each, effect in upright:
         each.axhline(float(scale.is_ratio), color="black", lw=0.6, zorder=1)
-        if _is_shrunk_away(effect, fitted):  # Its band is gone too, and a scale of its own would show only rounding.
+        if effect.name in idle:  # Its band is gone too, and a scale of its own would show only rounding.
             each.text(0.5, 0.92, "shrunk away", transform=each.transAxes, ha="center", color=GREY, fontsize=9)
         elif not same_scale:
             _share_scale([(each, effect)], scale)
@@ -142,9 +144,10 @@ def _size(effect: Effect) -> float:
     return float(shares @ np.abs(values - shares @ values))
 
 
-def _is_shrunk_away(effect: Effect, fitted: Fitted) -> bool:
-    tests = fitted.saved_tests if fitted.smoothing else None
-    return tests is not None and any(test.name == effect.name and test.df < _IDLE for test in tests)
+def _shrunk_away(groups: list[Group], fitted: Fitted) -> set[str]:
+    """The names of the smooths that have no effect left. A share of an interaction may remain to the others."""
+    tests = (fitted.saved_tests or ()) if fitted.smoothing else ()
+    return {test.name for test in tests if test.df < _IDLE} - {group.name for group in groups if group.is_shared}
 
 
 def _scale_name(fitted: Fitted) -> str:

@@ -3,6 +3,7 @@
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import patsy
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
@@ -45,6 +46,7 @@ def test_a_curve_is_centred_and_a_category_is_against_its_baseline(terms):
     curve, levels = found["x + I(x^2)"], found["g"]
     at = np.linspace(data.x.min(), data.x.max(), 7)
     contrasts = pd.DataFrame({"x": at - data.x.mean(), "I(x ** 2)": at**2 - (data.x**2).mean()})
+    contrasts["x:z"] = contrasts.x * data.z.mean()
     test = peer.t_test(contrasts.reindex(columns=peer.params.index, fill_value=0).to_numpy())
     assert_allclose(curve["at"].astype(float), at)
     assert_allclose(curve[["effect", "low", "high"]], np.column_stack([test.effect, test.conf_int(0.1)]), atol=1e-6)
@@ -66,6 +68,22 @@ def test_the_effects_add_up_to_the_score_but_for_a_constant():
         total += np.array([lookup[key if len(key) > 1 else key[0]] for key in keys])
         assert own.rows.sum() == N
     assert np.ptp(model.predict(rows) - total) < 1e-9
+
+
+@pytest.mark.parametrize("terms", ["weight*origin", "origin + weight:origin", "weight*year*origin", "origin*C(late)"])
+@pytest.mark.filterwarnings("ignore:No grid")
+def test_an_effect_is_averaged_over_what_it_interacts_with(terms):
+    cars = pd.read_csv(CARS, na_values="?").eval("late = year > 1976")
+    found, peer = effects(sf.fit(f"mpg ~ {terms}", cars), cars, points=3), smf.ols(f"mpg ~ {terms}", cars).fit()
+
+    def mean_row(**values):
+        return patsy.dmatrix(terms, pd.concat([cars.assign(**values), cars]))[: len(cars)].mean(axis=0)
+
+    for name, against in (("origin", mean_row(origin="Europe")), ("weight", mean_row(weight=cars.weight.mean()))):
+        if name in found:
+            test = peer.t_test(np.array([mean_row(**{name: at}) - against for at in found[name]["at"]]))
+            expected = np.column_stack([test.effect, test.conf_int()])
+            assert_allclose(found[name][["effect", "low", "high"]], expected, atol=1e-5)
 
 
 def test_bands_dates_and_pooled_levels_have_their_names():

@@ -11,17 +11,19 @@ from symfeat._language.tokens import is_plain_name
 from symfeat._units import are_same, full_name, headings, spelling_in
 
 _NAME = re.compile(r'`([^`]*)`|"[^"]*"|(?<![\w.])([^\W\d][^\W⁰¹²³⁴-⁹]*+)(?!\s*\()')
+_TAKES_ALL = re.compile(r"(?<![\w.])[._](?![\w.])|[a-z]\(\s*\d+\s*\)")  # as in y ~ ., log(_) and poly(2)
 
 
 def as_written(table: Table, written: Sequence[Any], units: Any = None) -> Table:
     """The table with the given units, and with `t [s]` called `t` if the user's terms and options only call it so.
 
-    A bare name finds its column without this, but the formula would then print the whole heading.
+    A bare name finds its column without this, but the formula would then print the whole heading. Terms that take
+    every column follow suit, once the user has given some column its bare name.
     """
     table = _with_units(table, units)
     if not (found := headings(table.names)):
         return table
-    items = (item for each in written for item in (each if isinstance(each, list | tuple) else [each]))
+    items = [item for each in written for item in (each if isinstance(each, list | tuple) else [each])]
     whole = ",".join(str(item) for item in items if isinstance(item, str) or hasattr(item, "free_symbols"))
     text = whole
     for name in sorted(
@@ -30,6 +32,9 @@ def as_written(table: Table, written: Sequence[Any], units: Any = None) -> Table
         text = text.replace(name, " ")
     names = {name for match in _NAME.findall(text) for name in match} | set(map(str.strip, re.split("[,;=~\n]", text)))
     bare = [heading.bare for heading in found.values()]
+    if names.intersection(bare).difference(table.kinds) and _TAKES_ALL.search(text):
+        of_series = [getattr(item, "name", None) for item in items]  # A series is known by its column's heading.
+        names |= {heading.bare for column, heading in found.items() if column not in of_series}
     new = {
         column: name
         for column, (name, _) in found.items()

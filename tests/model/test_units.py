@@ -284,3 +284,13 @@ def test_options_name_a_column_with_or_without_its_unit():
     system, expected = (sf.fit("A' = -k*A; B' = k*A", rows, sigma=each) for each in (sigma, bare))
     np.testing.assert_array_equal(*(m.predict_interval(rows, sigma=s) for m, s in ((system, sigma), (expected, bare))))
     assert "min" not in system.formula.latex()
+
+
+@pytest.mark.parametrize(("terms", "target"), [("y ~ .", None), ("_", "y"), ("poly(1)", "y"), ("y ~ t + .", None)])
+def test_terms_that_take_every_column_follow_a_bare_name(terms, target):
+    rows = pd.DataFrame({"t [s]": [1, 2, 3, 4, 5], "c (mM)": [2, 1, 4, 3, 7], "y [m]": [1, 3, 2, 5, 6]})
+    model, whole = sf.fit(terms, rows, target), sf.fit("`y [m]` ~ .", rows)
+    assert (model.features.inputs, whole.features.inputs) == (["t", "c"], ["t [s]", "c (mM)"])
+    assert model.units["c"] == "m/mM"
+    assert model.predict(rows) == pytest.approx(whole.predict(rows))
+    assert sf.fit("t, _", rows, rows["y [m]"]).features.inputs == ["t", "c"]

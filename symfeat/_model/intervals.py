@@ -1,7 +1,7 @@
 """Intervals for the mean and for a new row, and the noise of such a row."""
 
 import numbers
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,7 +38,16 @@ class Intervals:
     intercepts: tuple[tuple[Levels, float], ...]  # the random ones, each with its variance
 
     @classmethod
-    def of(cls, fitted: Fitted, scorer: Predictor, level: float, kind: str, weighting: Weighting | None) -> "Intervals":
+    def of(
+        cls,
+        fitted: Fitted,
+        scorer: Predictor,
+        level: float,
+        kind: str,
+        weighting: Weighting | None,
+        absent: Collection[str] = (),
+    ) -> "Intervals":
+        """`absent` names the random intercepts whose column the rows lack."""
         uncertainty = fitted.uncertainty
         # A new row's interval takes in the bias, as that is part of the residuals.
         if kind == "mean" or fitted.family.has_probabilities:
@@ -47,7 +56,9 @@ class Intervals:
             raise SymfeatError("The fit has no rows to spare for estimating the noise. Use more rows or fewer terms.")
         is_absolute = fitted.knows_sigma or (weighting is not None and weighting.is_sigma)
         noise = None if kind == "mean" else 1.0 if is_absolute else fitted.noise
-        return cls(scorer, fitted.family, uncertainty, level, fitted.residual_df, noise, weighting, _intercepts(fitted))
+        # The population's mean has no intercept of its own, whereas a new row has that of some new level.
+        intercepts = tuple(own for own in _intercepts(fitted) if kind != "mean" or own[0].x.value not in absent)
+        return cls(scorer, fitted.family, uncertainty, level, fitted.residual_df, noise, weighting, intercepts)
 
     def __call__(self, block: Block, unknown: str = "error") -> Floats:
         scores, errors = self.scorer.on_block(block, unknown), self.scorer.standard_errors(block, self.uncertainty)
@@ -95,7 +106,9 @@ def check_has_noise(fitted: Fitted, **options: Any) -> None:
             raise SymfeatError(Option(name), f" applies only to least squares. Leave it out for {fitted.method!r}.")
 
 
-def new_rows(fitted: Fitted, table: Table, sample_weight: Any, sigma: Any) -> Sample | None:
+def new_rows(
+    fitted: Fitted, table: Table, sample_weight: Any, sigma: Any, absent: Collection[str] = ()
+) -> Sample | None:
     """The rows with their weights or sigma, which is by default the model's own. None if they all have the weight 1."""
     check_has_noise(fitted, sample_weight=sample_weight, sigma=sigma)
     if sample_weight is None and sigma is None:
@@ -109,7 +122,8 @@ def new_rows(fitted: Fitted, table: Table, sample_weight: Any, sigma: Any) -> Sa
                 Option("sigma"),
                 ".",
             )
-    return without_target(table, sample_weight, sigma).sample(fitted.plan.inputs, fitted.plan.used, ())
+    present = tuple(name for name in fitted.plan.used if name not in absent)
+    return without_target(table, sample_weight, sigma).sample(fitted.plan.inputs, present, ())
 
 
 def without_target(table: Table, sample_weight: Any, sigma: Any = None) -> Dataset:

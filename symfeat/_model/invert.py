@@ -107,6 +107,7 @@ def _checked_inputs(fitted: Fitted, along: Any, at: Any) -> tuple[str, Mapping[s
         raise SymfeatError(Option("at"), ' must give one value for each other input, such as {"state": "treated"}.')
     spelling = fitted.plan.inputs.spelling
     along, at = spelling(along), {spelling(name): value for name, value in at.items()}
+    at = fitted.plan.unseen_levels | at  # The curve is the population's, unless the user names a level.
     known = (*fitted.plan.inputs.names, *(input_names([fitted.sigma]) if fitted.sigma else ()))
     if strangers := [repr(name) for name in at if name not in known]:
         raise SymfeatError(Option("at"), f" names {listing(strangers)}, but the inputs are {listing(used)}.")

@@ -33,6 +33,7 @@ from symfeat._model.formulas import formula_of
 from symfeat._model.intervals import Intervals, check_has_noise, columns_of, found_in, new_rows
 from symfeat._model.invert import inverted
 from symfeat._model.margins import margin_table
+from symfeat._model.population import absent_groups, on_rows
 from symfeat._model.predictor import Predictor
 from symfeat._model.report import Report
 from symfeat._model.residuals import own_weighting, residual_table
@@ -159,10 +160,9 @@ class Model:
 
     def _on_rows(self, data: Any, unknown: str, work: Callable[[Block], Any]) -> Any:
         check_choice("unknown", unknown, "error", "nan")
-        plan = self._fitted.plan
-        if is_bare(data):
-            return plan.inputs.map_rows(as_table([data]), plan.used, work)[0]
-        return plan.inputs.map_rows(as_table(data), plan.used, work)
+        plan, table = self._fitted.plan, as_table([data] if is_bare(data) else data)
+        results = on_rows(plan.inputs, table, plan.used, work, absent_groups(plan, table))
+        return results[0] if is_bare(data) else results
 
     def predict(self, data: Any, *, unknown: str = "error") -> Any:
         """An array with a value or a class for each row. A system with several `targets` has a column for each.
@@ -172,6 +172,7 @@ class Model:
         data : table, array, path or float
             Rows in any form that `fit` takes. For a model of one input, a bare number gives a bare result.
             A row with a missing input gets NaN, or None among text labels.
+            Without the column of a random intercept, the prediction is the population's, with that intercept at 0.
         unknown : {"error", "nan"}, default "error"
             Whether a level that training never saw is refused, or counts as a missing input.
 
@@ -257,12 +258,13 @@ class Model:
         check_level(level)
         fitted = self._fitted
         table = as_table([data] if is_bare(data) else data).read_for(fitted.plan.inputs.names)
-        rows = None if kind == "mean" else new_rows(fitted, table, sample_weight, sigma)
-        intervals = Intervals.of(fitted, self._scorer, level, kind, None if rows is None else rows.weighting)
+        absent = absent_groups(fitted.plan, table)
+        rows = None if kind == "mean" else new_rows(fitted, table, sample_weight, sigma, absent)
+        intervals = Intervals.of(fitted, self._scorer, level, kind, None if rows is None else rows.weighting, absent)
         work, names = functools.partial(intervals, unknown=unknown), columns_of(fitted, intervals.weighting)
         # The rows with their weights are under the model's names already.
         inputs, table = (fitted.plan.inputs, table) if rows is None else (Inputs(()), rows.table)
-        ends = inputs.map_rows(table, names, work)
+        ends = on_rows(inputs, table, names, work, absent)
         return ends[0] if is_bare(data) else ends
 
     def estimate(self, expression: str, *, level: float = 0.95) -> Row:

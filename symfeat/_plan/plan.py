@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from symfeat._engine.program import WAVES
 from symfeat._engine.signature import Signature
 from symfeat._errors import FeatureError
 from symfeat._language.blocks import Generated, TermBlock, regrouped
+from symfeat._language.categories import Level
 from symfeat._language.functions import CONDITIONS, GAPS, MEMBERSHIPS
 from symfeat._language.learned import Questions
 from symfeat._language.nodes import Node, apply, column, input_names, is_text, postorder, total
@@ -87,6 +89,20 @@ class Plan:
     @cached_property
     def has_smooths(self) -> bool:
         return any(block.smooth for block in self.blocks)
+
+    @cached_property
+    def unseen_levels(self) -> dict[str, Level]:
+        """For each column that only its random intercept reads, a level that no data has, whose intercept is 0."""
+        tests = [block.terms[0] for block in self.blocks if block.smooth and block.smooth.is_random]
+        others = [
+            term for block in self.blocks if not (block.smooth and block.smooth.is_random) for term in block.terms
+        ]
+        read = input_names([*others, *self.offsets]) if tests else ()
+        return {
+            group.value: "\0unseen" if level.op == "label" else math.inf
+            for group, level in (test.args for test in tests)
+            if group.op == "input" and group.value not in read
+        }
 
     def generated(self, *generators: str) -> list[Generated]:
         """What the calls of these generators made, in all the blocks."""

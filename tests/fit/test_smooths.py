@@ -285,6 +285,26 @@ def test_the_interval_for_an_unseen_level_allows_for_its_own_intercept(formula, 
         assert np.ptp(seen) < 0.7 * np.ptp(unseen)
 
 
+@pytest.mark.parametrize("label", [str, float])
+@pytest.mark.parametrize("levels", [12, 60])
+def test_rows_without_their_group_are_of_the_population(label, levels):
+    random, g = np.random.default_rng(0), np.arange(300) % levels
+    rows = pd.DataFrame({"x": random.normal(size=300), "firm": list(map(label, g))})
+    rows["y"] = rows.x + random.normal(size=levels)[g] + random.normal(size=300)
+    model, peer = sf.fit("y ~ x + (1 | firm)", rows), smf.mixedlm("y ~ x", rows, groups="firm").fit()
+    new, mean = {"x": [0.0]}, peer.params["Intercept"]
+    assert model.predict(new) == pytest.approx([mean], abs=1e-4)
+    assert model.invert(mean, level=0.5)[0] == pytest.approx(0, abs=1e-3)
+    of_mean = peer.bse["Intercept"] ** 2
+    of_row = of_mean + peer.cov_re.iloc[0, 0] + peer.scale / 4
+    for options, variance in (({"kind": "mean"}, of_mean), ({"sample_weight": 4}, of_row)):
+        assert np.ptp(model.predict_interval(new, **options)) == pytest.approx(2 * 1.97 * variance**0.5, rel=0.005)
+    with pytest.raises(sf.DataError, match="Did you mean 'firms'"):
+        model.predict(new | {"firms": [label(1)]})
+    with pytest.raises(sf.DataError, match="no column 'firm'"):
+        sf.fit(f"y ~ x + (1 | firm) + x:(firm == {label(1)!r})", rows).predict(new)
+
+
 def test_counts_in_unseen_levels_of_a_wide_category_are_covered():
     random = np.random.default_rng(0)
     g = np.repeat(np.arange(600), 5)

@@ -26,7 +26,7 @@ from symfeat._rows.levels import category_values, check_levels
 from symfeat._rows.lookup import Category, Places
 from symfeat._rows.sample import Batch, Sample, Weighting
 
-OTHER = "other"  # the label of all the levels that no term names
+OTHER = "(other)"  # the label of all the levels that no term names, as "other" is often a level itself
 
 
 @dataclass(frozen=True, eq=False)

@@ -60,7 +60,12 @@ class _Margin:
 
     @classmethod
     def of(cls, variable: Variable, fitted: Fitted, scorer: Predictor) -> "_Margin":
-        uses, uncertainty, score = set(variable.uses), fitted.uncertainty, fitted.linear.stable[0]
+        uncertainty, score = fitted.uncertainty, fitted.linear.stable[0]
+        # The solver may have tests that no term has, such as that of the baseline in place of `not in`.
+        graph = nodes.postorder([*score.terms, *uncertainty.basis])
+        tests = (node for node in graph if node.op in CONDITIONS and variable.node in node.args)
+        uses = dict.fromkeys([*variable.uses, *tests])
+        variable = dataclasses.replace(variable, uses=tuple(uses))
 
         def reading(terms: Sequence[Node]) -> list[int]:
             return np.flatnonzero(nodes.fold(terms, lambda node, args: node in uses or any(args))).tolist()
@@ -179,6 +184,6 @@ def _name(grid: Grid, point: int) -> str:
         return str(label) if kind == "band" else text(node)
     return text(
         among(node, [each for each in grid.labels[:-2] if each is not None], "not in")
-        if label is OTHER
+        if label == OTHER
         else indicator(node, label)
     )

@@ -94,7 +94,7 @@ def test_bands_dates_and_pooled_levels_have_their_names():
     assert bands["at"].tolist() == ["age <= 25", "25 < age <= 60", "age > 60"]
     assert bands.rows.tolist() == pd.cut(data.age, [0, 25, 60, 99]).value_counts(sort=False).tolist()
     assert_allclose(bands.effect, [0, *model.weights[1:3]])
-    assert found["onehot(g, min_count=9)"][["at", "rows"]].to_numpy()[-1].tolist() == ["other", 4]
+    assert found["onehot(g, min_count=9)"][["at", "rows"]].to_numpy()[-1].tolist() == ["(other)", 4]
     assert found['d >= "2021-01-01"'].rows.tolist() == (data.d >= "2021").value_counts().sort_index().tolist()
     assert found["days(d)"]["at"].tolist() == [str(data.d.min().date()), str(data.d.max().date())]
     assert found["flag"].effect.tolist() == [0, model.weights[-1]]
@@ -161,6 +161,15 @@ def test_margins_follow_every_term_and_kind_of_error(extra, errors):
     ]
     assert_allclose(figures(table, "x", 'g == "c"', "30 < age <= 50"), expected, rtol=1e-6)
     assert ("Not shown: the many levels of firm" in str(table)) == bool(extra)
+
+
+@pytest.mark.parametrize("terms", ["onehot(g, min_count=10)", "onehot(g, min_count=10)*year, onehot(g, min_count=10)"])
+def test_the_margins_of_pooled_levels_are_changes_in_the_prediction(terms):
+    cars = pd.read_csv(CARS).assign(g=lambda rows: rows.cylinders.map(lambda n: "other" if n == 4 else str(n)))
+    model = sf.fit(terms, cars, "mpg")
+    base, *means = (model.predict(cars.assign(g=level)).mean() for level in ("6", "8", "other", "3"))
+    names = 'g == "8"', 'g == "other"', 'g not in ("6", "8", "other")'
+    assert_allclose(figures(model.margins(cars), *names)[:, 0], np.subtract(means, base))
 
 
 def test_margins_of_an_equation_of_gaps_and_of_corners():

@@ -166,7 +166,7 @@ class FeatureMap:
         return map_of(plan)
 
     def expand(self) -> "FeatureMap":
-        """The same map with each term multiplied out.
+        """The same map with each term multiplied out, but for those of a smooth.
 
         Examples
         --------
@@ -174,7 +174,9 @@ class FeatureMap:
         ['x**2 + 2*x + 1']
         """
         plan = self._plan.settled()
-        blocks = regrouped(zip(plan.owners, multiplied_out(plan.terms), strict=True))
+        # A smooth's penalty is on its own columns, so those stay as they are.
+        owned = zip(plan.owners, plan.terms, multiplied_out(plan.terms), strict=True)
+        blocks = regrouped((block, term if block.smooth else expanded) for block, term, expanded in owned)
         return map_of(Plan.of_blocks(blocks, plan.inputs).with_offsets(plan.offsets))
 
     def latex(self) -> str:

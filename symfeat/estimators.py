@@ -2,7 +2,7 @@
 
 import dataclasses
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -20,11 +20,10 @@ from symfeat._fit.driver import fit
 from symfeat._fit.planning import as_text, left_side
 from symfeat._formula.formula import Formula
 from symfeat._language import nodes
-from symfeat._language.equations import sides
 from symfeat._language.functions import GAPS
+from symfeat._language.lines import Line, lines_of, names_in
 from symfeat._language.printing import texts
 from symfeat._language.resolve import Scope, read_terms
-from symfeat._language.tokens import TermText
 from symfeat._model.fitted import Linear
 from symfeat._model.model import Model, fitted_of
 
@@ -61,11 +60,21 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
 
 def _models_gaps(features: Any) -> bool:
-    items = features if isinstance(features, list | tuple) else [features]
-    if len(items) == 1 and isinstance(items[0], str) and (both := sides(items[0])):
+    if line := _equation_in(features):
         # An equation cannot be read without its columns, but its calls can.
-        return any(token.kind == "call" and token.text in GAPS for token in TermText(both[1], indexed=True).tokens())
+        return any(token.kind == "call" and token.text in GAPS for token in names_in(line.right))
     return written(features).alone().has_gaps
+
+
+def _equation_in(features: Any, columns: Collection[str] = ()) -> Line | None:
+    """Among several lines, nothing would say which name stands for y."""
+    lines = lines_of(features if isinstance(features, list | tuple) else [features], columns)
+    if lines and len(lines) > 1:
+        raise FeatureError(
+            "An estimator takes an equation of one line. Write any definitions into it and give any constraints as "
+            "bounds, or use symfeat.fit."
+        )
+    return lines[0] if lines else None
 
 
 class FeatureTransformer(TransformerMixin, _Estimator):  # type: ignore[misc]
@@ -210,7 +219,8 @@ class _Predictor(_Estimator):
             if sample_weight.ndim != 1 or not sample_weight.any():
                 raise DataError("sample_weight must be one weight for each row, and not all zero.")
         options = {"method": method, "intercept": self.intercept, "sample_weight": sample_weight, "missing": "error"}
-        if (left := left_side(as_text(self.features), table)) is None:
+        _equation_in(features := as_text(self.features), table.names)  # which refuses several lines
+        if (left := left_side(features, table)) is None:
             self.model_ = fit(self.features, table, _Named(y, name), **options, **hints)
         else:
             self.model_ = _fit_equation(self.features, left, table, np.asarray(y), options | hints)

@@ -238,3 +238,9 @@ def test_a_selector_is_refused_terms_that_are_not_the_columns(estimator, target,
     assert estimator(terms).fit(inputs, target).coef_.size
     with pytest.raises(sf.DataError, match="one weight for each column"):
         SelectFromModel(estimator(terms)).fit(inputs, target).get_support()
+
+
+@pytest.mark.parametrize("rows", [np.arange(9.0)[:, None], pd.DataFrame({"x1": np.arange(9.0)})])
+def test_several_lines_are_refused_with_a_remedy(rows):
+    with pytest.raises(sf.FeatureError, match="an equation of one line"):
+        FeatureRegressor("y = a*x1 + b; a > 0").fit(rows, np.arange(9.0))

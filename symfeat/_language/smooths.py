@@ -13,7 +13,7 @@ from symfeat._language import nodes
 from symfeat._language.learned import Learner, Questions, find_knots, rounded_to
 from symfeat._language.margins import Broken, Cubic, Cycle, Knotted, Levels, Margin
 from symfeat._language.nodes import ONE, Node, apply, number
-from symfeat._language.printing import text, texts
+from symfeat._language.printing import name_of, text, texts
 
 SHAPES = ("increasing", "decreasing", "convex", "concave")
 USAGE = 'Write s(x), s(a, b), s(x, df=9, shape="increasing") or s(x, period=24), or s(x):g for each level.'
@@ -167,6 +167,11 @@ def pair_of(first: Margin, second: Margin) -> Smooth:
 def shown_input(margin: Margin) -> Node:
     """The margin's input, without what fills its gaps."""
     return margin.x.args[0] if isinstance(margin, Levels) and margin.x.op == "coalesce" else margin.x
+
+
+def variance_name(margin: Margin) -> str:
+    """A random intercept's key among the variances, where "residual" is taken."""
+    return "`residual`" if (name := name_of(shown_input(margin))) == "residual" else name
 
 
 def _table_margins(x: Node, knots: int, most_levels: int | None, learner: Learner) -> list[tuple[Node, Margin]]:

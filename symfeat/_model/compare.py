@@ -6,8 +6,6 @@ import numpy as np
 
 from symfeat._data.table import Floats
 from symfeat._errors import SymfeatError, counted, listing
-from symfeat._families.transformed import BackTransformed
-from symfeat._language.nodes import Node
 from symfeat._language.printing import text
 from symfeat._model.anova import SINGULAR, tests_of
 from symfeat._model.fitted import Fitted
@@ -79,16 +77,12 @@ def compare(small: Model, big: Model) -> Row:
     return row
 
 
-def _fitted_target(fitted: Fitted) -> Node:
-    return fitted.family.link if isinstance(fitted.family, BackTransformed) else fitted.target
-
-
 def _check_alike(small: Fitted, big: Fitted) -> None:
     if small.method.family != big.method.family:
         raise SymfeatError(
             f"The models are of different families, {small.method!r} and {big.method!r}. Fit both alike."
         )
-    targets = [_fitted_target(fitted) for fitted in (small, big)]
+    targets = small.target_of_fit, big.target_of_fit
     if small.named_target and big.named_target and targets[0] is not targets[1]:
         raise SymfeatError(f"The models have different targets, {text(targets[0])} and {text(targets[1])}.")
     weights = {fitted.sigma or fitted.sample_weight for fitted in (small, big)}

@@ -14,6 +14,7 @@ from symfeat._data.table import Block, Floats
 from symfeat._errors import SymfeatError, method_option
 from symfeat._families.family import Family
 from symfeat._families.method import Method
+from symfeat._families.transformed import BackTransformed
 from symfeat._formula.sums import Score, Sum
 from symfeat._language import nodes
 from symfeat._language.nodes import Node
@@ -270,6 +271,11 @@ class Fitted:
                 "A perceptron has no standard errors or intervals. Use ", method_option("Logistic"), " for those."
             )
         return self.linear.uncertainty
+
+    @property
+    def target_of_fit(self) -> Node:
+        """What the weights and the report are on the scale of. `back_transform` does not change it."""
+        return self.family.link if isinstance(self.family, BackTransformed) else self.target
 
     @property
     def knows_sigma(self) -> bool:

@@ -14,8 +14,7 @@ from symfeat._families.family import Family
 from symfeat._language import nodes
 from symfeat._language.margins import Levels
 from symfeat._language.nodes import Node
-from symfeat._language.printing import name_of
-from symfeat._language.smooths import shown_input
+from symfeat._language.smooths import variance_name
 from symfeat._model.fitted import Fitted, Uncertainty
 from symfeat._model.predictor import Predictor
 from symfeat._rows.dataset import Dataset
@@ -76,7 +75,7 @@ class Intervals:
 def _intercepts(fitted: Fitted) -> tuple[tuple[Levels, float], ...]:
     variances = fitted.smoothing.variances if fitted.smoothing else {}
     margins = (block.smooth.margins[0] for block in fitted.plan.blocks if block.smooth and block.smooth.is_random)
-    return tuple((each, variances[name_of(shown_input(each))]) for each in margins if isinstance(each, Levels))
+    return tuple((each, variances[variance_name(each)]) for each in margins if isinstance(each, Levels))
 
 
 def _weights(weighting: Weighting, block: Block) -> Floats:

@@ -22,7 +22,7 @@ from symfeat._language.nodes import Node, column
 from symfeat._language.printing import text
 from symfeat._model.fitted import Kernel, Linear, Uncertainty
 from symfeat._plan.plan import Plan
-from symfeat._rows.domain import Domain, range_of
+from symfeat._rows.domain import Domain, Range, range_of
 from symfeat._rows.levels import check_levels, guarded, is_guarded, refuse_unknown, unknown_rows
 from symfeat._rows.lookup import Category, other_places, wide_categories
 from symfeat._rows.sample import Batch
@@ -35,6 +35,17 @@ class _Lookup(NamedTuple):
     name: str  # of the column
     category: Category
     table: Floats
+
+
+def warn_if_far(domain: Domain, name: str, limits: Range, low: float, high: float) -> bool:
+    least, most = limits
+    if is_far := low < least or high > most:
+        warn(
+            f"The input {name!r} reaches {domain.shown(name, low if least - low > high - most else high)}, far outside "
+            f"the range {domain.range_text(name)} that the model was fitted on. Predictions there may mean nothing.",
+            topic=f"range of {name}",
+        )
+    return is_far
 
 
 class Predictor:
@@ -144,16 +155,7 @@ class Predictor:
 
     def check_range(self, name: str, low: float, high: float) -> bool:
         """Warn if an input goes far outside its training range, and say whether it did."""
-        least, most = self._input_limits.get(name, _ANY)
-        if is_far := low < least or high > most:
-            domain = self._domain
-            warn(
-                f"The input {name!r} reaches {domain.shown(name, low if least - low > high - most else high)}, far "
-                f"outside the range {domain.range_text(name)} that the model was fitted on. Predictions there may mean "
-                "nothing.",
-                topic=f"range of {name}",
-            )
-        return is_far
+        return warn_if_far(self._domain, name, self._input_limits.get(name, _ANY), low, high)
 
     def _check_size(self, block: Block, results: Floats) -> None:
         """Warn of a wild prediction, as a row can be far from the training rows with each input in its range."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from symfeat._checks import check_choice
 from symfeat._errors import SymfeatError
+from symfeat._language import printing
 from symfeat._model.folding import folded_places, lasso_zeros
 from symfeat._model.labels import latex_of
 from symfeat._model.model import Model, estimates_of, fitted_of, is_system
@@ -118,8 +119,11 @@ def table(models: Mapping[str, Model], *, stars: bool = False) -> SideBySide:
         raise SymfeatError('table takes a dict of models under their names, such as {"pooled": a, "within": b}.')
     fits = list(models.values())
     head = [[_Cell(), *(_Cell.word(str(name)) for name in models)]]
-    if len({model.target for model in fits}) > 1:
-        head.append([_Cell(), *(_Cell(model.target, ", ".join(latex_of(model.targets))) for model in fits)])
+    targets = [
+        model.targets if is_system(model) else (printing.text(fitted_of(model).target_of_fit),) for model in fits
+    ]
+    if len(set(targets)) > 1:
+        head.append([_Cell(), *(_Cell(", ".join(own), ", ".join(latex_of(own))) for own in targets)])
     weights = _joined([_weights(model, stars) for model in fits])
     figures = _joined(list(map(_blocks, fits))) + _descriptions(fits) + _joined(list(map(_figures, fits)))
     return SideBySide([head, weights, figures], stars)

@@ -12,7 +12,6 @@ from symfeat._checks import check_choice, check_level
 from symfeat._data.adapters import as_table
 from symfeat._data.table import Floats
 from symfeat._errors import Option, SymfeatError, counted, listing
-from symfeat._families.transformed import BackTransformed
 from symfeat._model.effects import Effect, Group, effect_of, groups_of, has_ratios
 from symfeat._model.fitted import Fitted
 from symfeat._model.grids import Grid, sample_of
@@ -154,7 +153,7 @@ def _scale_name(fitted: Fitted) -> str:
     family = fitted.family
     if has_ratios(fitted):
         return family.ratio or f"ratio of {unquoted(fitted.target)}"
-    target = family.link if isinstance(family, BackTransformed) else fitted.target
+    target = fitted.target_of_fit
     return (
         "effect on the score" if family.classes else f"effect on {labelled(unquoted(target), unit_in(fitted, target))}"
     )

@@ -373,3 +373,13 @@ def test_a_weighted_gamma_smooth_is_that_of_bam():
     model = sf.fit("y ~ s(x)", data, method="gamma", sample_weight="w")
     # These are from bam(y ~ s(x, bs = "cr", k = 20), family = Gamma(log), weights = w).
     assert [model.report.parameters, model.report.dispersion] == pytest.approx([5.6223, 1.9431], rel=0.01)
+
+
+def test_a_group_may_be_called_residual():
+    variances = sf.fit("Reaction ~ Days + (1 | residual)", SLEEP.assign(residual=SLEEP.Subject)).variances
+    assert variances == pytest.approx({"`residual`": 1378.1785, "residual": 960.4566}, rel=1e-5)
+
+
+def test_an_expanded_map_keeps_its_smooths():
+    model = sf.fit("accel ~ s(times)", MCYCLE)
+    assert sf.fit(model.features.expand(), MCYCLE, "accel").report.sigma == pytest.approx(22.56, abs=0.05)

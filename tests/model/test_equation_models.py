@@ -201,3 +201,9 @@ def test_an_array_or_a_column_goes_through_the_left_side():
         assert on_table.evaluate(data[::2], target).rmse == error
     back = pickle.loads(pickle.dumps(on_arrays.back_transform()))
     assert back.evaluate(X, y).rmse == pytest.approx(rms(y - np.exp(on_arrays.predict(X))))
+
+
+def test_several_curves_warn_far_from_their_rows_as_one_does():
+    model = sf.fit("u = a*x; v = a*x + b", {"x": [1, 2, 3, 4], "u": [2.1, 3.9, 6.2, 7.9], "v": [3, 5.2, 6.9, 9.1]})
+    with pytest.warns(sf.SymfeatWarning, match="'x' reaches 100, far outside the range 1 to 4"):
+        model.predict({"x": [100]})

@@ -62,3 +62,8 @@ def test_latex_has_mathematics_for_terms_and_text_for_names(tmp_path):
     )
     run(program("pdflatex"), "-halt-on-error", "-interaction=batchmode", "-no-shell-escape", "t.tex", cwd=tmp_path)
     assert "input{a}&5%" in run(program("pdftotext"), "t.pdf", "-", cwd=tmp_path).replace(" ", "")
+
+
+def test_a_model_that_was_transformed_back_is_headed_by_the_scale_of_its_figures():
+    models = {"plain": sf.fit("mpg ~ weight", cars), "back": sf.fit("log(mpg) ~ weight", cars).back_transform()}
+    assert [cells[0] for cells in sf.table(models).to_dict().values()] == ["", "mpg", "log(mpg)"]

@@ -21,8 +21,7 @@ from symfeat._fit.solution import Solution
 from symfeat._formula.folding import rounding_errors
 from symfeat._formula.sums import Score, Sum, Tolerance
 from symfeat._language.nodes import ONE
-from symfeat._language.printing import name_of
-from symfeat._language.smooths import shown_input
+from symfeat._language.smooths import variance_name
 from symfeat._model.fitted import Linear, Smoothing, Uncertainty
 from symfeat._model.predictor import Predictor
 from symfeat._model.wide import Unknowns, WideUncertainty
@@ -108,7 +107,7 @@ def _solution(fit: Additive, sample: Sample, family: Family) -> Solution:
     score = Score(total, total, total, stable, total if len(family.classes) == 2 else None)
 
     variances = {
-        name_of(shown_input(part.smooth.margins[0])): dispersion / fit.shrunk.penalty[part.unknowns[0]]
+        variance_name(part.smooth.margins[0]): dispersion / fit.shrunk.penalty[part.unknowns[0]]
         if degrees[part.unknowns].sum() > _IDLE
         else 0.0
         for part in design.parts

@@ -15,12 +15,14 @@ from symfeat._data.table import Floats, Table
 from symfeat._errors import DataError, Option, SymfeatError, listing
 from symfeat._families.method import Method
 from symfeat._formula.formula import Formula
+from symfeat._language.nodes import column
 from symfeat._language.printing import name_of, text
 from symfeat._model import summary
 from symfeat._model.estimates import Estimates
 from symfeat._model.fitted import Fitted
 from symfeat._model.intervals import found_in, without_target
 from symfeat._model.model import Model, is_bare
+from symfeat._model.predictor import warn_if_far
 from symfeat._model.report import Report, build_report
 from symfeat._model.saving import write_content
 from symfeat._model.system import saved
@@ -32,6 +34,7 @@ from symfeat._model.tables import Printout, Results, Row
 from symfeat._model.units import units_of_system
 from symfeat._plan.plan import Plan
 from symfeat._rows.dataset import Dataset
+from symfeat._rows.domain import range_of
 from symfeat._rows.inputs import Inputs
 from symfeat._rows.sample import Sample
 
@@ -123,7 +126,12 @@ class SystemModel(Model):
         check_choice("unknown", unknown, "error", "nan")
         fit = self._fit
         names = [*fit.inputs.names, *[name for name in [fit.series] if name and name in table.kinds]]
-        return fit.means(table.block(list(dict.fromkeys(names))), unknown, with_slopes)
+        block = table.block(list(dict.fromkeys(names)))
+        means = fit.means(block, unknown, with_slopes)
+        # A differential equation is fitted in order to run on, and from other starts.
+        for name in () if fit.system.states else filter(fit.domain.ranges.__contains__, plan_behind(self).extrapolated):
+            warn_if_far(fit.domain, name, fit.domain.limits(name, 1), *range_of(column(name), block))
+        return means
 
     def _shaped(self, values: Floats, data: Any) -> Any:
         values = values[:, 0] if len(self._fit.noises) == 1 else values

@@ -17,7 +17,7 @@ _WORDS = {"true": "1", "false": "0", "": "nan", "na": "nan"}
 
 def row_at(pairs: Sequence[str], plan: Plan) -> Table:
     texts = _texts(pairs, plan)
-    if absent := [repr(name) for name in plan.used if name not in texts]:
+    if absent := [repr(name) for name in plan.used if name not in (*texts, *plan.unseen_levels)]:
         raise SymfeatError(f"The model also needs {listing(absent)}. Give --at INPUT=VALUE for each.")
     columns = {name: _column(name, text, plan.text_levels.get(name)) for name, text in texts.items()}
 

@@ -1,6 +1,6 @@
 """Writing a result for each row of a table, a block at a time."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from symfeat._language.printing import name_of
 from symfeat._language.resolve import read_back
 from symfeat._model.intervals import columns_of, new_rows
 from symfeat._model.model import Model
+from symfeat._model.population import absent_groups
 from symfeat._model.system.model import SystemModel
 from symfeat._model.tables import Results
 from symfeat._plan.plan import Plan
@@ -95,9 +96,10 @@ def _of_formula(model: Model, table: Table, level: float | None, sigma: Any, unk
     has_probabilities = family.has_probabilities and bool(classes)  # a share of trials is its own probability
     kind = "observation" if family.predicts_rows else "mean"
 
-    used, noise = plan.used, None
+    used, noise, absent = plan.used, None, absent_groups(plan, table)
     if level is not None:
-        table, used, noise = _with_sigma(model, table, sigma)
+        table, used, noise = _with_sigma(model, table, sigma, absent)
+    used = tuple(name for name in used if name not in absent)
 
     def columns(block: Block) -> list[Any]:
         rows = Table.of_block(block)
@@ -122,10 +124,12 @@ def _of_formula(model: Model, table: Table, level: float | None, sigma: Any, unk
     return names, _results(plan, table, used, columns, kept + len(names) + len(used))
 
 
-def _with_sigma(model: Model, table: Table, sigma: str | None) -> tuple[Table, tuple[str, ...], Node | None]:
+def _with_sigma(
+    model: Model, table: Table, sigma: str | None, absent: Collection[str]
+) -> tuple[Table, tuple[str, ...], Node | None]:
     """The table, the columns that an interval reads, and the sigma in terms of those. It may be the model's own."""
     fitted = model._fitted
-    rows = new_rows(fitted, table, None, sigma)
+    rows = new_rows(fitted, table, None, sigma, absent)
     if rows is None:
         return table, fitted.plan.used, None
     return rows.table, columns_of(fitted, rows.weighting), rows.sigma

@@ -383,3 +383,10 @@ def test_a_group_may_be_called_residual():
 def test_an_expanded_map_keeps_its_smooths():
     model = sf.fit("accel ~ s(times)", MCYCLE)
     assert sf.fit(model.features.expand(), MCYCLE, "accel").report.sigma == pytest.approx(22.56, abs=0.05)
+
+
+def test_the_shell_predicts_for_the_population(tmp_path):
+    sf.fit("Reaction ~ Days + (1 | Subject)", SLEEP).save(saved := tmp_path / "m.json")
+    (rows := tmp_path / "new.csv").write_text("Days\n0\n")
+    for given in ([rows], ["--at", "Days=0"]):
+        assert "251.405" in cli("predict", saved, *given, "--interval", "0.95").stdout

@@ -183,7 +183,9 @@ def test_a_diode_as_written_is_the_lambert_solution():
     np.testing.assert_allclose([*model.constants.values()], values * units, 1e-6)
     np.testing.assert_allclose(model.table.to_dict()["error"], np.sqrt(np.diag(covariance)) * units, 1e-4)
     new = np.array([-5, 0, 0.1, 0.75, 20])
-    np.testing.assert_allclose(model.predict({"V": new}), current(new, *values * units * [1, 1, 0.02585]), 1e-5, 1e-20)
+    with pytest.warns(sf.SymfeatWarning, match="far outside"):
+        found = model.predict({"V": new})
+    np.testing.assert_allclose(found, current(new, *values * units * [1, 1, 0.02585]), 1e-5, 1e-20)
 
 
 def test_a_law_with_constants_on_the_left_is_solved_for_the_named_target():

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from symfeat._data.table import Floats
 from symfeat._engine.cpu.bytecode import LINE, Summary, assemble
 from symfeat._engine.cpu.cache import MachineCode
+from symfeat._engine.cpu.structures import aligned
 from symfeat._engine.evaluator import Parameters
 from symfeat._engine.program import Program
 from symfeat._engine.signature import Signature
@@ -48,12 +49,6 @@ def address(array: NDArray[Any]) -> int:
 def sources_of(columns: Sequence[Floats]) -> NDArray[np.int64]:
     """Each column's address and stride."""
     return np.array([number for column in columns for number in (column.ctypes.data, column.strides[0] // 8)], np.int64)
-
-
-def aligned(size: int) -> Floats:
-    """An array that starts on a cache line."""
-    memory = np.empty(size + LINE)
-    return memory[-address(memory) // 8 % LINE :][:size]
 
 
 def _scratch(size: int) -> int:
@@ -95,7 +90,7 @@ class KernelCall:
         self, sources: NDArray[np.int64], layout: Layout, iterations: int, tolerance: float, length: int, starts: Starts
     ) -> None:
         """Run `minimise_each` with this program's outputs as its columns, which have at most this length."""
-        matrix = aligned(layout.columns * (stride := (length + LINE - 1) & -LINE)).reshape(-1, stride)
+        matrix = aligned(layout.columns, (length + LINE - 1) & -LINE)
         constants = self._bytecode.constants.copy()
         places = np.array(self._bytecode.parameters.get(CONSTANT, ((), ())), np.int64)
         kernel = ctypes.cast(self._kernel, ctypes.c_void_p).value  # type: ignore[arg-type]

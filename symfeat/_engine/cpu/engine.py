@@ -1,7 +1,6 @@
 """The compiled engine. It sums products of terms while they are in cache, and never builds their matrix."""
 
 import functools
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,9 +11,10 @@ from numpy.typing import NDArray
 from symfeat._data.table import Block, Floats
 from symfeat._data.threads import for_each
 from symfeat._engine.cpu.bytecode import BLOCK, DOUBLED_LANES, IN_SCIPY, SUM_LANES, Summary
-from symfeat._engine.cpu.call import KernelCall, address, aligned, sources_of
+from symfeat._engine.cpu.call import KernelCall, address, sources_of
 from symfeat._engine.cpu.fusing import MOST_LANES, Fusing
 from symfeat._engine.cpu.pairs import MAX_PAIRED_TERMS, packed_pairs
+from symfeat._engine.cpu.structures import aligned
 from symfeat._engine.evaluator import WATCH, WORK_PER_TASK, Evaluator, Parameters
 from symfeat._engine.interface import Engine, FastPath, InnerProducts, Minimiser
 from symfeat._engine.program import lower
@@ -102,8 +102,7 @@ def _summarised(
     call: KernelCall, block: Block, parameters: Parameters, shape: tuple[int, ...], ranged: int
 ) -> tuple[Floats, Floats]:
     """The sums, each in several parts along the last axis, and the ranges."""
-    parts, ranges = aligned(math.prod(shape)).reshape(shape), np.full((ranged, 2), [np.inf, -np.inf])
-    parts.fill(0)
+    parts, ranges = aligned(*shape), np.full((ranged, 2), [np.inf, -np.inf])
     call.on_columns(call.signature.read(block), block.rows, parts, parameters, address(ranges) if ranged else 0)
     return parts, ranges
 

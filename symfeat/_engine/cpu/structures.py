@@ -20,6 +20,6 @@ def fields(kind: Any, *names: str) -> list[tuple[str, Any]]:
 
 
 def aligned(*shape: int) -> Floats:
-    """An array of zeros that starts where a `Vector` may."""
+    """An array of zeros that starts on a cache line, as a `Vector` must."""
     memory = np.zeros((size := math.prod(shape)) + LANES)
     return memory[-memory.ctypes.data // 8 % LANES :][:size].reshape(shape)

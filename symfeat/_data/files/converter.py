@@ -50,7 +50,10 @@ class Converter:
     def _check_percentages(self, name: str, batch: Batch, values: Floats) -> None:
         """Refuse a column in which only some numbers have a percent sign. It changes neither 0 nor infinity."""
         cells, first = batch.columns[name], self._first_cells
-        has_sign, matters = _has_percent_sign(cells), np.isfinite(values) & (values != 0)
+        has_sign = _has_percent_sign(cells)
+        if False in first and not has_sign.any():  # the usual case, for speed
+            return
+        matters = np.isfinite(values) & (values != 0)
         rows = [int(own.argmax()) for own in (matters & has_sign, matters & ~has_sign) if own.any()]
         for row in sorted(rows):
             is_percentage, cell = bool(has_sign[row]), str(cells[row])

@@ -366,3 +366,11 @@ def test_warnings(text, data, message):
         warnings.simplefilter("always")
         sf.fit(text, data)
     assert pd.Series([str(warning.message) for warning in given]).str.contains(message).any()
+
+
+@pytest.mark.parametrize("marks", [(0.0, 1.0), (2.0, 3.0)])
+def test_a_short_run_is_fitted_although_long_data_is_searched_on_a_sample(marks):
+    t, is_rare = np.sort(np.random.default_rng(0).uniform(0, 10, 20_000)), np.arange(20_000) % 1500 == 7
+    data = {"t": t, "u": noisy(2 * np.cos(np.where(is_rare, 0.5, 3) * t), 0.02), "r": np.where(is_rare, *marks[::-1])}
+    found = sf.fit("u' = v; v' = -(w + d*r)*u; u(0) = A; v(0) = 0", data, time="t", series="r").constants
+    assert found == pytest.approx({"w": 9 + 8.75 * marks[0], "d": -8.75, "A": 2}, rel=0.01)

@@ -337,3 +337,12 @@ def test_any_lines_give_a_fit_or_one_of_our_errors(first, lines):
 @given(st.sampled_from(["A' = -k*A", "A = k*t;", "", "A'"]), JUNK)
 def test_any_text_gives_a_fit_or_one_of_our_errors(start, junk):
     fits_or_refuses(start + junk)
+
+
+def test_a_few_precise_rows_decide_although_long_data_is_searched_on_a_sample():
+    random = np.random.default_rng(0)
+    x, sigma = random.uniform(0, 5, 20_000), np.where(np.arange(20_000) % 400, 100, 0.01)
+    peak = np.exp(-(((x - 3.3) / 0.2) ** 2))
+    data = {"x": x, "u": random.normal(2 * peak, sigma), "v": random.normal(peak + 1, sigma)}
+    found = sf.fit("u = a*exp(-((x - m)/s)^2); v = exp(-((x - m)/s)^2) + b", data, sigma=sigma).constants
+    assert found == pytest.approx({"a": 2, "m": 3.3, "s": 0.2, "b": 1}, rel=0.02)

@@ -3,7 +3,9 @@
 import operator
 
 import numpy as np
+from numpy.typing import NDArray
 
+from symfeat._data.table import Floats
 from symfeat._fit.equation.separable import constants_inside
 from symfeat._language import nodes
 from symfeat._language.functions import COMPARISONS
@@ -22,18 +24,20 @@ def gathered(sample: Sample, most: float = np.inf, chance: Node = ZERO) -> Batch
 
 
 def thinned(batch: Batch, share: float, chance: Node = ZERO) -> Batch:
-    """A random share of the rows. Those at the ends of each column stay too, as they decide where a term is defined.
-
-    A row with a `chance` of its own is drawn again, by its number, so that a sample of a sample has the same ones.
-    """
+    """A random share of the rows. Those at the ends of each column stay too, as they decide where a term is defined."""
     if share >= 1:
         return batch
     rows, columns = batch.block.rows, batch.block.columns.values()
     chosen = np.random.default_rng(batch.places[0]).choice(rows, int(share * rows) + 1, replace=False, shuffle=False)
     ends = [end for column in columns if isinstance(column, np.ndarray) for end in (column.argmin(), column.argmax())]
-    is_chosen = np.zeros(rows, bool) if chance is ZERO else batch.numbers * _GOLDEN % 1 < batch.values(chance)
+    is_chosen = np.zeros(rows, bool) if chance is ZERO else is_drawn(batch, batch.values(chance))
     is_chosen[chosen] = is_chosen[np.array(ends, np.intp)] = True
     return batch.take(np.flatnonzero(is_chosen))
+
+
+def is_drawn(batch: Batch, chances: Floats) -> NDArray[np.bool_]:
+    """Draw each row with a chance of its own, by its number, so that a sample of a sample has the same ones."""
+    return batch.numbers * _GOLDEN % 1 < chances
 
 
 def chance_of_decisive_rows(sample: Sample, right: Node, most: int) -> Node:

@@ -13,10 +13,13 @@ import numpy as np
 from symfeat._data.table import Floats
 from symfeat._engine.ode.integrator import Accuracy
 from symfeat._fit.equation.search import serial_correlation
+from symfeat._fit.equation.thinning import chance_of_decisive_rows, is_drawn
 from symfeat._fit.system.draws import Draws
 from symfeat._fit.system.likelihood import Likelihood
 from symfeat._fit.system.problem import Problem
 from symfeat._fit.system.seeds import seeds_of
+from symfeat._language import nodes
+from symfeat._language.equations import with_levels
 from symfeat._model.system.points import Places
 from symfeat._model.system.trajectories import FINE, Trajectories
 from symfeat._solvers.many_starts import Minima, minimise, within
@@ -34,7 +37,7 @@ _MOST_STAGES = 40  # through chaos
 class Search:
     def __init__(self, problem: Problem) -> None:
         self._problem, self._random = problem, np.random.default_rng(0)
-        self._rough = thinned(problem.likelihood).for_search()
+        self._rough = _thinned(problem).for_search()
         self._values = int(self._rough.counts.sum())
         self.draws = Draws(self._rough, problem.equation.bounds)
         self._is_dynamic = isinstance(self._rough.source, Trajectories)
@@ -185,14 +188,25 @@ def in_order(likelihood: Likelihood) -> Places:
     return np.lexsort((ties, *source.points.data.T[:1], runs))
 
 
-def thinned(likelihood: Likelihood) -> Likelihood:
-    """The same on evenly spread rows of each target, if there are many."""
+def _thinned(problem: Problem) -> Likelihood:
+    """The likelihood on evenly spread rows of each target, and on those that may alone decide a constant."""
+    likelihood, system = problem.likelihood, problem.system
     source, order = likelihood.source, in_order(likelihood)
     runs = source.runs.max() + 1 if isinstance(source, Trajectories) else source.points.count
     if len(order) <= 1.5 * (most := max(_SEARCHED_ROWS, _LEAST_ROWS_OF_RUN * runs)):
         return likelihood
-    measured = (order[roots[order] > 0] for roots in likelihood.roots)
-    picked = [rows[np.linspace(0, len(rows) - 1, most).astype(np.intp)] for rows in measured]
+    # A state is fitted as a constant is, so a test of one is no test of the rows.
+    states = {nodes.column(name): nodes.parameter("state", 0) for name in system.unknowns}
+    right = nodes.substituted(with_levels(nodes.total(system.parts()), system.constants), states)
+    picked = []
+    for sample, roots in zip(problem.samples, likelihood.roots, strict=True):
+        rows = order[roots[order] > 0]
+        chances = problem.rows.values(chance_of_decisive_rows(sample, right, most))
+        if isinstance(source, Trajectories):  # A short run may be the only one with its dose.
+            own = _LEAST_ROWS_OF_RUN / 2 / np.bincount(source.runs, roots > 0).clip(1)[source.runs]
+            chances = chances + own * (own > most / len(rows))
+        picked.append(rows[np.linspace(0, len(rows) - 1, most).astype(np.intp)])
+        picked.append(rows[is_drawn(problem.rows, chances)[rows]])
     return likelihood.take(np.unique(np.concatenate(picked)))
 
 

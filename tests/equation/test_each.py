@@ -87,3 +87,25 @@ def test_the_table_for_a_paper_names_failures_only_if_there_are_any():
     with pytest.warns(sf.SymfeatWarning, match="1 of 2"):
         fits = sf.fit_each("y = k*log(t)", rows | {"t": [1, 2, 3, -1, -2, -3]}, by="g")
     assert "failure" in fits.table.latex()
+
+
+@pytest.mark.parametrize(
+    ("equation", "x", "curve", "noise"),
+    [
+        (
+            "y = low + (top - low)/(1 + (m/x)**h)",
+            np.logspace(-2, 2, 10),
+            lambda x, u: 90 / (1 + 10 ** (3 * u - 1) / x),
+            6,
+        ),
+        (DECAY.replace("t", "x"), np.linspace(0, 10, 8), lambda x, u: decay(x, 5, 10 ** (2 * u - 1.5), 1), 0.3),
+        ("y = 100/(1 + 10**(m - x))", np.linspace(991, 995, 9), lambda x, u: 100 / (1 + 10 ** (994 + 3 * u - x)), 5),
+    ],
+)
+def test_the_same_groups_get_a_warning_as_in_fits_of_their_own(equation, x, curve, noise):
+    y = np.random.default_rng(0).normal(curve(x, np.linspace(0, 1, 40)[:, None]), noise)
+    with pytest.warns(sf.SymfeatWarning) as alone:
+        _ = [sf.fit(equation, {"x": x, "y": own}) for own in y]
+    count = sum(" away: " in str(each.message) for each in alone)
+    with pytest.warns(sf.SymfeatWarning, match=f"^{count} of 40 groups gave a warning"):
+        sf.fit_each(equation, {"x": np.tile(x, 40), "y": y.ravel(), "g": np.arange(40).repeat(len(x))}, by="g")

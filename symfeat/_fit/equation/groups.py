@@ -98,10 +98,10 @@ def fitted_together(plan: Plan, sample: Sample, rows: Batch, codes: Places) -> G
     problem = InMemory(objective, rows, codes)
     found = search(problem, np.tile(objective.start, (len(problem.sizes), 1, 1)))
     estimates = concluded(problem, problem, found)
-    find_runaways(problem, estimates)
+    unfinished = find_runaways(problem, estimates)
     find_patterns(problem, estimates, found)
     estimates.rivals = rivals_of(problem, estimates, found)
-    is_left = estimates.is_extreme
+    is_left = estimates.is_extreme | np.isin(problem.groups, unfinished)
     if not objective.separable.inner:
         is_left |= np.abs(estimates.factors * estimates.lengths[:, :, None]).max(axis=(1, 2)) > _WORST_CONDITION
     return GroupFits(problem, estimates, np.flatnonzero(is_taken)[~is_left], np.flatnonzero(~is_left))

@@ -60,8 +60,8 @@ Knots = list[tuple[float, float]]  # of τ and the constant's value, outwards
 _Request = tuple[float, Point, Point]  # a value to fit at, and two points from which to guess the other constants
 
 
-def followed(problem: Minimises, few: InMemory | None, sides: Sequence[Side]) -> tuple[list[Knots], Floats | None]:
-    """The knots of each side, and the constants of any fit on the way that is clearly better than the best.
+def followed(problem: Minimises, few: InMemory | None, sides: Sequence[Side]) -> tuple[list[Knots], dict[int, Floats]]:
+    """The knots of each side, and by group the constants of any fit on the way that is clearly better than the best.
 
     Rounding errors are judged on the rows of `few`, if the constants have any weights among them.
     """
@@ -72,8 +72,8 @@ def followed(problem: Minimises, few: InMemory | None, sides: Sequence[Side]) ->
     _run(problem, few, first, {})
     returned = {walk.side.group: walk.halfway for walk in first if walk.side.sign * walk.origin < 0}
     _run(problem, few, [walk for walk in walks if not walk.is_at_infinity], returned)
-    gain, better = max((walk.gain for walk in walks), key=lambda pair: pair[0], default=(0.0, None))
-    return [walk.knots for walk in walks], better if gain > 1e-3 else None
+    gainers = sorted((walk for walk in walks if walk.gain[0] > 1e-3), key=lambda walk: walk.gain[0])
+    return [walk.knots for walk in walks], {walk.side.group: walk.gain[1] for walk in gainers}
 
 
 def _run(problem: Minimises, few: InMemory | None, walks: list["_Walk"], other_starts: dict[int, Floats]) -> None:
@@ -176,7 +176,7 @@ class _Walk:
     def __init__(self, side: Side) -> None:
         self.side = side
         self.knots: Knots = []
-        self.gain: tuple[float, Floats | None] = 0.0, None  # the most by which a fit has beaten the best, and that fit
+        self.gain = 0.0, side.best  # the most by which a fit has beaten the best, and that fit
         self.origin = float(side.best[side.place])
         self._bound = float(side.bounds[int(side.sign > 0), side.place])
         self._error = abs(float(side.tangent[side.place])) or math.inf

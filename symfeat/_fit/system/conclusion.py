@@ -215,9 +215,9 @@ class Conclusion:
         for place, below, above in zip(places, knots[::2], knots[1::2], strict=True):
             error = math.nan if fit.is_open[place] else float(spreads[place])
             fit.profiles[place] = joined(fit.constants[place], below, above, error)
-        if better is None or fit.likelihood.work.done > MOST_WORK / 4:
+        if not better or fit.likelihood.work.done > MOST_WORK / 4:
             return None
-        return better if fit.likelihood.losses(better[None])[0] < fit.loss - _WORTH_A_RESTART * fit.unit else None
+        return better[0] if fit.likelihood.losses(better[0][None])[0] < fit.loss - _WORTH_A_RESTART * fit.unit else None
 
     def _bends(self, fit: Fit, tangents: Floats) -> Floats:
         """How far the residuals' change is from linear, as a share of it, between the ends of each Wald interval."""

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from scipy.optimize import linprog, minimize
+from scipy.optimize import linprog, minimize, minimize_scalar
 
 import symfeat as sf
 from symfeat._fit import robust
@@ -319,3 +319,20 @@ def test_fit_each_uses_the_method(method):
 def test_an_outlier_stands_out_among_the_studentized_residuals(method):
     data = noisy().assign(y=lambda d: d.y + 100 * (d.index == 5))
     assert sf.fit("x", data, "y", method=method).residuals(data)[5].studentized > 50
+
+
+@pytest.mark.parametrize(("seed", "rows", "level"), [(7, 60, 0.25), (13, 60, 0.1), (48, 20, 0.5)])
+def test_a_quantile_of_an_equation_may_pass_through_fewer_rows_than_it_has_constants(seed, rows, level):
+    random = np.random.default_rng(seed)
+    x = random.uniform(0, 10, rows)
+    y = 5 * np.exp(-0.5 * x) + 1 + 0.4 * random.standard_t(3, rows)
+
+    def least_loss(k):
+        """By the dual of the linear programme in the weights."""
+        columns = np.array([np.exp(-k * x), np.ones(rows)])
+        return -linprog(-y, A_eq=columns, b_eq=[0, 0], bounds=(level - 1, level)).fun
+
+    model = sf.fit("y = a*exp(-k*x) + c", {"x": x, "y": y}, method=sf.Quantile(level))
+    residuals, k = y - model.predict({"x": x}), model.constants["k"]
+    best = minimize_scalar(least_loss, bounds=(0.8 * k, 1.2 * k), options={"xatol": 1e-8})
+    assert residuals @ (level - (residuals < 0)) == pytest.approx(best.fun, rel=1e-8)

@@ -28,6 +28,7 @@ from symfeat._solvers.newton import Penalty, Point
 from symfeat._solvers.rows import Fit, Rows
 
 _MOST_SEARCHES = 4
+_SLIGHT = 1e-9  # of a typical row's loss
 
 
 class _Tangent(NamedTuple):
@@ -132,21 +133,26 @@ class RobustProblem:
 
         return float(self.sample.reduce(summarise, operator.add))
 
-    def tangent(self, constants: Floats, is_free: NDArray[np.bool_]) -> _Tangent:
+    def tangent(self, constants: Floats, is_free: NDArray[np.bool_], across: Floats | None = None) -> _Tangent:
+        """If a change in the constants is given, the fit moves only `across` it."""
         factor = self.objective.separable.score(constants).factor(self.sample)
         lengths = np.hypot.reduce(factor, axis=0, initial=0.0)
         scales = np.diag(1 / np.where(lengths > 1e-140, lengths, 1))[:-1, :-1][:, is_free]
         _, sizes, directions = np.linalg.svd(factor[:, :-1] @ scales)
         rank = np.count_nonzero(sizes > 1e-10)
-        score = self.objective.separable.score(constants, scales @ directions[:rank].T / sizes[:rank])
-        start = Point(np.zeros(rank))
+        whitening = scales @ directions[:rank].T / sizes[:rank]
+        if across is not None and rank:
+            along = (factor[:, :-1] @ across) @ (factor[:, :-1] @ whitening)
+            whitening = whitening @ np.linalg.svd(along[None])[2][1:].T
+        score = self.objective.separable.score(constants, whitening)
+        start = Point(np.zeros(whitening.shape[1]))
 
         def linear(batch: Batch) -> tuple[Floats, Floats]:
             values, jacobian = score.on(batch, start.coordinates)
             return jacobian.dense, batch.values(self.objective.target) - values
 
         rows = rows_of(self.sample, linear, len(score.columns), lengths[-1] / self.sample.census.weight**0.5)
-        fit = self.family.minimised(rows, Penalty(), start) if rank else Fit(start, 0.0, np.zeros(0), 0, True)
+        fit = self.family.minimised(rows, Penalty(), start) if whitening.size else Fit(start, 0.0, np.zeros(0), 0, True)
         return _Tangent(rows, score.whitening, scales @ directions[rank:].T, fit)
 
 
@@ -171,16 +177,29 @@ class _GaussNewton(newton.Objective):
 
     problem: RobustProblem
     positions: list[_Position] = field(default_factory=list)  # at the start of each step
+    ends: list[Floats] = field(default_factory=list)  # where each would lead, if it were taken in full
 
     tolerance: float = 1e-18
     has_corners: bool = True
     sufficient: float = 1 / 8  # A step that overshoots a corner would gain little, and so end the fit too soon.
 
     def step(self, point: Point, loss: newton.Loss, exact_below: float) -> newton.Step:
-        constants, (low, high) = point.coordinates, self.problem.objective.bounds
+        """The pinball loss may be least on a curved edge, but its linear fits are at vertices, so steps zigzag.
+
+        So a step that was cut short is followed by one across it, which leads back onto the edge.
+        """
+        last = self.positions[-1] if self.positions else None
+        if last and not last.width and not np.array_equal(point.coordinates, self.ends[-1]):
+            step = self._step(point.coordinates, point.coordinates - last.constants)
+            if step.decrement > 100 * _SLIGHT * self.unit:
+                return step
+        return self._step(point.coordinates, None)
+
+    def _step(self, constants: Floats, across: Floats | None) -> newton.Step:
+        low, high = self.problem.objective.bounds
         is_free = low < high
         while True:
-            rows, whitening, _, fit = self.problem.tangent(constants, is_free)
+            rows, whitening, _, fit = self.problem.tangent(constants, is_free, across)
             move = fit.point.coordinates
             step = whitening @ move
             if not (is_blocked := ((constants <= low) & (step < 0)) | ((constants >= high) & (step > 0))).any():
@@ -194,6 +213,7 @@ class _GaussNewton(newton.Objective):
         room = np.where(step == 0, np.inf, (np.where(step > 0, high, low) - constants) / step).min()
         share = min(1.0, room * (1 + 1e-9))
         end = Point(np.clip(constants + share * step, low, high))
+        self.ends.append(end.coordinates)
         if (length := math.hypot(*move)) <= max(1e-9 * here.typical, rounding) * rows.weight**0.5:
             return newton.Step(end, 0.0, 0.0)
         changes = self.problem.family.changes
@@ -204,4 +224,4 @@ class _GaussNewton(newton.Objective):
         here = self.positions[-1]
         gain = -self.problem.change(start.coordinates, end.coordinates, here.width) / here.row_loss
         # The pinball loss may be least on a curved edge, along which the steps gain ever less.
-        return gain if here.width or abs(gain) > 1e-9 * self.unit else 0.0
+        return gain if here.width or abs(gain) > _SLIGHT * self.unit else 0.0

@@ -28,6 +28,7 @@ from symfeat._solvers.newton import Penalty, Point
 from symfeat._solvers.rows import Fit, Rows
 
 _MOST_SEARCHES = 4
+_NEAR = 0.1  # A step that ends within about this share of a standard error of a minimum leads to it.
 _SLIGHT = 1e-9  # of a typical row's loss
 
 
@@ -99,7 +100,7 @@ class RobustProblem:
         return best
 
     def _better(self, best: _Position, weighted: Objective) -> _Position:
-        other = self._minimum(weighted)
+        other = self._minimum(weighted, best.constants if best.converged else None)
         margin = 1e-6 * best.row_loss * self.sample.census.weight
         return other if self.change(best.constants, other.constants, best.width) < -margin else best
 
@@ -108,13 +109,13 @@ class RobustProblem:
         excess = apply("/", apply("abs", apply("-", self.objective.target, curve)), number(2 * typical))
         return self.objective.reweighted(apply("/", ONE, nodes.power(apply("clip", excess, ONE, number(1e30)), power)))
 
-    def _minimum(self, weighted: Objective) -> _Position:
-        """Search under these weights, and go on from there by Gauss-Newton steps."""
+    def _minimum(self, weighted: Objective, known: Floats | None = None) -> _Position:
+        """Search under these weights, and go on from there by Gauss-Newton steps, unless to a `known` minimum."""
         start = Point(LeastSquaresProblem(weighted).searched())
         census = self.sample.census
         # The Gauss-Newton objective measures a loss in typical rows, so the whole is worth the total weight.
         whole = newton.Loss(census.weight, census.weight, np.zeros(0), None)
-        steps = _GaussNewton(lambda *_: whole, census.weight / census.rows, problem=self)
+        steps = _GaussNewton(lambda *_: whole, census.weight / census.rows, problem=self, known=known)
         minimum = newton.newton(steps, start)
         last = steps.positions[-1]
         converged = last.converged and minimum.outcome == "converged"
@@ -176,6 +177,7 @@ class _GaussNewton(newton.Objective):
     """The coordinates are the constants. Each step finds a new width, and its gain is measured at that width."""
 
     problem: RobustProblem
+    known: Floats | None  # a minimum that need not be found again
     positions: list[_Position] = field(default_factory=list)  # at the start of each step
     ends: list[Floats] = field(default_factory=list)  # where each would lead, if it were taken in full
 
@@ -214,6 +216,12 @@ class _GaussNewton(newton.Objective):
         share = min(1.0, room * (1 + 1e-9))
         end = Point(np.clip(constants + share * step, low, high))
         self.ends.append(end.coordinates)
+        if self.known is not None and whitening.shape[1] == np.count_nonzero(low < high):
+            distance = np.linalg.norm(
+                np.linalg.solve(whitening[low < high], (self.known - end.coordinates)[low < high])
+            )
+            if distance < _NEAR * here.typical:
+                return newton.Step(Point(self.known), 0.0, 0.0)
         if (length := math.hypot(*move)) <= max(1e-9 * here.typical, rounding) * rows.weight**0.5:
             return newton.Step(end, 0.0, 0.0)
         changes = self.problem.family.changes

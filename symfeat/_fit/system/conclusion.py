@@ -132,6 +132,8 @@ class Conclusion:
 
     def _preferred(self, minima: Minima) -> int:
         """Among equal fits: the nearest to the user's start, then the one with fewest negative constants."""
+        if len(minima.losses) == 1:
+            return 0
         units = self._problem.likelihood.linearised(minima.constants[[minima.losses.argmin()]]).units[0]
         start = self._problem.equation.start
         distances = np.nansum(np.abs(minima.constants - start) / (np.abs(minima.constants) + np.abs(start)), axis=1)
@@ -190,11 +192,11 @@ class Conclusion:
         """Give the constants that need them their profiles. Returns better constants if it meets any."""
         if fit.is_exact.all() or not fit.df > 0 or fit.excess > FAR_TOO_LARGE:
             return None
-        profiled = _Profiled(self._problem, fit, self._search)
         spreads, bounds = fit.spreads, self._problem.equation.bounds
         tangents = fit.factor @ fit.factor.T / np.where(spreads > 0, spreads, 1.0)[:, None]
         bends = np.where(self._is_fixed, 0.0, np.where(fit.is_open, np.inf, self._bends(fit, tangents)))
-        places = np.flatnonzero(bends > NEARLY_LINEAR).tolist()
+        if not (places := np.flatnonzero(bends > NEARLY_LINEAR).tolist()):
+            return None
         scales = np.where(fit.lengths > 0, 1 / fit.lengths, 1.0)
         scales = np.where(fit.is_open, np.minimum(scales, 1e3 * np.abs(fit.constants)), scales)
         goals = [(critical_value(level, fit.df), tolerance) for level, tolerance in LEVELS.items()]
@@ -203,7 +205,7 @@ class Conclusion:
             for place in places
             for sign in (-1.0, 1.0)
         ]
-        knots, better = followed(profiled, None, sides)
+        knots, better = followed(_Profiled(self._problem, fit, self._search), None, sides)
         for side, own in zip(sides, knots, strict=True):
             # A profile that was cut short while it was no flatter than Wald's goes on in a straight line.
             tau, value = own[-1] if own else (0.0, math.inf)

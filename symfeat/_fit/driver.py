@@ -151,7 +151,7 @@ def fit_sample(
     warn_of_bare_durations(plan.signature.as_number - plan.signature.as_date, sample)
     given = family_of(plan, sample, method)
     solver = solver or solver_of(plan, method)
-    with blas_threads(plan, sample, method, max(len(given.classes) - 1, 1)):
+    with blas_threads(plan, sample, method):
         solution, method, path = tuning.solve(solver, *_offset_taken(plan, sample, given, method), given, method)
     census, kept, family = sample.census, solution.plan.with_offsets(plan.offsets), solution.family or given
     totals = solution.totals
@@ -199,11 +199,9 @@ def _offset_taken(plan: Plan, sample: Sample, family: Family, method: Method) ->
     return plan.with_offsets(()), dataclasses.replace(sample, target=rest)
 
 
-def blas_threads(
-    plan: Plan, sample: Sample, method: Method, scores: int = 1
-) -> contextlib.AbstractContextManager[None]:
+def blas_threads(plan: Plan, sample: Sample, method: Method) -> contextlib.AbstractContextManager[None]:
     """On small matrices BLAS's threads gain nothing, and they spin on the cores that our passes need."""
-    terms, rows = len(plan.terms) * scores, sample.table.rows
+    terms, rows = len(plan.terms), sample.table.rows
     is_quick = terms <= MOST_WITHOUT_SCIPY and rows * terms < _FEW_VALUES and rows <= MOST_UNTHREADED
     if is_quick or terms > _MOST_SERIAL_TERMS or method.has_large_matrices:
         return contextlib.nullcontext()

@@ -134,6 +134,15 @@ def test_time_in_unix_seconds():
     assert sf.fit("y = a*exp(-k*(t - 1700000000))", data).constants == pytest.approx({"a": 5, "k": 1 / 900}, rel=0.01)
 
 
+def test_a_peak_that_runs_away_is_not_blamed_on_the_origin():
+    x = np.linspace(500, 520, 40)
+    y = np.exp((x - 500) / 8) + rng(3).normal(1, 0.1, 40)
+    with pytest.warns(sf.SymfeatWarning):
+        model = sf.fit("y = a*exp(-(x - m)^2/(2*s^2))", {"x": x, "y": y})
+    limit = optimize.curve_fit(lambda x, a, k: a * np.exp(k * (x - 500)), x, y, [1, 0.1])[0]
+    np.testing.assert_allclose(model.predict({"x": x}), limit[0] * np.exp(limit[1] * (x - 500)), rtol=0.01)
+
+
 def test_a_search_may_change_engine_half_way(monkeypatch):
     problem, runs = nist_nonlinear.read("Lanczos3"), itertools.count()
     expected = sf.fit(problem.equation, problem.data).constants

@@ -10,7 +10,7 @@ from symfeat._fit.equation.periodogram import peaks_of_target
 from symfeat._fit.equation.problem import InMemory
 from symfeat._fit.equation.separable import with_nodes
 from symfeat._language import nodes
-from symfeat._language.nodes import CONSTANT
+from symfeat._language.nodes import CONSTANT, Node
 from symfeat._language.printing import text
 
 _DRAWS = 64
@@ -60,6 +60,8 @@ def check_origin(held: InMemory) -> None:
     plan, sample = held.objective.plan, held.objective.sample
     numbers = [nodes.column(name) for name in plan.used if name in sample.census.ranges]
     for place in (*numbers, *plan.trends.values()):
+        if _has_fitted_origin(held.objective.separable.right, place):
+            continue
         values = held.batch.values(place)
         low, high = float(values.min()), float(values.max())
         if max(low, -high) > 3 * (high - low):
@@ -67,3 +69,11 @@ def check_origin(held: InMemory) -> None:
                 f"{text(place)} is so far from 0 that the constants of this curve pass the limits of floating "
                 f"point. Shift it: write ({text(nodes.shifted(place, low))}) in its place, or divide it by {low:g}."
             )
+
+
+def _has_fitted_origin(right: Node, place: Node) -> bool:
+    """Whether it stands only in sums such as x - m, where no shift could help."""
+    uses = [node for node in nodes.postorder([right]) if place in node.args]
+    return bool(uses) and all(
+        node.op in ("+", "-") and any(arg.op == "parameter" for arg in node.args) for node in uses
+    )

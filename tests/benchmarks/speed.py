@@ -40,7 +40,7 @@ from spelt import spelt_cells
 from splines import spline_choice
 from threadpoolctl import threadpool_limits
 from timing import best_times, fill_on_all_cores, machine, race, show
-from wide import wide_categories
+from wide import flights, wide_categories
 
 import symfeat as sf
 
@@ -173,7 +173,8 @@ def machine_limits():
 GROUPS = (
     *(machine_limits, main_maps, least_squares, logistic, families, robust, selection, new_maps, whole_process),
     *(other_shapes, other_sizes, small_fits, spline_choice, threads),
-    *(memory_bound, many_columns, many_classes, wide_categories, lasso_by_cross_validation, further_kinds, spelt_cells),
+    *(memory_bound, many_columns, many_classes, wide_categories, flights),
+    *(lasso_by_cross_validation, further_kinds, spelt_cells),
 )
 
 if __name__ == "__main__":

@@ -103,10 +103,7 @@ def discover(
     check_count("max_size", max_size, 1, MOST_SIZE)
     check_time_order(time_order, None, groups)
     primitives = allowed_primitives(functions)
-    table = as_table(data)
-    # Columns that nobody names go by their bare names, but a series keeps that of the column that it came from.
-    named = [each.bare for each in headings(table.names).values()] if inputs is None else inputs
-    table = as_written(table, [target, getattr(target, "name", None), named, sample_weight, groups])
+    table = as_written(as_table(data), [target, "_" if inputs is None else inputs, sample_weight, groups])
     table = table.divided_by_position()  # Test rows, groups and wild rows are all known by their places.
     problem = problem_of(Dataset(table, target, sample_weight), inputs, method, test, groups, time_order, seed)
     dataset, folds = problem.dataset, problem.folds

@@ -37,6 +37,8 @@ def test_columns_with_units_go_by_their_bare_names(run):
     assert "best  T = 2.006*sqrt(length)\n" in run("discover units.csv -t T --save m.json").out
     np.testing.assert_allclose(sf.load("m.json").predict(table), table["T (s)"])
     assert sf.discover(table, table["T (s)"]).best.evaluate(table).rmse < 1e-9
+    # A program that writes whole headings keeps them, as its SQL must find those columns.
+    assert '"length (m)"' in sf.discover(table, "T (s)").best.formula.sql()
     assert run("transform units.csv -f 'sqrt(length)'").out.startswith("sqrt(length)\n")
 
 

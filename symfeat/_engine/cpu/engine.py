@@ -135,7 +135,8 @@ class _MatrixCall:
 
     def __init__(self, evaluator: Evaluator, columns: Sequence[str], limits: Floats | None) -> None:
         assert isinstance(evaluator.compiled, _Assembled)
-        self._places = [columns.index(name) for name in evaluator.signature.inputs]
+        places = {name: place for place, name in enumerate(columns)}
+        self._places = [places[name] for name in evaluator.signature.inputs]
         self._call, self._width, self._most_rows = evaluator.compiled.call, evaluator.width, evaluator.task_rows
         self._limits = limits  # kept alive for its address
         self._mode, self._limits_at = (0, 0) if limits is None else (WATCH, address(limits))

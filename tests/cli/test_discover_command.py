@@ -38,7 +38,7 @@ def test_columns_with_units_go_by_their_bare_names(run):
     np.testing.assert_allclose(sf.load("m.json").predict(table), table["T (s)"])
     assert sf.discover(table, table["T (s)"]).best.evaluate(table).rmse < 1e-9
     # A program that writes whole headings keeps them, as its SQL must find those columns.
-    assert '"length (m)"' in sf.discover(table, "T (s)").best.formula.export("sqlite")
+    assert "`length (m)`" in sf.discover(table, "T (s)").best.formula.export("sql", dialect="sqlite")
     assert run("transform units.csv -f 'sqrt(length)'").out.startswith("sqrt(length)\n")
 
 

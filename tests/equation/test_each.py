@@ -109,3 +109,15 @@ def test_the_same_groups_get_a_warning_as_in_fits_of_their_own(equation, x, curv
     count = sum(" away: " in str(each.message) for each in alone)
     with pytest.warns(sf.SymfeatWarning, match=f"^{count} of 40 groups gave a warning"):
         sf.fit_each(equation, {"x": np.tile(x, 40), "y": y.ravel(), "g": np.arange(40).repeat(len(x))}, by="g")
+
+
+@pytest.mark.filterwarnings("ignore::symfeat.SymfeatWarning")
+def test_many_noisy_groups_reach_the_minima_of_fits_of_their_own():
+    random, x, equation = np.random.default_rng(0), np.linspace(0, 10, 25), "y = a*exp(-(x - m)^2/(2*s^2)) + c"
+    centres, widths = random.uniform(9, 11, (30, 1)), random.uniform(0.5, 1, (30, 1))
+    y = random.normal(2 * np.exp(-(((x - centres) / widths) ** 2) / 2), 0.3)
+    alone = np.array([sf.fit(equation, {"x": x, "y": own}).report.rmse for own in y])
+    # Four copies make the groups so many that the search is hasty.
+    data = {"x": np.tile(x, 120), "y": np.tile(y.ravel(), 4), "g": np.arange(120).repeat(len(x))}
+    together = np.array(sf.fit_each(equation, data, by="g").table.to_dict()["rmse"])[:30]
+    assert (together < 1.001 * alone).all()

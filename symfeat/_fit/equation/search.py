@@ -21,6 +21,7 @@ _ITERATIONS, _TOLERANCE, _HASTY_TOLERANCE = 40, 1e-4, 1e-3
 _SAME = 1e-5  # sums of squares within this share belong to one minimum
 _MOST_WORK = 3e10  # in rows times squared columns, for each group
 _MOST_IDLE = 4  # rounds, if the residuals are noise. A round already has descents for each constant.
+_CLEAR = 0.05  # of the target's variation; a hasty fit that leaves less is trusted
 _MANY_ROWS = 32_000  # On more, each draw is dear.
 
 
@@ -65,7 +66,8 @@ def search(problem: InMemory, starts: Floats, is_settled: bool = False, peaks: l
     work = 0.0
     width = problem.objective.separable.layout.columns + 4
     for turn in range(40 + 10 * inner):
-        is_hasty = (len(groups) > FEW_GROUPS and turn < 2) or problem.sizes.max() > _MANY_ROWS
+        is_crowded = len(groups) > FEW_GROUPS and turn < 2
+        is_hasty = is_crowded or problem.sizes.max() > _MANY_ROWS
         descents, tries = _effort(problem, is_hasty) if inner and not (is_settled and not turn) else (0, 1)
         work += (descents * (tries / 3 + _ITERATIONS / 2)) * (problem.sizes.max() + 64) * width**2
         previous = found.rss[groups]
@@ -82,6 +84,9 @@ def search(problem: InMemory, starts: Floats, is_settled: bool = False, peaks: l
         is_confirmed = (found.hits[groups] >= 2) | is_settled
         patience = np.where(has_pattern, 2 * inner, 0 if is_hasty or is_settled else min(inner - 1, _MOST_IDLE))
         patience += np.where(is_confirmed, 0, 1 + inner) + 10 * np.isinf(found.rss[groups])
+        if is_crowded:  # Noise makes further minima, so such a group goes on to the full effort.
+            is_noisy = found.rss[groups] > _CLEAR * problem.variations[groups]
+            idle[groups[is_noisy]], patience[is_noisy] = 0, 1
         goes_on = (idle[groups] < patience) & (found.rss[groups] > problem.floors[groups])
         if not (inner and goes_on.any() and work < _MOST_WORK):
             break

@@ -143,6 +143,16 @@ def test_a_peak_that_runs_away_is_not_blamed_on_the_origin():
     np.testing.assert_allclose(model.predict({"x": x}), limit[0] * np.exp(limit[1] * (x - 500)), rtol=0.01)
 
 
+def test_an_idle_exponent_is_not_made_whole_so_that_its_base_turns_negative():
+    x = np.geomspace(0.01, 100, 12)
+    usual = [0.151, 1.801, 0.653, 1.484, 1.186, 1.72, 0.956, 1.152, 1.606, 1.545, 0.97, 1.89]
+    # Only some searches end where that can happen, so there are several.
+    for y in rng(0).normal(usual, 1e-3, (16, 12)):
+        with pytest.warns(sf.SymfeatWarning):
+            model = sf.fit("y = lo + (hi - lo)/(1 + (c/x)^h)", {"x": x, "y": y})
+        np.testing.assert_allclose(model.predict({"x": x}), [y[0], *[y[1:].mean()] * 11], rtol=1e-3)
+
+
 def test_a_search_may_change_engine_half_way(monkeypatch):
     problem, runs = nist_nonlinear.read("Lanczos3"), itertools.count()
     expected = sf.fit(problem.equation, problem.data).constants

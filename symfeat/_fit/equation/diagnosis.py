@@ -198,7 +198,9 @@ def _simplified(estimates: Estimates) -> tuple[Floats, Mask]:
             held = bounds[groups]
             held[:, :, place] = value
             tried = problem.minimised(groups, constants[groups], 100, _TOLERANCE, bounds=held)
-            same = problem.ties(groups, tried.rss, estimates.rss[groups])
+            # A clearly better fit is another curve, such as one whose whole exponent lets its base turn negative.
+            rss = estimates.rss[groups]
+            same = problem.ties(groups, tried.rss, rss) & problem.ties(groups, rss, tried.rss, 1e-3)
             constants[groups[same]], bounds[groups[same]] = tried.constants[same], held[same]
     return constants, (bounds != objective.bounds).any(axis=(1, 2))
 

@@ -12,17 +12,18 @@ from collections.abc import Iterator
 import numpy as np
 
 from symfeat._data.table import Floats
-from symfeat._fit.equation.problem import Objective, Places, Problem
+from symfeat._fit.equation.problem import InMemory, Objective, Places, Problem
 from symfeat._fit.equation.scales import scales_of
 from symfeat._fit.equation.search import Found
 from symfeat._fit.equation.separable import Separable, computed
+from symfeat._fit.equation.soundness import inspected
 from symfeat._language import nodes
 from symfeat._language.nodes import Node
 
 _ENDS = {"lo": "hi", "low": "high", "lower": "upper", "bottom": "top", "min": "max"}
 
 
-def canonical(problem: Problem, found: Found) -> Floats:
+def canonical(problem: InMemory, found: Found) -> Floats:
     objective, (constants, reached), groups = problem.objective, _among_ties(problem, found), problem.groups
     inner, (low, high) = slice(objective.separable.weights, None), objective.bounds
     for _ in range(4 * len(objective.scales.rules)):
@@ -45,6 +46,15 @@ def canonical(problem: Problem, found: Found) -> Floats:
             break
         best = _first_of_each(owners[sound], -gains[sound])
         constants[groups := groups[owners[sound[best]]]] = tried.constants[sound[best]]
+    return _unless_flawed(problem, found, constants)
+
+
+def _unless_flawed(problem: InMemory, found: Found, constants: Floats) -> Floats:
+    """Undo a change after which the curve cancels to rounding, as lo + (hi - lo)*f does if lo becomes huge."""
+    if len(groups := np.flatnonzero((constants != found.constants).any(axis=1) & ~found.is_flawed)):
+        scores = inspected(problem, groups, constants[groups], found.rss[groups]).scores
+        flawed = groups[~problem.ties(groups, scores, found.rss[groups], 1e-3)]
+        constants[flawed] = found.constants[flawed]
     return constants
 
 

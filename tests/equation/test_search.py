@@ -153,6 +153,15 @@ def test_an_idle_exponent_is_not_made_whole_so_that_its_base_turns_negative():
         np.testing.assert_allclose(model.predict({"x": x}), [y[0], *[y[1:].mean()] * 11], rtol=1e-3)
 
 
+@pytest.mark.filterwarnings("ignore::symfeat.SymfeatWarning")
+def test_an_exponent_with_a_huge_error_is_not_taken_for_one_held_at_zero():
+    x = np.linspace(1950, 2020, 30)
+    for y in rng(0).normal(10, 1, (8, 30)) + 3 * (x > 1980):
+        model = sf.fit("y = c + K/(1 + nu*exp(-r*(x - mid)))^(1/nu)", {"x": x, "y": y})
+        step = np.where(x > 1980, y[x > 1980].mean(), y[x <= 1980].mean())
+        assert np.sum((model.predict({"x": x}) - y) ** 2) < 1.001 * np.sum((step - y) ** 2)
+
+
 def test_a_search_may_change_engine_half_way(monkeypatch):
     problem, runs = nist_nonlinear.read("Lanczos3"), itertools.count()
     expected = sf.fit(problem.equation, problem.data).constants

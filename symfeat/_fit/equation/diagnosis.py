@@ -7,9 +7,9 @@ import numpy as np
 from symfeat._data.table import Floats
 from symfeat._fit.equation.problem import InMemory, Mask, Places, Problem
 from symfeat._fit.equation.search import Found
+from symfeat._fit.equation.separable import constants_inside
 from symfeat._fit.equation.soundness import inspected
 from symfeat._fit.equation.symmetry import canonical, mirrored
-from symfeat._language import nodes
 from symfeat._model.profile import Profile
 
 MOST_ITERATIONS = 500
@@ -212,10 +212,8 @@ def _is_held_back(held: InMemory, estimates: Estimates) -> Mask:
     """
     constants, rows = estimates.constants, held.sizes
     is_zero = (np.abs(constants) < 1e-7 * estimates.errors) & estimates.is_noisy[:, None] & ~estimates.on_bounds
-    parts = nodes.postorder([held.objective.separable.right])
-    exponents = [node.args[-1] for node in parts if node.op in ("**", "exp")]
-    in_exponents = [node.value[1] for node in nodes.postorder(exponents) if node.op == "parameter"]
-    is_zero &= np.isin(np.arange(constants.shape[1]), in_exponents)
+    if len(groups := np.flatnonzero(is_zero.any(axis=1))):  # A huge error makes any constant seem to be 0.
+        is_zero[groups] &= _in_vanishing_exponent(held, groups, constants[groups])
     is_suspect = (is_zero | (constants == np.round(constants))) & ~estimates.is_fixed
     is_suspect[:, : held.objective.separable.weights] = False
     groups, places = np.nonzero(is_suspect & np.isfinite(estimates.rss)[:, None])
@@ -229,3 +227,14 @@ def _is_held_back(held: InMemory, estimates: Estimates) -> Mask:
         outside.append(np.add.reduceat(is_outside, np.cumsum(rows[groups]) - rows[groups]) / rows[groups])
     least, most = np.sort(outside, axis=0)  # the shares of the rows that are outside the domain, on the two sides
     return np.isin(held.groups, groups[(least > 0) | (has_zero & (most > 0) & (most < 0.5))])
+
+
+def _in_vanishing_exponent(held: InMemory, groups: Places, constants: Floats) -> Mask:
+    """Whether each constant stands in an exponent that is next to 0 on most rows of its group."""
+    inside, rows = constants_inside(held.objective.separable.right), held.sizes[groups]
+    found = np.zeros(constants.shape, bool)
+    for exponent in (node.args[-1] for node in inside if node.op in ("**", "exp") and inside[node.args[-1]]):
+        is_tiny = np.abs(held.evaluated((exponent,), groups, constants)[:, 0]) < 1e-4
+        vanishes = np.add.reduceat(is_tiny, np.cumsum(rows) - rows) > rows / 2
+        found[:, list(inside[exponent])] |= vanishes[:, None]
+    return found

@@ -250,10 +250,7 @@ class Table:
         whole = self.block(names)
         if whole.rows <= min(size, MOST_UNTHREADED):
             return work(whole.slice(0, size))
-        starts = range(0, whole.rows, size)
-        with serial_blas():
-            summaries = in_order(lambda start: work(whole.slice(start, start + size)), starts)
-            return functools.reduce(merge, progress(summaries, "Passing over the rows", len(starts)))
+        return scan_spans(whole.rows, lambda start, stop: work(whole.slice(start, stop)), merge, size)
 
     def stream(self, names: Sequence[str], work: Callable[[Block], R], size: int) -> Iterator[R]:
         """The results of `work` on one block after another."""
@@ -288,6 +285,14 @@ class Table:
             prepare=self.prepare and prepare,
             units=self._units_under(old),
         )
+
+
+def scan_spans(rows: int, work: Callable[[int, int], R], merge: Callable[[R, R], R], size: int) -> R:
+    """Call `work` on all cores with the start and stop of each span of `size` rows, and merge the results in order."""
+    starts = range(0, rows, size)
+    with serial_blas():
+        summaries = in_order(lambda start: work(start, min(start + size, rows)), starts)
+        return functools.reduce(merge, progress(summaries, "Passing over the rows", len(starts)))
 
 
 @functools.lru_cache(maxsize=8)

@@ -5,7 +5,6 @@ The family holds 1/theta as its `overdispersion`, so that Poisson's is the plain
 
 import functools
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +14,7 @@ from symfeat._data.table import Floats
 from symfeat._errors import SymfeatError
 from symfeat._families.family import Family, Scorer, weighted_sums
 from symfeat._families.method import MaximumLikelihood
-from symfeat._families.poisson import PoissonFamily
+from symfeat._families.poisson import PoissonFamily, tabled
 from symfeat._rows.sample import Batch, Sample
 
 _THETA = "(1/max(overdispersion, 1e-100))"
@@ -51,7 +50,7 @@ class NegativeBinomialFamily(PoissonFamily):
         """The NLL of a perfect fit is in the form of Loader (2000), which holds for any size of count and of theta."""
         theta = 1 / max(self.overdispersion, 1e-100)
         of_theta = _stirling_error(np.array(theta))
-        errors = _tabled(lambda y: _stirling_error(y) + of_theta - _stirling_error(y + theta), targets)
+        errors = tabled(lambda y: _stirling_error(y) + of_theta - _stirling_error(y + theta), targets)
         saturated = (np.log(math.tau * targets) + np.log1p(targets / theta)) / 2 + errors
         return losses + np.where(targets > 0, saturated, 0)
 
@@ -88,13 +87,6 @@ class NegativeBinomialFamily(PoissonFamily):
         return np.where(means > capped, means * gammaincinv(shape, tails) / shape, counts) - means
 
 
-def _tabled(function: Callable[[Floats], Floats], counts: Floats) -> Floats:
-    """The function of each count. Counts repeat, so a table of the whole numbers is often shorter than they are."""
-    if not 0 <= counts.min() <= counts.max() < len(counts) or ((places := counts.astype(np.intp)) != counts).any():
-        return function(counts)
-    return function(np.arange(counts.max() + 1))[places]
-
-
 def _stirling_error(x: Floats) -> Floats:
     """log(x!) less Stirling's approximation to it."""
     from scipy.special import gammaln
@@ -114,7 +106,7 @@ def _slopes(counts: Floats, means: Floats, theta: float) -> Floats:
     """The derivative of each row's log-likelihood in log(1/theta), in a form that does not cancel for a large theta."""
     excess = (counts - means) / (means + theta)
     log_ratio = np.where(excess > -0.5, np.log1p(np.maximum(excess, -0.5)), np.log((counts + theta) / (means + theta)))
-    of_counts = _tabled(lambda y: _digamma_less_log(y + theta), counts)
+    of_counts = tabled(lambda y: _digamma_less_log(y + theta), counts)
     return theta * (excess - log_ratio + _digamma_less_log(np.array(theta)) - of_counts)
 
 

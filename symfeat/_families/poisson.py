@@ -1,5 +1,6 @@
 """Poisson regression for counts, whose score is the logarithm of the expected count."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -13,6 +14,14 @@ from symfeat._language.nodes import Node
 from symfeat._rows.sample import Sample
 
 _ROOT_MEAN = "exp(0.5*max(s, -600))"  # the limit keeps its inverse finite
+
+
+def tabled(function: Callable[[Floats], Floats], counts: Floats) -> Floats:
+    """The function of each count. Counts repeat, so a table of the whole numbers is often shorter than they are."""
+    is_small = 0 <= counts.min(initial=0) <= counts.max(initial=0) < len(counts)
+    if not is_small or ((places := counts.astype(np.intp)) != counts).any():
+        return function(counts)
+    return function(np.arange(counts.max() + 1.0))[places]
 
 
 def _saturated(targets: Floats) -> Floats:
@@ -42,11 +51,7 @@ class PoissonFamily(Family):
         return self.node(f"log(y + {min(largest, 1.0) / 2!r})", target=sample.target.node)
 
     def nll(self, losses: Floats, targets: Floats, weights: Floats | float) -> Floats:
-        is_small = 0 <= targets.min(initial=0) <= targets.max(initial=0) < len(targets)
-        if is_small and ((counts := targets.astype(np.intp)) == targets).all():
-            # Counts repeat, so a table of them is far shorter than the rows.
-            return np.asarray(losses + _saturated(np.arange(counts.max() + 1.0))[counts])
-        return losses + _saturated(targets)
+        return losses + tabled(_saturated, targets)
 
     def prediction_interval(self, scores: Floats, errors: Floats, level: float, df: float, sigma: Noise) -> Floats:
         """On each side, the margins of a count and of its mean are added in quadrature (the MOVER method)."""

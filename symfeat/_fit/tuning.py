@@ -77,7 +77,8 @@ def _refitting(
     """A function that fits each fold under a method. They all take any overdispersion from the fit of all the rows."""
     splits = [(folds.of_sample(sample, groups), folds.of_sample(sample, [held])) for groups, held in folds.splits()]
     splits = [(rest.picked(), held.picked()) for rest, held in splits if not (rest.is_empty or held.is_empty)]
-    solvers = [solver] * (len(splits) + 1)  # Each fold's starts from its last fit. The final one is for all the rows.
+    # Each fold has a solver that starts from that fold's last fit. The final solver is for all the rows.
+    solvers = [solver] * (len(splits) + 1)
 
     def losses(method: Method) -> FoldLosses:
         whole = overdispersion.solve(solvers[-1], plan, sample, family, method)

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from symfeat._caching import cached_property
-from symfeat._data.table import MOST_UNTHREADED, Block, Floats, Table, missing_rows, order_of
+from symfeat._data.table import MOST_UNTHREADED, Block, Floats, Table, missing_rows, order_of, scan_spans
 from symfeat._engine.choice import choose_engine
 from symfeat._engine.evaluator import Parameters
 from symfeat._engine.interface import Engine, InnerProducts
@@ -309,10 +309,7 @@ class Sample:
             size = self._batch_rows(rows.block.rows, width)
             if rows.block.rows <= min(size, MOST_UNTHREADED):
                 return summarise(rows)
-            # A table with no columns gives each batch's bounds.
-            return Table({}, rows.block.rows, self.table.load).scan(
-                (), lambda own: summarise(rows.take(slice(own.start, own.start + own.rows))), merge, size
-            )
+            return scan_spans(rows.block.rows, lambda *span: summarise(rows.take(slice(*span))), merge, size)
 
         def work(block: Block) -> Any:
             batch, _ = self._batch(block, complete)

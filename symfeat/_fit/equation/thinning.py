@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 from symfeat._data.table import Floats
 from symfeat._fit.equation.separable import constants_inside
 from symfeat._language import nodes
-from symfeat._language.functions import COMPARISONS
+from symfeat._language.functions import CONDITIONS
 from symfeat._language.nodes import ONE, ZERO, Node, apply, number
 from symfeat._rows.sample import Batch, Sample
 
-_TESTS = (*COMPARISONS, "in", "not in", "isna")
+_TESTS = (*CONDITIONS, "isna")
 _RESERVED = 0.25  # Rare levels may add this share to a sample, and so may heavy rows.
 _GOLDEN = (5**0.5 - 1) / 2
 
